@@ -1,0 +1,50 @@
+# `make` builds the product, and needs no CUDA toolkit. README.md lists the other targets.
+BUILD ?= build
+CFLAGS ?= -O2 -g
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -Isrc
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -fPIC -MMD -MP
+LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS)
+PYTHON ?= /usr/bin/python3
+
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/trace/*.c))
+LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
+	$(wildcard src/record/*.c src/hook/*.c) src/hook/abi_x86_64.S
+TOOLS = $(SHARED) src/base/memory_heap.c $(wildcard src/analyze/*.c)
+COMPRESSORS = -l:libzstd.a -l:libz.a
+
+all: $(BUILD)/libcutrace.so $(BUILD)/cutrace
+
+# A shared library that this pulled in would displace the program's own copy, so all but glibc
+# are linked statically and hidden. Binding now keeps the loader out of signal handlers.
+$(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/hook/exports.map
+	$(LINK) -shared -o $@ $(filter %.o,$^) $(COMPRESSORS) -l:libsupc++.a -pthread -ldl \
+		-Wl,--version-script=src/hook/exports.map,--exclude-libs,ALL,--gc-sections \
+		-Wl,-soname,libcutrace.so,-z,now,-z,nodelete,-z,defs
+
+$(BUILD)/cutrace: $(call objects,$(TOOLS) $(wildcard src/cli/*.c))
+	$(LINK) -o $@ $^ $(COMPRESSORS) -pthread -ldl
+
+$(BUILD)/obj/src/%.o: src/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fvisibility=hidden -c -o $@ $<
+
+$(BUILD)/obj/src/%.o: src/%.S
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+table:
+	@test -n "$(CUDA_INCLUDE)" || { echo "set CUDA_INCLUDE to the folder that holds cuda.h"; exit 2; }
+	@mkdir -p $(BUILD)
+	PYTHONPATH=scripts $(PYTHON) -m api_table $(CUDA_INCLUDE) > $(BUILD)/cuda.def
+	mv $(BUILD)/cuda.def src/api/cuda.def
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+.PHONY: all table clean
+.DELETE_ON_ERROR:

@@ -1,0 +1,187 @@
+// The driver's functions, their parameters and their types, as constant data made from cuda.def.
+// Any thread may use it.
+#pragma once
+
+#include "base/common.h"
+
+enum {
+    API_MAX_PARAMS = 16,
+
+    CUDA_SUCCESS = 0,
+    CUDA_ERROR_NO_DEVICE = 100,
+    CUDA_ERROR_NOT_READY = 600,
+    CUDA_ERROR_NOT_SUPPORTED = 801,
+};
+
+enum api_kind {
+    API_UNSIGNED,
+    API_SIGNED,
+    API_FLOAT,
+    API_ADDRESS,
+    API_ENUM,
+    API_FLAGS,
+    API_BYTES,
+    API_STRUCT,
+    API_TEXT,
+    API_TEXT_POINTER,
+};
+
+struct api_named_value {
+    const char *name;
+    uint32_t value;
+};
+
+struct api_field {
+    const char *name;
+    const struct api_type *type;
+    uint16_t offset;
+    // A union's member is present only if the 32-bit selector holds `selector_value`.
+    bool in_union;
+    uint16_t selector_offset;
+    uint16_t selector_value;
+};
+
+struct api_type {
+    uint8_t kind;
+    uint16_t size;
+    uint16_t count;
+    union {
+        const struct api_named_value *values; // Sorted by value.
+        const struct api_field *fields;
+    };
+};
+
+// Where a call holds an integer: in an argument, or at an offset behind it. No size, no place.
+struct api_place {
+    uint8_t param;
+    uint8_t size;
+    bool behind;
+    uint16_t offset;
+};
+
+enum api_passing {
+    API_VALUE,  // Fits in a register.
+    API_COPIED, // A larger structure, passed by value.
+    API_IN,
+    API_OUT,
+};
+
+struct api_param {
+    const char *name;
+    const struct api_type *type;
+    uint8_t passing;
+    // An array has `length` plus `extra_length` elements. With neither, it is not an array.
+    int8_t extra_length;
+    struct api_place length;
+    // Set for an array that a structure points to. Those follow the real parameters.
+    struct api_place address;
+};
+
+#define API_CATEGORIES(X)                                                                          \
+    X(other)                                                                                       \
+    X(launch) X(graph_launch) X(copy) X(memset) X(sync) X(lookup) X(interop) X(graph) X(memory)    \
+        X(stream) X(event) X(module) X(context) X(device)
+
+enum api_category {
+#define X(name) API_CATEGORY_##name,
+    API_CATEGORIES(X)
+#undef X
+};
+
+enum api_role {
+    API_PLAIN,
+    API_GETTER,         // Pure and quick, so it may be folded.
+    API_INITIALISES,    // Devices can be described once it succeeds.
+    API_LOOKS_UP,       // (name, function out, ...)
+    API_NAMES_FUNCTION, // (CUfunction out, module, name)
+    API_NAMES_KERNEL,   // (CUkernel out, library, name)
+    API_ALIASES_KERNEL, // (CUfunction out, CUkernel)
+    API_UNLOADS,        // Kernel handles may be reused afterwards.
+    API_BEGINS_CAPTURE,
+};
+
+// The values of CUmemorytype.
+enum api_memory {
+    API_MEMORY_HOST = 1,
+    API_MEMORY_DEVICE,
+    API_MEMORY_ARRAY,
+    API_MEMORY_UNIFIED
+};
+
+struct api_copy {
+    uint8_t source;
+    uint8_t target;
+    struct api_place source_type; // Overrides `source`.
+    struct api_place target_type;
+    struct api_place width, height, depth;
+    struct api_place batch; // If set, `width` is the first of this many sizes.
+};
+
+struct api_function {
+    const char *symbol;
+    const char *name; // Without version and stream suffixes.
+    const struct api_param *params;
+    const struct api_copy *copy;
+    uint8_t arity;
+    uint8_t param_count;
+    uint8_t category;
+    uint8_t role;
+    bool per_thread_stream;
+    bool undeclared; // Nothing is known of its parameters.
+    struct api_place kernel;
+    struct api_place stream;
+};
+
+enum api_id {
+#define FUNCTION(symbol, ...) API_##symbol,
+#include "api/rows.h"
+    API_FUNCTION_COUNT,
+    API_UNKNOWN = API_FUNCTION_COUNT, // An entry point newer than the table.
+};
+
+#define API_IF_GETTER(role, ...) API_IF_GETTER_##role(__VA_ARGS__)
+#define API_IF_GETTER_GETTER(...) __VA_ARGS__
+#define API_IF_GETTER_PLAIN(...)
+#define API_IF_GETTER_INITIALISES(...)
+#define API_IF_GETTER_LOOKS_UP(...)
+#define API_IF_GETTER_NAMES_FUNCTION(...)
+#define API_IF_GETTER_NAMES_KERNEL(...)
+#define API_IF_GETTER_ALIASES_KERNEL(...)
+#define API_IF_GETTER_UNLOADS(...)
+#define API_IF_GETTER_BEGINS_CAPTURE(...)
+
+enum api_getter {
+#define FUNCTION(symbol, name, category, role, ...) API_IF_GETTER(role, API_GETTER_##symbol, )
+#include "api/rows.h"
+    API_GETTER_COUNT
+};
+
+extern const struct api_function api_functions[API_FUNCTION_COUNT + 1];
+extern const uint16_t api_getter_functions[API_GETTER_COUNT];
+extern const struct api_type *const api_result_type;
+extern const int api_table_version;
+
+enum api_id api_find(const char *symbol);
+const char *api_category_name(enum api_category category);
+// NULL if the enum has no such value.
+const char *api_value_name(const struct api_type *type, uint64_t value);
+// The length of a symbol without its version and stream suffixes.
+size_t api_name_length(const char *symbol);
+
+// The driver's own names. This leaves out the debugger's cudbg* and the runtime's cuda*.
+// It calls nothing, because dlsym needs it before sanitizers and allocators are ready.
+static ALWAYS_INLINE bool api_is_driver_name(const char *name)
+{
+    return name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
+// A query that finds work unfinished has not failed.
+static inline bool api_is_error(uint32_t result)
+{
+    return result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY;
+}
+
+static inline bool api_is_array(const struct api_param *param)
+{
+    return param->length.size || param->extra_length;
+}

@@ -1,0 +1,14 @@
+// Expands FUNCTION(symbol, name, category, role, ...) for each function of the table, and then
+// undefines it. C and assembly both include this, many times.
+#define TABLE_VERSION(...)
+#define ENUM(...)
+#define FLAGS(...)
+#define BYTES(...)
+#define STRUCT(...)
+#include "api/cuda.def"
+#undef TABLE_VERSION
+#undef ENUM
+#undef FLAGS
+#undef BYTES
+#undef STRUCT
+#undef FUNCTION

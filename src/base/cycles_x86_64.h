@@ -1,0 +1,22 @@
+// The processor's cycle counter on x86-64.
+#pragma once
+
+#include "base/common.h"
+
+#include <cpuid.h>
+
+// The kernel's name for this counter.
+#define CYCLES_CLOCKSOURCE "tsc"
+
+static inline uint64_t cycles_now(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+static inline bool cycles_have_fixed_rate(void)
+{
+    const unsigned power_management_leaf = 0x80000007;
+    const unsigned invariant_tsc = 1U << 8;
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return __get_cpuid(power_management_leaf, &eax, &ebx, &ecx, &edx) && (edx & invariant_tsc);
+}

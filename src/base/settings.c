@@ -1,0 +1,121 @@
+#include "base/settings.h"
+
+#include "base/output_path.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#define PREFIX "CUTRACE_"
+#define SPACES " \t\r\n"
+
+// The position of `value` among the words between bars, or -1.
+static int find_keyword(const char *keywords, const char *value)
+{
+    value += strspn(value, SPACES);
+    size_t length = strcspn(value, SPACES);
+    if (value[length + strspn(value + length, SPACES)])
+        return -1;
+    for (int position = 0; *keywords; position++) {
+        size_t keyword_length = strcspn(keywords, "|");
+        if (keyword_length == length && strncasecmp(keywords, value, length) == 0)
+            return position;
+        keywords += keyword_length + (keywords[keyword_length] == '|');
+    }
+    return -1;
+}
+
+static bool store_choice(const struct setting *setting, int choice, int *field, char *problem)
+{
+    if (choice < 0)
+        snprintf(problem, SETTING_PROBLEM_MAX, "use one of %s", setting->takes);
+    else
+        *field = choice;
+    return choice >= 0;
+}
+
+static bool parse_keyword(const struct setting *setting, const char *value, void *field,
+                          char *problem)
+{
+    return store_choice(setting, find_keyword(setting->takes, value), field, problem);
+}
+
+static bool parse_switch(const struct setting *setting, const char *value, void *field,
+                         char *problem)
+{
+    return store_choice(setting, find_keyword("0|1|off|on|no|yes|false|true", value) % 2, field,
+                        problem);
+}
+
+static bool parse_path(const struct setting *setting, const char *value, void *field, char *problem)
+{
+    (void)setting;
+    if (strlen(value) >= PATH_MAX) {
+        snprintf(problem, SETTING_PROBLEM_MAX, "use a path of under %d bytes", PATH_MAX);
+        return false;
+    }
+    memcpy(field, value, strlen(value) + 1);
+    return true;
+}
+
+static bool parse_pattern(const struct setting *setting, const char *value, void *field,
+                          char *problem)
+{
+    if (output_pattern_is_valid(value))
+        return parse_path(setting, value, field, problem);
+    snprintf(problem, SETTING_PROBLEM_MAX, "after %% use p, h, r, j, t, q{VARIABLE} or %%");
+    return false;
+}
+
+const struct setting setting_table[] = {
+    {"CUTRACE_OUTPUT", "output", "PATTERN", "a file pattern or a folder (" DEFAULT_OUTPUT ")",
+     offsetof(struct settings, output), parse_pattern},
+    {"CUTRACE_CALLS", "calls", "auto|all", "all: fold no getters, and wait rather than drop",
+     offsetof(struct settings, calls), parse_keyword},
+    {"CUTRACE_COMPRESS", "compress", "zstd|deflate|none", "deflate opens in Perfetto before v58",
+     offsetof(struct settings, compression), parse_keyword},
+    {"CUTRACE_QUIET", "quiet", "0|1", "print no closing lines", offsetof(struct settings, quiet),
+     parse_switch},
+    {"CUTRACE_MANIFEST", "manifest", "FILE", "append each trace's path to this file",
+     offsetof(struct settings, manifest), parse_path},
+};
+const size_t setting_count = COUNT_OF(setting_table);
+
+const struct setting *setting_for_flag(const char *flag)
+{
+    for (size_t i = 0; i < setting_count; i++)
+        if (strcmp(setting_table[i].flag, flag) == 0)
+            return &setting_table[i];
+    return NULL;
+}
+
+bool settings_set(struct settings *settings, const struct setting *setting, const char *typed_name,
+                  const char *value, char problem[SETTING_PROBLEM_MAX])
+{
+    char remedy[SETTING_PROBLEM_MAX];
+    if (setting->parse(setting, value, (char *)settings + setting->offset, remedy))
+        return true;
+    snprintf(problem, SETTING_PROBLEM_MAX, "%s cannot be \"%.80s\": %.200s", typed_name, value,
+             remedy);
+    return false;
+}
+
+bool settings_apply(struct settings *settings, const char *entry, char problem[SETTING_PROBLEM_MAX])
+{
+    if (strncmp(entry, PREFIX, strlen(PREFIX)) != 0)
+        return true;
+    size_t length = strcspn(entry, "=");
+    const char *value = entry + length + (entry[length] == '=');
+    for (size_t i = 0; i < setting_count; i++) {
+        const char *variable = setting_table[i].variable;
+        if (strlen(variable) == length && strncmp(entry, variable, length) == 0)
+            return !value[strspn(value, SPACES)] ||
+                   settings_set(settings, &setting_table[i], variable, value, problem);
+    }
+    int used = snprintf(problem, SETTING_PROBLEM_MAX, "%.*s is not a setting: unset it, or use",
+                        (int)min_u64(length, 60), entry);
+    for (size_t i = 0; i < setting_count && used < SETTING_PROBLEM_MAX; i++)
+        used += snprintf(problem + used, (size_t)(SETTING_PROBLEM_MAX - used), "%s %s",
+                         i ? "," : "", setting_table[i].variable);
+    return false;
+}

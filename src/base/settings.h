@@ -1,0 +1,50 @@
+// The CUTRACE_ variables. The library and `cutrace run` read them through the same table.
+#pragma once
+
+#include "base/common.h"
+
+#include <limits.h>
+
+// Each enum follows the order of its setting's keywords, and the first is the default.
+enum calls_mode {
+    CALLS_AUTO,
+    CALLS_ALL
+};
+enum compression {
+    COMPRESSION_ZSTD,
+    COMPRESSION_DEFLATE,
+    COMPRESSION_NONE
+};
+
+// All zeros is the default for everything.
+struct settings {
+    char output[PATH_MAX];
+    char manifest[PATH_MAX];
+    int calls;
+    int compression;
+    int quiet;
+};
+
+enum {
+    SETTING_PROBLEM_MAX = 400
+};
+
+struct setting {
+    const char *variable;
+    const char *flag;
+    const char *takes; // Keywords between bars, or a placeholder for help text.
+    const char *help;
+    size_t offset;
+    bool (*parse)(const struct setting *setting, const char *value, void *field, char *problem);
+};
+
+extern const struct setting setting_table[];
+extern const size_t setting_count;
+
+// On failure these leave the setting alone, and describe the cause and the remedy in `problem`.
+bool settings_set(struct settings *settings, const struct setting *setting, const char *typed_name,
+                  const char *value, char problem[SETTING_PROBLEM_MAX]);
+// Takes one "NAME=value" of the environment, and ignores it unless it starts with CUTRACE_.
+bool settings_apply(struct settings *settings, const char *entry,
+                    char problem[SETTING_PROBLEM_MAX]);
+const struct setting *setting_for_flag(const char *flag);

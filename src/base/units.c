@@ -1,0 +1,98 @@
+#include "base/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+// Not strtod(), whose decimal point depends on the traced program's locale.
+static const char *parse_decimal(const char *text, double *number)
+{
+    double digits = 0;
+    double divisor = 1;
+    bool has_digit = false;
+    for (bool in_fraction = false;; text++) {
+        if (*text == '.' && !in_fraction) {
+            in_fraction = true;
+        } else if (*text >= '0' && *text <= '9') {
+            digits = digits * 10 + (*text - '0');
+            divisor *= in_fraction ? 10 : 1;
+            has_digit = true;
+        } else {
+            *number = digits / divisor;
+            return has_digit ? text : NULL;
+        }
+    }
+}
+
+bool parse_duration(const char *text, uint64_t *ns)
+{
+    static const struct {
+        const char *name;
+        double ns;
+    } units[] = {{"ns", 1},     {"us", 1e3},   {"µs", 1e3},    {"μs", 1e3},
+                 {"ms", 1e6},   {"s", 1e9},    {"sec", 1e9},   {"m", 60e9},
+                 {"min", 60e9}, {"h", 3600e9}, {"d", 86400e9}, {"", 0}};
+    double number;
+    const char *unit = parse_decimal(skip_spaces(text), &number);
+    if (!unit)
+        return false;
+    unit = skip_spaces(unit);
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        size_t length = strlen(units[i].name);
+        if (strncasecmp(unit, units[i].name, length) != 0 || *skip_spaces(unit + length))
+            continue;
+        double total = number * units[i].ns;
+        if (!(total < 1e19) || (length == 0 && number != 0))
+            return false;
+        *ns = (uint64_t)total;
+        *ns += total - (double)*ns >= 0.5;
+        return true;
+    }
+    return false;
+}
+
+static struct short_text scaled(uint64_t amount, double step, const char *const *names, int count)
+{
+    double value = (double)amount;
+    int unit = 0;
+    for (; value >= step && unit + 1 < count; unit++)
+        value /= step;
+    struct short_text out;
+    int decimals = unit == 0 ? 0 : (value < 100) + (value < 10);
+    snprintf(out.text, sizeof out.text, "%.*f %s", decimals, value, names[unit]);
+    return out;
+}
+
+struct short_text format_duration(uint64_t ns)
+{
+    static const char *const names[] = {"ns", "us", "ms", "s"};
+    return scaled(ns, 1000, names, COUNT_OF(names));
+}
+
+struct short_text format_bytes(uint64_t bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    return scaled(bytes, 1024, names, COUNT_OF(names));
+}
+
+struct short_text format_count(uint64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    struct short_text out = {{0}};
+    for (int from = 0, to = 0; from < length; from++) {
+        if (from > 0 && (length - from) % 3 == 0)
+            out.text[to++] = ',';
+        out.text[to++] = digits[from];
+    }
+    return out;
+}

@@ -1,0 +1,16 @@
+// Times and sizes as people type and read them.
+#pragma once
+
+#include "base/common.h"
+
+// Takes "250us", "1.5 ms", "30s", "5m". A number without a unit is refused, except zero.
+bool parse_duration(const char *text, uint64_t *ns);
+
+// Returned by value, so that several can appear in one printf.
+struct short_text {
+    char text[32];
+};
+
+struct short_text format_duration(uint64_t ns);
+struct short_text format_bytes(uint64_t bytes);
+struct short_text format_count(uint64_t count);
