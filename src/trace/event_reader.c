@@ -1,0 +1,265 @@
+#include "trace/event_reader.h"
+
+#include <stdio.h>
+
+struct label {
+    uint32_t offset;
+    uint32_t length;
+};
+
+struct sequence_state {
+    uint64_t time_ns;
+    uint64_t track;
+    struct buffer labels; // Label N is element N - 1.
+    struct buffer text;
+};
+
+// The parts of a packet that matter here.
+struct packet_parts {
+    uint64_t sequence_id, flags, timestamp;
+    struct bytes event, labels, defaults, snapshot, track;
+};
+
+static bool out_of_memory(struct event_reader *reader)
+{
+    return packet_reader_fail(&reader->packets, "cannot be read: out of memory");
+}
+
+static bool damaged(struct event_reader *reader, const char *what)
+{
+    return packet_reader_damaged(&reader->packets, what);
+}
+
+static struct sequence_state *sequence_at(const struct event_reader *reader, size_t position)
+{
+    return &BUFFER_ITEMS(&reader->sequences, struct sequence_state)[position];
+}
+
+// The element with this key, which is added if it is new. NULL ends the reading.
+static void *element_for(struct event_reader *reader, struct buffer *elements, size_t size,
+                         struct map *positions, uint64_t key, size_t limit)
+{
+    uint64_t position = map_get(positions, key);
+    if (position)
+        return elements->data + (position - 1) * size;
+    if (positions->count >= limit) {
+        damaged(reader, "it has more tracks or sequences than the limit");
+        return NULL;
+    }
+    void *element = buffer_push(elements, size);
+    if (element && map_put(positions, key, elements->size / size))
+        return element;
+    out_of_memory(reader);
+    return NULL;
+}
+
+static const struct trace_track *find_track(const struct event_reader *reader, uint64_t uuid)
+{
+    uint64_t position = map_get(&reader->track_positions, uuid);
+    return position ? &BUFFER_ITEMS(&reader->tracks, struct trace_track)[position - 1] : NULL;
+}
+
+static bool take_track(struct event_reader *reader, struct bytes descriptor)
+{
+    struct trace_track described = {.uuid = proto_find(descriptor, TRACK_UUID).value};
+    struct bytes thread = proto_find(descriptor, TRACK_THREAD).bytes;
+    struct bytes name = proto_find(descriptor, TRACK_NAME).bytes;
+    const struct trace_track *parent =
+        find_track(reader, proto_find(descriptor, TRACK_PARENT).value);
+    if (thread.size) {
+        described.pid = (int)proto_find(thread, THREAD_PID).value;
+        described.tid = (int)proto_find(thread, THREAD_TID).value;
+        name = proto_find(thread, THREAD_NAME).bytes;
+    } else if (parent) {
+        described.pid = parent->pid;
+    } else {
+        struct bytes process = proto_find(descriptor, TRACK_PROCESS).bytes;
+        described.pid = (int)proto_find(process, PROCESS_PID).value;
+    }
+    if (name.size)
+        memcpy(described.name, name.data, min_u64(name.size, sizeof described.name - 1));
+    struct trace_track *track =
+        element_for(reader, &reader->tracks, sizeof *track, &reader->track_positions,
+                    described.uuid, TRACE_MAX_TRACKS);
+    if (track)
+        *track = described;
+    return track != NULL;
+}
+
+static void clear_labels(struct event_reader *reader, struct sequence_state *sequence)
+{
+    reader->label_bytes -= sequence->labels.size + sequence->text.size;
+    buffer_free(&sequence->labels);
+    buffer_free(&sequence->text);
+}
+
+static void restart_sequence(struct event_reader *reader, struct sequence_state *sequence,
+                             const struct packet_parts *parts)
+{
+    clear_labels(reader, sequence);
+    struct bytes event_defaults = proto_find(parts->defaults, DEFAULTS_TRACK_EVENT).bytes;
+    sequence->track = proto_find(event_defaults, EVENT_TRACK).value;
+    struct bytes clocks = parts->snapshot;
+    for (struct proto_field clock; proto_next(&clocks, &clock);)
+        if (proto_find(clock.bytes, CLOCK_FIELD_ID).value == TRACE_CLOCK_BOOTTIME)
+            sequence->time_ns = proto_find(clock.bytes, CLOCK_FIELD_TIMESTAMP).value;
+}
+
+static bool take_labels(struct event_reader *reader, struct sequence_state *sequence,
+                        struct bytes entries)
+{
+    for (struct proto_field entry; proto_next(&entries, &entry);) {
+        if (entry.number > LABEL_KEY && entry.number != LABEL_VALUE)
+            continue;
+        if (proto_find(entry.bytes, LABEL_ID).value !=
+            BUFFER_COUNT(&sequence->labels, struct label) + 1)
+            return damaged(reader, "labels are out of order");
+        struct bytes text = proto_find(entry.bytes, LABEL_TEXT).bytes;
+        struct label label = {(uint32_t)sequence->text.size, (uint32_t)text.size};
+        reader->label_bytes += sizeof label + text.size + 1;
+        if (reader->label_bytes > TRACE_MAX_LABEL_BYTES)
+            return damaged(reader, "its labels are over the limit of 512 MiB");
+        buffer_append(&sequence->labels, &label, sizeof label);
+        buffer_append(&sequence->text, text.data, text.size);
+        buffer_append(&sequence->text, "", 1);
+        if (sequence->labels.failed || sequence->text.failed)
+            return out_of_memory(reader);
+    }
+    return entries.size == 0 || damaged(reader, "labels are malformed");
+}
+
+static struct packet_parts split_packet(struct bytes packet)
+{
+    struct packet_parts parts = {0};
+    for (struct proto_field field; proto_next(&packet, &field);) {
+        switch (field.number) {
+        case PACKET_TIMESTAMP:
+            parts.timestamp = field.value;
+            break;
+        case PACKET_SEQUENCE_ID:
+            parts.sequence_id = field.value;
+            break;
+        case PACKET_SEQUENCE_FLAGS:
+            parts.flags = field.value;
+            break;
+        case PACKET_TRACK_EVENT:
+            parts.event = field.bytes;
+            break;
+        case PACKET_INTERNED_DATA:
+            parts.labels = field.bytes;
+            break;
+        case PACKET_DEFAULTS:
+            parts.defaults = field.bytes;
+            break;
+        case PACKET_CLOCK_SNAPSHOT:
+            parts.snapshot = field.bytes;
+            break;
+        case PACKET_TRACK_DESCRIPTOR:
+            parts.track = field.bytes;
+            break;
+        default:
+            break;
+        }
+    }
+    return parts;
+}
+
+bool event_reader_next(struct event_reader *reader, struct trace_event *event)
+{
+    for (struct bytes packet; packet_reader_next(&reader->packets, &packet);) {
+        struct packet_parts parts = split_packet(packet);
+        if (parts.track.size && !take_track(reader, parts.track))
+            return false;
+        if (!parts.sequence_id && !parts.event.size)
+            continue;
+        struct sequence_state *sequence =
+            element_for(reader, &reader->sequences, sizeof *sequence, &reader->sequence_positions,
+                        parts.sequence_id, TRACE_MAX_SEQUENCES);
+        if (!sequence)
+            return false;
+        if (parts.flags & SEQUENCE_CLEARED)
+            restart_sequence(reader, sequence, &parts);
+        if (parts.labels.size && !take_labels(reader, sequence, parts.labels))
+            return false;
+        if (!parts.event.size)
+            continue;
+        if (__builtin_add_overflow(sequence->time_ns, parts.timestamp, &sequence->time_ns))
+            return damaged(reader, "a time is out of range");
+        *event = (struct trace_event){
+            .type = (enum event_type)proto_find(parts.event, EVENT_TYPE).value,
+            .time_ns = sequence->time_ns,
+            .sequence = (uint32_t)(sequence - sequence_at(reader, 0)),
+            .track = find_track(reader, sequence->track),
+            .fields = parts.event,
+        };
+        return event->track || damaged(reader, "an event has no track");
+    }
+    return false;
+}
+
+void event_reader_close(struct event_reader *reader)
+{
+    packet_reader_close(&reader->packets);
+    for (size_t i = 0; i < BUFFER_COUNT(&reader->sequences, struct sequence_state); i++)
+        clear_labels(reader, sequence_at(reader, i));
+    buffer_free(&reader->sequences);
+    buffer_free(&reader->tracks);
+    map_free(&reader->sequence_positions);
+    map_free(&reader->track_positions);
+}
+
+static const char *label_text(struct event_reader *reader, uint32_t position, uint64_t id,
+                              size_t *length)
+{
+    const struct sequence_state *sequence = sequence_at(reader, position);
+    if (id - 1 >= BUFFER_COUNT(&sequence->labels, struct label)) {
+        damaged(reader, "an event uses a label that was never defined");
+        *length = 0;
+        return "";
+    }
+    struct label label = BUFFER_ITEMS(&sequence->labels, struct label)[id - 1];
+    *length = label.length;
+    return (const char *)sequence->text.data + label.offset;
+}
+
+const char *event_label(struct event_reader *reader, uint32_t sequence, struct bytes fields,
+                        uint32_t number)
+{
+    struct proto_field field = proto_find(fields, number);
+    size_t length;
+    return field.number ? label_text(reader, sequence, field.value, &length) : "";
+}
+
+static void read_arg(struct event_reader *reader, uint32_t sequence, struct bytes message,
+                     struct trace_arg *arg)
+{
+    *arg = (struct trace_arg){.key = "", .type = ARG_TEXT, .text = ""};
+    for (struct proto_field field; proto_next(&message, &field);) {
+        size_t key_length;
+        if (field.number == ARG_NAME) {
+            arg->key = label_text(reader, sequence, field.value, &key_length);
+        } else if (field.number == ARG_LABEL) {
+            arg->type = ARG_LABEL;
+            arg->text = label_text(reader, sequence, field.value, &arg->length);
+        } else if (field.number <= ARG_ADDRESS) {
+            arg->type = (enum arg_type)field.number;
+            arg->value = field.value;
+            arg->text = field.bytes.size ? (const char *)field.bytes.data : "";
+            arg->length = field.bytes.size;
+        }
+    }
+    if (message.size)
+        damaged(reader, "an argument is malformed");
+}
+
+bool event_next_arg(struct event_reader *reader, uint32_t sequence, struct bytes *fields,
+                    struct trace_arg *arg)
+{
+    for (struct proto_field field; proto_next(fields, &field);) {
+        if (field.number == EVENT_ARG) {
+            read_arg(reader, sequence, field.bytes, arg);
+            return true;
+        }
+    }
+    return fields->size > 0 && damaged(reader, "an event is malformed");
+}

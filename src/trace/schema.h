@@ -1,0 +1,141 @@
+// The field numbers and words of the trace format. docs/format.md explains them.
+#pragma once
+
+#include "base/common.h"
+
+enum {
+    TRACE_FORMAT_VERSION = 1
+};
+
+// Readers refuse what passes these, and the writer stays well inside them.
+#define TRACE_MAX_PACKET MIB
+#define TRACE_MAX_CHUNK MIB
+#define TRACE_MAX_LABEL_BYTES (512 * MIB)
+enum {
+    TRACE_MAX_EXPANSION = 2000,
+    TRACE_MAX_CALL_DEPTH = 16,
+    TRACE_MAX_SEQUENCES = 1 << 16,
+    TRACE_MAX_TRACKS = 1 << 22,
+};
+
+// Perfetto's messages.
+enum {
+    TRACE_PACKET = 1
+};
+enum {
+    PACKET_CLOCK_SNAPSHOT = 6,
+    PACKET_TIMESTAMP = 8,
+    PACKET_SEQUENCE_ID = 10,
+    PACKET_TRACK_EVENT = 11,
+    PACKET_INTERNED_DATA = 12,
+    PACKET_SEQUENCE_FLAGS = 13,
+    PACKET_DEFLATE_CHUNK = 50,
+    PACKET_CLOCK_ID = 58,
+    PACKET_DEFAULTS = 59,
+    PACKET_TRACK_DESCRIPTOR = 60,
+    PACKET_ZSTD_CHUNK = 133,
+    PACKET_CUTRACE = 10777,
+};
+enum {
+    SEQUENCE_CLEARED = 1,
+    SEQUENCE_NEEDS_STATE = 2
+};
+enum {
+    SNAPSHOT_CLOCK = 1
+};
+enum {
+    CLOCK_FIELD_ID = 1,
+    CLOCK_FIELD_TIMESTAMP = 2,
+    CLOCK_FIELD_IS_INCREMENTAL = 3
+};
+enum {
+    TRACE_CLOCK_BOOTTIME = 6,
+    TRACE_CLOCK_INCREMENTAL = 64
+};
+enum {
+    DEFAULTS_TRACK_EVENT = 11,
+    DEFAULTS_CLOCK_ID = 58
+};
+enum {
+    TRACK_UUID = 1,
+    TRACK_NAME = 2,
+    TRACK_PROCESS = 3,
+    TRACK_THREAD = 4,
+    TRACK_PARENT = 5
+};
+enum {
+    PROCESS_PID = 1,
+    PROCESS_CMDLINE = 2,
+    PROCESS_NAME = 6
+};
+enum {
+    THREAD_PID = 1,
+    THREAD_TID = 2,
+    THREAD_NAME = 5
+};
+enum {
+    EVENT_CATEGORY = 3,
+    EVENT_ARG = 4,
+    EVENT_TYPE = 9,
+    EVENT_NAME = 10,
+    EVENT_TRACK = 11
+};
+enum event_type {
+    EVENT_BEGIN = 1,
+    EVENT_END = 2,
+    EVENT_INSTANT = 3
+};
+enum {
+    ARG_NAME = 1
+};
+// An argument's type is the number of the field that holds its value.
+enum arg_type {
+    ARG_BOOL = 2,
+    ARG_UNSIGNED = 3,
+    ARG_SIGNED = 4,
+    ARG_DOUBLE = 5,
+    ARG_TEXT = 6,
+    ARG_ADDRESS = 7,
+    ARG_LABEL = 17,
+};
+// A label is interned text. Its kind is the number of its field in InternedData.
+enum label_kind {
+    LABEL_CATEGORY = 1,
+    LABEL_EVENT = 2,
+    LABEL_KEY = 3,
+    LABEL_VALUE = 29
+};
+enum {
+    LABEL_ID = 1,
+    LABEL_TEXT = 2
+};
+
+// cutrace's own message, in PACKET_CUTRACE.
+enum {
+    CUTRACE_FORMAT = 1,
+    CUTRACE_UNSTORED_CALLS = 2,
+    CUTRACE_IS_NOTICE = 3,
+    CUTRACE_IS_COMPLETE = 4,
+};
+
+// Instant events in this category describe the run.
+#define NOTE_CATEGORY "cutrace"
+#define NOTE_PROCESS "Process"
+#define NOTE_DRIVER "Driver"
+#define NOTE_DEVICE "Device"
+#define NOTE_FOLDED "Folded calls"
+#define NOTE_DROPPED "Dropped calls"
+
+// Arguments that cutrace adds to the driver's own.
+#define KEY_SYMBOL "symbol"
+#define KEY_RESULT "result"
+#define KEY_KERNEL "kernel"
+#define KEY_BYTES "bytes"
+#define KEY_DIRECTION "direction"
+#define KEY_CAPTURED "captured"
+#define KEY_UNTIMED "untimed"
+#define KEY_CALL "call"
+#define KEY_CATEGORY "category"
+#define KEY_THREAD "tid"
+#define KEY_COUNT "count"
+#define KEY_ERRORS "errors"
