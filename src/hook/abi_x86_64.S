@@ -1,0 +1,162 @@
+// The library's entry points on x86-64. They pass every argument on without knowing its type.
+#include "hook/abi_x86_64.h"
+
+#include <cet.h>
+
+// Lays out a struct abi_frame at the stack pointer.
+.macro open_frame
+    .cfi_startproc
+    push %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+.endm
+
+.macro save_arguments
+    sub $192, %rsp
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups %xmm\n, 16 * \n(%rsp)
+    .endr
+    mov %rdi, 128(%rsp)
+    mov %rsi, 136(%rsp)
+    mov %rdx, 144(%rsp)
+    mov %rcx, 152(%rsp)
+    mov %r8, 160(%rsp)
+    mov %r9, 168(%rsp)
+    mov %rax, 176(%rsp)
+.endm
+
+.macro load_arguments frame
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups 16 * \n(\frame), %xmm\n
+    .endr
+    mov 128(\frame), %rdi
+    mov 136(\frame), %rsi
+    mov 144(\frame), %rdx
+    mov 152(\frame), %rcx
+    mov 160(\frame), %r8
+    mov 168(\frame), %r9
+    mov 176(\frame), %rax
+.endm
+
+.macro close_frame how:vararg
+    leave
+    .cfi_def_cfa %rsp, 8
+    \how
+    .cfi_endproc
+.endm
+
+.macro function name
+    .globl \name
+    .type \name, @function
+    .p2align 4
+\name:
+    _CET_ENDBR
+.endm
+
+.macro hidden_function name
+    .hidden \name
+    function \name
+.endm
+
+    .text
+
+// Takes a slot's number in %r11d, and returns what hook_call(number, frame) does.
+    .type enter_call, @function
+enter_call:
+    open_frame
+    save_arguments
+    mov %r11d, %edi
+    mov %rsp, %rsi
+    call hook_call
+    close_frame ret
+    .size enter_call, . - enter_call
+
+hidden_function abi_forward
+    open_frame
+    mov %rdi, %r10
+    mov %rsi, %r11
+    lea 15(, %rdx, 8), %rax
+    and $-16, %rax
+    sub %rax, %rsp
+    test %rdx, %rdx
+    jz 2f
+1:  mov 200(%r10, %rdx, 8), %rax
+    mov %rax, -8(%rsp, %rdx, 8)
+    dec %rdx
+    jnz 1b
+2:  load_arguments %r10
+    call *%r11
+    close_frame ret
+    .size abi_forward, . - abi_forward
+
+// Asks the chooser in %r11 where to go, and jumps there with the caller's return address still
+// in place: dlsym answers by that address, and execl's arguments cannot be counted.
+    .type divert, @function
+divert:
+    open_frame
+    save_arguments
+    mov %rsp, %rdi
+    call *%r11
+    mov %rax, %r11
+    load_arguments %rsp
+    close_frame jmp *%r11
+    .size divert, . - divert
+
+// No stub below moves the stack pointer, so one unwinding rule serves them all.
+    .cfi_startproc
+
+.macro diverted name
+function \name
+    lea choose_\name(%rip), %r11
+    jmp divert
+    .size \name, . - \name
+.endm
+
+diverted dlsym
+#define X(name, before) diverted name;
+#include "hook/process_calls.def"
+
+// One @ makes a hidden version. The loader binds a program's unversioned reference to it, but
+// dlsym never returns it, so a look-up by name fails or succeeds as if cutrace were not there.
+.set slot_number, 0
+.macro driver_stub name, role
+function export_\name
+    .symver export_\name, \name@CUTRACE
+    .ifc \role, GETTER
+    jmp getter_\name
+    hidden_function timed_\name
+    .endif
+    mov $slot_number, %r11d
+    jmp enter_call
+    .size export_\name, . - export_\name
+    .set slot_number, slot_number + 1
+.endm
+
+#define FUNCTION(symbol, name, category, role, ...) driver_stub symbol, role
+#include "api/rows.h"
+
+    .p2align 4
+    .globl spare_stubs
+    .hidden spare_stubs
+spare_stubs:
+    .rept SPARE_STUB_COUNT
+    _CET_ENDBR
+    mov $slot_number, %r11d
+    jmp enter_call
+    .balign SPARE_STUB_SIZE
+    .set slot_number, slot_number + 1
+    .endr
+    .cfi_endproc
+
+// Where each exported stub is, from the start of the spare ones. This needs no relocation.
+    .section .rodata
+    .p2align 2
+    .globl export_stub_offsets
+    .hidden export_stub_offsets
+export_stub_offsets:
+#define FUNCTION(symbol, ...) .long export_##symbol - spare_stubs
+#include "api/rows.h"
+
+    .section .note.GNU-stack, "", @progbits

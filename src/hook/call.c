@@ -1,0 +1,227 @@
+#include "hook/call.h"
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "hook/capture.h"
+#include "hook/driver.h"
+#include "hook/kernel_names.h"
+#include "hook/lookup.h"
+#include "hook/modules.h"
+#include "record/session.h"
+#include "record/thread.h"
+
+#include <errno.h>
+
+THREAD_LOCAL const struct slot *interposed_call;
+
+// Returns the queue that holds the begin, or NULL if the call is dropped.
+static ALWAYS_INLINE struct queue *record_begin(const struct slot *slot, const uint64_t *words,
+                                                uint8_t flags)
+{
+    size_t arity = slot->function->arity;
+    struct record *record = thread_reserve(RECORD_BEGIN, arity * sizeof *words);
+    if (UNLIKELY(!record))
+        return NULL;
+    size_t size = sizeof *record + arity * sizeof *words;
+    // Volatile keeps this from becoming a memcpy call, which is slower for so few words.
+    for (size_t i = 0; i < arity; i++)
+        record->payload[i] = ((const volatile uint64_t *)words)[i];
+    *record = (struct record){.size = (uint16_t)size,
+                              .kind = RECORD_BEGIN,
+                              .flags = flags,
+                              .function = slot->id,
+                              .frame = (uint32_t)(uintptr_t)words,
+                              .name = slot->unknown_symbol,
+                              .ticks = clock_ticks()};
+    struct queue *queue = this_thread.queue;
+    OWNER_INCREMENT(queue->begun_calls);
+    thread_commit(size);
+    return queue;
+}
+
+static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *words,
+                                     uint32_t result, uint64_t ticks, const struct queue *queue)
+{
+    struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
+    name_id kernel = slot->function->kernel.size ? kernel_name_of_call(&call) : 0;
+    bool is_captured = call_was_captured(&call);
+    if (UNLIKELY(!queue)) {
+        thread_count_drop(
+            (struct dropped_call){slot->id, kernel ?: slot->unknown_symbol, is_captured}, result);
+        return;
+    }
+    // The queues differ in a child that was forked during the call.
+    struct record *record =
+        queue == this_thread.queue ? thread_reserve(RECORD_END, slot->pointee_bytes) : NULL;
+    if (UNLIKELY(!record))
+        return;
+    *record = (struct record){.size = sizeof *record,
+                              .kind = RECORD_END,
+                              .flags = is_captured ? RECORD_CAPTURED : 0,
+                              .result = result,
+                              .frame = (uint32_t)(uintptr_t)words,
+                              .name = kernel,
+                              .ticks = ticks};
+    if (slot->pointee_bytes)
+        record->size += (uint16_t)pointees_copy(&call, record);
+    thread_commit(record->size);
+}
+
+static ALWAYS_INLINE void attend_if_asked(void)
+{
+    if (UNLIKELY(atomic_load_explicit(&session_wants_attention, memory_order_relaxed)))
+        session_attend();
+}
+
+void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, uint32_t result)
+{
+    struct queue *queue = record_begin(slot, words, RECORD_UNTIMED);
+    // Time the next calls, in case they fail too.
+    if (queue) {
+        atomic_store(&queue->getters[slot->getter].is_folding, false);
+        atomic_store(&queue->getters[slot->getter].recently_timed, 0);
+    }
+    record_end(slot, words, result, 0, queue);
+    attend_if_asked();
+}
+
+// Whether to fold this call of a getter. It also notices when the getter turns chatty.
+static bool should_fold(const struct slot *slot)
+{
+    if (!thread_is_attached() || session_settings()->calls == CALLS_ALL ||
+        atomic_load_explicit(&session_wants_attention, memory_order_relaxed))
+        return false;
+    struct getter_tally *tally = &this_thread.queue->getters[slot->getter];
+    if (atomic_load_explicit(&tally->recently_timed, memory_order_relaxed) < GETTER_CHATTY_CALLS) {
+        OWNER_INCREMENT(tally->recently_timed);
+        return false;
+    }
+    atomic_store_explicit(&tally->is_folding, true, memory_order_relaxed);
+    return true;
+}
+
+static void play_role(const struct slot *slot, const uint64_t *words)
+{
+    int saved_errno = errno;
+    switch (slot->function->role) {
+    case API_INITIALISES:
+        driver_describe_devices();
+        break;
+    case API_LOOKS_UP:
+        lookup_substitute(as_pointer(words[0]), as_pointer(words[1]));
+        break;
+    case API_NAMES_FUNCTION:
+    case API_NAMES_KERNEL:
+        kernel_names_learn(as_pointer(words[0]), as_pointer(words[2]),
+                           slot->function->role == API_NAMES_KERNEL);
+        break;
+    case API_ALIASES_KERNEL:
+        kernel_names_alias(as_pointer(words[0]), words[1]);
+        break;
+    case API_UNLOADS:
+        kernel_names_doubt_all();
+        break;
+    case API_BEGINS_CAPTURE:
+        capture_notice_begin();
+        break;
+    default:
+        break;
+    }
+    errno = saved_errno;
+}
+
+// Nothing says how many arguments an unknown function has, and a small stack may end before
+// the usual number of words does.
+static size_t readable_stack_words(const struct abi_frame *frame, size_t wanted)
+{
+    uintptr_t start = (uintptr_t)&frame->return_address;
+    if (peek_is_readable(start, (1 + wanted) * sizeof(uint64_t), true))
+        return wanted;
+    return (PEEK_PAGE - start % PEEK_PAGE) / sizeof(uint64_t) - 1;
+}
+
+static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
+                                         const struct abi_frame *frame)
+{
+    const struct api_function *function = slot->function;
+    uint64_t words[API_MAX_PARAMS];
+    if (LIKELY(slot->has_plain_words))
+        abi_gather_plain(frame, function->arity, words);
+    else
+        abi_gather(frame, function, words);
+    size_t stack_words = slot->stack_words;
+    if (UNLIKELY(function->undeclared))
+        stack_words = readable_stack_words(frame, stack_words);
+
+    if (slot->getter != NOT_A_GETTER && should_fold(slot)) {
+        struct getter_tally *tally = &this_thread.queue->getters[slot->getter];
+        uint64_t result = abi_forward(frame, target, stack_words);
+        if ((uint32_t)result == CUDA_SUCCESS)
+            OWNER_INCREMENT(tally->folded);
+        else
+            hook_record_failed_getter(slot, words, (uint32_t)result);
+        return result;
+    }
+
+    const struct queue *queue = record_begin(slot, words, 0);
+    uint64_t result = abi_forward(frame, target, stack_words);
+    record_end(slot, words, (uint32_t)result, clock_ticks(), queue);
+    if (UNLIKELY(!driver_is_described()))
+        driver_describe();
+    if (UNLIKELY(function->role > API_GETTER) && (uint32_t)result == CUDA_SUCCESS)
+        play_role(slot, words);
+    attend_if_asked();
+    return result;
+}
+
+// Without cutrace, the loader would have ended the program or left its weak reference NULL.
+static uint64_t refuse_call(const struct api_function *function)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    bool has_driver = module_of_driver().position != 0;
+    session_prepare();
+    if (!atomic_flag_test_and_set(&has_warned))
+        message_print(has_driver ? "the program called %s, which this CUDA driver lacks: update "
+                                   "the driver"
+                                 : "the program called %s, but no CUDA driver is loaded: install "
+                                   "NVIDIA's driver, and link or load libcuda.so.1",
+                      function->symbol);
+    return has_driver ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NO_DEVICE;
+}
+
+static bool is_same_call(const struct slot *a, const struct slot *b)
+{
+    return strcmp(a->function->name, b->function->name) == 0 &&
+           a->unknown_symbol == b->unknown_symbol;
+}
+
+// Binding, and calls that pass through another preload. Such a preload reaches the driver through
+// a second stub, and the call must still be recorded once.
+static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
+                                                       const struct abi_frame *frame)
+{
+    const struct slot *slot = &slots[slot_number];
+    if (!atomic_load(&slot->target) && slot_number < API_FUNCTION_COUNT)
+        slot = slots_resolve_export(slot_number, frame->return_address);
+    void *target = slot ? atomic_load(&slot->target) : NULL;
+    if (!target)
+        return refuse_call(slot ? slot->function : &api_functions[slot_number]);
+
+    const struct slot *outer = interposed_call;
+    if (outer && outer != slot && is_same_call(outer, slot))
+        return abi_forward(frame, target, readable_stack_words(frame, slot->stack_words));
+    if (!atomic_load(&slot->direct_target))
+        interposed_call = slot;
+    uint64_t result = trace_call(slot, target, frame);
+    interposed_call = outer;
+    return result;
+}
+
+uint64_t hook_call(uint32_t slot_number, const struct abi_frame *frame)
+{
+    const struct slot *slot = &slots[slot_number];
+    void *target = atomic_load_explicit(&slot->direct_target, memory_order_acquire);
+    if (UNLIKELY(!target || interposed_call))
+        return unusual_call(slot_number, frame);
+    return trace_call(slot, target, frame);
+}

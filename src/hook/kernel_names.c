@@ -1,0 +1,124 @@
+#include "hook/kernel_names.h"
+
+#include "base/map.h"
+#include "hook/driver.h"
+
+#include <errno.h>
+
+enum {
+    BUCKET_COUNT = 1 << 13
+};
+
+struct kernel {
+    uint64_t handle;
+    arena_id next;
+    _Atomic name_id name;
+    _Atomic uint32_t checked_in_epoch;
+    _Atomic bool is_library_kernel;
+};
+
+static _Atomic arena_id buckets[BUCKET_COUNT];
+static _Atomic uint32_t epoch;
+
+static _Atomic arena_id *bucket_of(uint64_t handle)
+{
+    return &buckets[hash_integer(handle) % BUCKET_COUNT];
+}
+
+static struct kernel *find(uint64_t handle)
+{
+    for (arena_id id = atomic_load_explicit(bucket_of(handle), memory_order_acquire); id;) {
+        struct kernel *kernel = arena_at(id);
+        if (kernel->handle == handle)
+            return kernel;
+        id = kernel->next;
+    }
+    return NULL;
+}
+
+static void update(struct kernel *kernel, name_id name, bool is_library_kernel, uint32_t as_of)
+{
+    atomic_store(&kernel->name, name);
+    atomic_store(&kernel->is_library_kernel, is_library_kernel);
+    atomic_store(&kernel->checked_in_epoch, as_of);
+}
+
+static void remember(uint64_t handle, name_id name, bool is_library_kernel, uint32_t as_of)
+{
+    struct kernel *kernel = find(handle);
+    arena_id id = kernel ? 0 : arena_allocate(sizeof *kernel);
+    if (id)
+        kernel = arena_at(id);
+    if (kernel)
+        update(kernel, name, is_library_kernel, as_of);
+    if (!id)
+        return;
+    kernel->handle = handle;
+    arena_id head = atomic_load(bucket_of(handle));
+    do
+        kernel->next = head;
+    while (!atomic_compare_exchange_weak(bucket_of(handle), &head, id));
+}
+
+void kernel_names_learn(const uint64_t *handle, const char *name, bool is_library_kernel)
+{
+    if (handle && name)
+        remember(*handle, names_add(name), is_library_kernel, atomic_load(&epoch));
+}
+
+void kernel_names_doubt_all(void)
+{
+    atomic_fetch_add(&epoch, 1);
+}
+
+static const char *ask_driver(uint64_t handle, bool is_library_kernel)
+{
+    int (*get_name)(const char **, uint64_t) =
+        driver_function(is_library_kernel ? API_cuKernelGetName : API_cuFuncGetName);
+    const char *name = NULL;
+    return get_name && get_name(&name, handle) == CUDA_SUCCESS ? name : NULL;
+}
+
+// Either kind of handle can be launched, and each getter refuses the other kind. A driver before
+// 12.3 has neither getter; the name that the program asked for then stands.
+static name_id check_with_driver(uint64_t handle, const struct kernel *known)
+{
+    int saved_errno = errno;
+    uint32_t as_of = atomic_load(&epoch);
+    bool is_library_kernel = known && atomic_load(&known->is_library_kernel);
+    const char *text = ask_driver(handle, is_library_kernel);
+    if (!text) {
+        is_library_kernel = !is_library_kernel;
+        text = ask_driver(handle, is_library_kernel);
+    }
+    name_id name = known ? atomic_load(&known->name) : 0;
+    if (text)
+        name = names_add(text);
+    remember(handle, name, is_library_kernel, as_of);
+    errno = saved_errno;
+    return name;
+}
+
+// Only a handle that the driver has just accepted is safe to ask about.
+static name_id name_of(uint64_t handle, bool was_accepted)
+{
+    const struct kernel *known = find(handle);
+    bool is_current =
+        known && atomic_load_explicit(&known->checked_in_epoch, memory_order_acquire) ==
+                     atomic_load_explicit(&epoch, memory_order_relaxed);
+    if (UNLIKELY(!is_current) && was_accepted && handle)
+        return check_with_driver(handle, known);
+    return known ? atomic_load_explicit(&known->name, memory_order_relaxed) : 0;
+}
+
+void kernel_names_alias(const uint64_t *function, uint64_t kernel)
+{
+    name_id name = name_of(kernel, true);
+    if (function && name)
+        remember(*function, name, false, atomic_load(&epoch));
+}
+
+name_id kernel_name_of_call(const struct finished_call *call)
+{
+    return name_of(place_read(call, call->function->kernel, 0), call->succeeded);
+}

@@ -1,0 +1,229 @@
+#include "hook/modules.h"
+
+#include "record/peek.h"
+
+#include <string.h>
+
+enum {
+    HIDDEN_VERSION = 0x8000
+};
+
+struct search {
+    bool (*matches)(const struct search *search, const struct dl_phdr_info *info);
+    const void *wanted;
+    unsigned after;
+    struct module module;
+};
+
+static void read_dynamic_section(struct module *module, const ElfW(Dyn) * entry)
+{
+    const ElfW(Dyn) *soname = NULL;
+    for (; entry->d_tag != DT_NULL; entry++) {
+        // The loader has added the base to these, unless the section is read-only.
+        uintptr_t value = entry->d_un.d_ptr;
+        const void *address = as_pointer(value < module->base ? value + module->base : value);
+        if (entry->d_tag == DT_SYMTAB)
+            module->symbols = address;
+        else if (entry->d_tag == DT_STRTAB)
+            module->strings = address;
+        else if (entry->d_tag == DT_VERSYM)
+            module->versions = address;
+        else if (entry->d_tag == DT_GNU_HASH)
+            module->gnu_hash = address;
+        else if (entry->d_tag == DT_HASH)
+            module->sysv_hash = address;
+        else if (entry->d_tag == DT_SONAME)
+            soname = entry;
+    }
+    const char *slash = strrchr(module->path, '/');
+    const char *name = soname && module->strings ? module->strings + soname->d_un.d_val
+                                                 : (slash ? slash + 1 : module->path);
+    module->is_driver = strncmp(name, "libcuda.so", strlen("libcuda.so")) == 0;
+}
+
+static void read_module(struct module *module, const struct dl_phdr_info *info)
+{
+    *module = (struct module){
+        .position = module->position, .path = info->dlpi_name ?: "", .base = info->dlpi_addr};
+    for (size_t i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            read_dynamic_section(module, as_pointer(module->base + info->dlpi_phdr[i].p_vaddr));
+}
+
+static bool holds_address(const struct search *search, const struct dl_phdr_info *info)
+{
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        uintptr_t offset = (uintptr_t)search->wanted - info->dlpi_addr - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && offset < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+static int visit(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct search *search = context;
+    if (++search->module.position <= search->after)
+        return false;
+    // A search by address is frequent, and need not read the modules that it passes.
+    if (search->matches == holds_address && !holds_address(search, info))
+        return false;
+    read_module(&search->module, info);
+    return search->matches(search, info);
+}
+
+static struct module find(struct search search)
+{
+    return dl_iterate_phdr(visit, &search) ? search.module : (struct module){0};
+}
+
+unsigned module_count(void)
+{
+    struct search search = {.after = UINT32_MAX};
+    dl_iterate_phdr(visit, &search);
+    return search.module.position;
+}
+
+struct module module_holding(const void *address)
+{
+    return find((struct search){holds_address, .wanted = address});
+}
+
+struct module module_of_cutrace(void)
+{
+    return module_holding((const void *)module_of_cutrace);
+}
+
+static bool is_driver(const struct search *search, const struct dl_phdr_info *info)
+{
+    (void)info;
+    return search->module.is_driver;
+}
+
+struct module module_of_driver(void)
+{
+    return find((struct search){.matches = is_driver});
+}
+
+static bool defines_function(const struct search *search, const struct dl_phdr_info *info)
+{
+    (void)info;
+    return module_function(&search->module, search->wanted) != NULL;
+}
+
+struct module module_defining(const char *name, unsigned position)
+{
+    return find((struct search){defines_function, .wanted = name, .after = position});
+}
+
+static void *function_at(const struct module *module, uint32_t index)
+{
+    const ElfW(Sym) *symbol = &module->symbols[index];
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
+        (module->versions && (module->versions[index] & HIDDEN_VERSION)))
+        return NULL;
+    void *address = as_pointer(module->base + symbol->st_value);
+    if (type == STT_GNU_IFUNC)
+        return ((void *(*)(void))address)();
+    return type == STT_FUNC || type == STT_NOTYPE ? address : NULL;
+}
+
+static const char *name_at(const struct module *module, uint32_t index)
+{
+    return module->strings + module->symbols[index].st_name;
+}
+
+struct gnu_table {
+    uint32_t bucket_count;
+    uint32_t first_symbol;
+    const uint32_t *buckets;
+    const uint32_t *chain; // From first_symbol on. The low bit ends a bucket.
+};
+
+static struct gnu_table gnu_table_of(const uint32_t *header)
+{
+    const uint32_t *buckets = header + 4 + header[2] * (sizeof(ElfW(Addr)) / sizeof *header);
+    return (struct gnu_table){header[0], header[1], buckets, buckets + header[0]};
+}
+
+// The end of the symbols in the bucket that starts at `index`.
+static uint32_t bucket_end(struct gnu_table table, uint32_t index)
+{
+    if (index < table.first_symbol || index == 0)
+        return index;
+    while (!(table.chain[index - table.first_symbol] & 1))
+        index++;
+    return index + 1;
+}
+
+static uint32_t symbol_count(const struct module *module)
+{
+    if (!module->gnu_hash)
+        return module->sysv_hash ? module->sysv_hash[1] : 0;
+    struct gnu_table table = gnu_table_of(module->gnu_hash);
+    uint32_t last_bucket = 0;
+    for (uint32_t i = 0; i < table.bucket_count; i++)
+        last_bucket = (uint32_t)max_u64(last_bucket, table.buckets[i]);
+    return bucket_end(table, last_bucket);
+}
+
+static void *function_if_named(const struct module *module, uint32_t index, const char *name)
+{
+    return strcmp(name_at(module, index), name) == 0 ? function_at(module, index) : NULL;
+}
+
+static void *find_by_gnu_hash(const struct module *module, const char *name)
+{
+    struct gnu_table table = gnu_table_of(module->gnu_hash);
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (unsigned char)*letter;
+    uint32_t index = table.bucket_count ? table.buckets[hash % table.bucket_count] : 0;
+    void *found = NULL;
+    for (uint32_t end = bucket_end(table, index); index < end && !found; index++)
+        found = function_if_named(module, index, name);
+    return found;
+}
+
+static void *find_by_sysv_hash(const struct module *module, const char *name)
+{
+    uint32_t bucket_count = module->sysv_hash[0];
+    const uint32_t *buckets = module->sysv_hash + 2;
+    uint32_t hash = 0;
+    for (const char *letter = name; *letter; letter++) {
+        hash = (hash << 4) + (unsigned char)*letter;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    void *found = NULL;
+    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index && !found;
+         index = buckets[bucket_count + index])
+        found = function_if_named(module, index, name);
+    return found;
+}
+
+void *module_function(const struct module *module, const char *name)
+{
+    if (!module->symbols || !module->strings)
+        return NULL;
+    if (module->gnu_hash)
+        return find_by_gnu_hash(module, name);
+    return module->sysv_hash ? find_by_sysv_hash(module, name) : NULL;
+}
+
+const char *module_name_of(const struct module *module, const void *address, const char *prefix)
+{
+    const char *found = NULL;
+    uint32_t count = module->symbols && module->strings ? symbol_count(module) : 0;
+    for (uint32_t i = 1; i < count; i++) {
+        if (module->base + module->symbols[i].st_value != (uintptr_t)address ||
+            module->symbols[i].st_shndx == SHN_UNDEF)
+            continue;
+        found = name_at(module, i);
+        if (strncmp(found, prefix, strlen(prefix)) == 0)
+            break;
+    }
+    return found;
+}

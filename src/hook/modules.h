@@ -1,0 +1,31 @@
+// Finds functions in the loaded modules by reading their symbol tables. Unlike dlsym and dlopen,
+// this leaves the program's dlerror, errno and reference counts alone. Any thread may call.
+#pragma once
+
+#include "base/common.h"
+
+#include <link.h>
+
+struct module {
+    unsigned position; // In load order, from 1. Zero is no module.
+    bool is_driver;
+    const char *path;
+    uintptr_t base;
+    const ElfW(Sym) * symbols;
+    const char *strings;
+    const uint16_t *versions;
+    const uint32_t *gnu_hash;
+    const uint32_t *sysv_hash;
+};
+
+unsigned module_count(void);
+struct module module_holding(const void *address);
+struct module module_of_cutrace(void);
+struct module module_of_driver(void);
+
+// What dlsym would find in this one module, if that is a function. Otherwise NULL.
+void *module_function(const struct module *module, const char *name);
+// The first module after `position` that defines the function.
+struct module module_defining(const char *name, unsigned position);
+// The name under which a module exports an address, or NULL. Of several, one with this prefix.
+const char *module_name_of(const struct module *module, const void *address, const char *prefix);

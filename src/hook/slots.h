@@ -1,0 +1,43 @@
+// Each stub has a slot, which says where its calls go and how to record them. The first slots
+// belong to the exported stubs, in the table's order; the rest are spare. Any thread may call
+// these, and they keep errno and dlerror.
+#pragma once
+
+#include "hook/abi_x86_64.h"
+#include "record/names.h"
+
+#include <stdatomic.h>
+
+enum {
+    SLOT_COUNT = API_FUNCTION_COUNT + SPARE_STUB_COUNT,
+    NOT_A_GETTER = UINT8_MAX
+};
+
+struct slot {
+    _Atomic(void *) target; // The fields below are valid once this is set.
+    // `target` again, unless it is another preload's function, which may call the driver through
+    // a second stub.
+    _Atomic(void *) direct_target;
+    const struct api_function *function;
+    name_id unknown_symbol;
+    uint16_t id;
+    uint16_t pointee_bytes;
+    uint8_t stack_words;
+    uint8_t getter;
+    bool has_plain_words;
+};
+
+extern struct slot slots[SLOT_COUNT];
+
+// The address to hand the program in place of `target`, which implements `symbol`.
+void *slots_wrap(const char *symbol, void *target);
+// The same, decoding calls as `id` whatever the symbol suggests.
+void *slots_wrap_as(enum api_id id, const char *symbol, void *target);
+// Sends an exported stub to `target`, unless it already goes somewhere.
+void slots_bind_export(enum api_id id, void *target);
+// For a call to an exported stub that has no target yet. NULL if nothing defines the function.
+const struct slot *slots_resolve_export(enum api_id id, const void *caller);
+bool slots_is_stub(const void *address);
+// Forgets the targets in modules that are no longer loaded.
+void slots_forget_unloaded(void);
+void slots_after_fork(void);

@@ -1,0 +1,25 @@
+// Facts about the run, such as its devices. Any thread may post one, and the writer thread puts
+// each in the trace. A forked child's trace repeats its parent's.
+#pragma once
+
+#include "base/common.h"
+
+enum {
+    NOTE_MAX_FACTS = 8
+};
+
+struct fact {
+    const char *key;  // A literal. NULL ends the list.
+    const char *text; // NULL for a number.
+    uint64_t number;
+};
+
+struct note {
+    const char *title; // A literal.
+    struct fact facts[NOTE_MAX_FACTS];
+};
+
+// Copies the note and its texts.
+void notes_post(const struct note *note);
+// NULL past the last note.
+const struct note *notes_get(size_t position);

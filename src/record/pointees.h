@@ -1,0 +1,31 @@
+// Copies what a call's pointer arguments point to, on the calling thread, after the call.
+// Before it, nothing would show that a pointer is good.
+#pragma once
+
+#include "record/peek.h"
+#include "record/record.h"
+
+struct finished_call {
+    const struct api_function *function;
+    const uint64_t *words;
+    bool succeeded;
+};
+
+// The most that pointees_copy() writes for this function.
+size_t pointees_max_size(const struct api_function *function);
+// Fills an end record's payload, sets its flags, and returns the payload's size.
+size_t pointees_copy(const struct finished_call *call, struct record *record);
+
+// `fallback` if the function has no such place, or it cannot be read.
+static inline uint64_t place_read(const struct finished_call *call, struct api_place place,
+                                  uint64_t fallback)
+{
+    if (!place.size)
+        return fallback;
+    const uint64_t *word = &call->words[place.param];
+    if (!place.behind)
+        return load_integer(word, place.size);
+    if (!peek_is_readable(*word, (size_t)place.offset + place.size, call->succeeded))
+        return fallback;
+    return load_integer(as_pointer(*word + place.offset), place.size);
+}

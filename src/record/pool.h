@@ -1,0 +1,100 @@
+// The memory between the calling threads and the writer thread: one fixed region, with indexes in
+// place of pointers. Each thread has a queue, a chain of blocks that it takes from the pool and
+// the writer gives back. Nothing here takes a lock.
+#pragma once
+
+#include "record/record.h"
+
+#include <stdatomic.h>
+
+enum {
+    QUEUE_COUNT = 4096,
+    BLOCK_SIZE = 8192,
+    // What may wait for the writer: 24 MiB, besides the block that each thread is filling.
+    BACKLOG_BLOCKS = 3072,
+    // A call that began may go over the backlog by one block, so that its end is not lost.
+    BLOCK_COUNT = BACKLOG_BLOCKS + 2 * QUEUE_COUNT,
+    DROP_TALLY_COUNT = 4096,
+    CACHE_LINE = 64,
+};
+
+// Counted from 1; zero is no block.
+typedef uint32_t block_id;
+
+struct block {
+    _Atomic block_id next; // Once it is set, `used` is final.
+    _Atomic uint32_t used;
+    _Alignas(8) uint8_t records[BLOCK_SIZE - 8];
+};
+
+struct getter_tally {
+    _Atomic uint64_t folded;
+    _Atomic uint32_t recently_timed;
+    _Atomic bool is_folding;
+};
+
+enum queue_state {
+    QUEUE_FREE,
+    QUEUE_LIVE,
+    QUEUE_ENDED
+};
+
+struct thread_name {
+    char text[16];
+};
+
+struct queue {
+    _Alignas(CACHE_LINE) _Atomic uint32_t state;
+    _Atomic block_id first_block;
+    _Atomic uint64_t begun_calls;
+    int tid;
+    uint64_t start_ticks;
+    struct thread_name first_name;
+    struct thread_name last_name; // Valid once the queue has ended.
+    struct getter_tally getters[API_GETTER_COUNT];
+};
+
+// Calls that found no room are still counted, by function and name.
+struct drop_tally {
+    _Atomic uint64_t key;
+    _Atomic uint64_t successes;
+    _Atomic uint64_t errors;
+};
+
+struct pool {
+    _Atomic uint64_t free_blocks; // A block_id, under a count of changes that prevents ABA.
+    _Atomic uint32_t touched_blocks;
+    _Atomic uint32_t blocks_in_use;
+    _Atomic uint32_t touched_queues;
+    _Atomic uint64_t dropped_calls;
+    struct drop_tally drops[DROP_TALLY_COUNT + API_FUNCTION_COUNT + 1];
+    struct queue queues[QUEUE_COUNT];
+    _Alignas(4096) struct block blocks[BLOCK_COUNT];
+};
+
+// NULL on failure. A forked child sees zeros, where the kernel can do that.
+struct pool *pool_create(void);
+// For one thread at a time. NULL if every queue is taken.
+struct queue *pool_take_queue(struct pool *pool, int tid, struct thread_name name, uint64_t ticks);
+void pool_return_queue(struct queue *queue);
+block_id pool_take_block(struct pool *pool, bool may_exceed_backlog);
+void pool_return_block(struct pool *pool, block_id id);
+
+struct dropped_call {
+    enum api_id function;
+    name_id name; // The kernel, or the symbol of an API_UNKNOWN.
+    bool is_captured;
+};
+
+void pool_count_drop(struct pool *pool, struct dropped_call call, bool is_error);
+struct dropped_call drop_tally_call(const struct drop_tally *tally);
+
+static inline struct block *pool_block(struct pool *pool, block_id id)
+{
+    return &pool->blocks[id - 1];
+}
+
+// For a counter that only one thread raises: it needs no locked instruction.
+#define OWNER_INCREMENT(counter)                                                                   \
+    atomic_store_explicit(&(counter), atomic_load_explicit(&(counter), memory_order_relaxed) + 1,  \
+                          memory_order_relaxed)

@@ -1,0 +1,70 @@
+// What a calling thread leaves for the writer thread. Records hold no pointers to follow.
+// A call is a begin record, written before the call is forwarded, and an end record.
+#pragma once
+
+#include "api/api.h"
+#include "record/names.h"
+
+#include <string.h>
+
+enum record_kind {
+    RECORD_BEGIN = 1,
+    RECORD_END
+};
+
+enum record_flag {
+    RECORD_UNTIMED = 1,  // A folded getter failed, so its start is unknown.
+    RECORD_CAPTURED = 2, // The work went into a graph, and did not run.
+    RECORD_HAS_COPY = 4, // The payload starts with a copy_summary.
+};
+
+struct record {
+    uint16_t size; // With the payload; a multiple of 8.
+    uint8_t kind;
+    uint8_t flags;
+    union {
+        uint32_t function; // Begin: an enum api_id.
+        uint32_t result;   // End.
+    };
+    // The call's place on its thread's stack. It pairs begin and end, and shows when longjmp or
+    // an exception has left a call for good.
+    uint32_t frame;
+    name_id name; // Begin: the symbol of an API_UNKNOWN. End: the kernel.
+    uint64_t ticks;
+    uint64_t payload[]; // Begin: a word for each argument. End: pointees.
+};
+
+#define UNKNOWN_BYTES UINT64_MAX
+
+struct copy_summary {
+    uint64_t bytes;
+    uint32_t source; // An enum api_memory, if the call was valid.
+    uint32_t target;
+};
+
+// What one pointer argument pointed to. Its bytes follow, padded to a multiple of 8.
+struct pointee {
+    uint8_t param;
+    bool is_unreadable;
+    uint16_t size;
+    _Alignas(8) uint8_t bytes[];
+};
+
+enum {
+    POINTEE_MAX_ELEMENTS = 8,
+    POINTEE_MAX_TEXT = 1024,
+    PAYLOAD_MAX = 4096
+};
+
+// An argument narrower than its register or stack slot has garbage above it.
+static inline uint64_t load_integer(const void *bytes, size_t size)
+{
+    uint64_t value = 0;
+    if (size == 8)
+        memcpy(&value, bytes, 8);
+    else if (size == 4)
+        memcpy(&value, bytes, 4);
+    else
+        memcpy(&value, bytes, size == 2 ? 2 : 1);
+    return value;
+}

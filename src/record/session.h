@@ -1,0 +1,25 @@
+// The life of this process's recording: its settings, its start at the first call, its threads,
+// forks and end. Any of the program's threads may call these.
+#pragma once
+
+#include "base/settings.h"
+#include "record/pool.h"
+
+// Reads the environment and the working folder, before the program can change them.
+// It makes no thread, file or output, and only the first call does anything.
+void session_prepare(void);
+const struct settings *session_settings(void);
+// NULL until the first call, or if recording could not start.
+struct pool *session_pool(void);
+
+// Gives the calling thread a queue, and starts the recording if need be.
+bool session_attach_thread(void);
+
+// These put everything so far in the file. They take no lock, so a signal handler may call them.
+void session_before_exec(void);
+void session_before_exit(void);
+
+// Set while the writer has something to say, or the process is exiting. A thread that has just
+// recorded a call must then call session_attend().
+extern _Atomic bool session_wants_attention;
+void session_attend(void);

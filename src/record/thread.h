@@ -1,0 +1,66 @@
+// The calling thread's end of its queue. Every function here acts on the calling thread alone,
+// and keeps errno. The inline ones are the hot path: no lock, no system call, no allocation.
+#pragma once
+
+#include "record/pool.h"
+
+// A getter turns chatty after this many calls between two flushes, and stays so while it is
+// called this often.
+enum {
+    GETTER_CHATTY_CALLS = 256,
+    GETTER_QUIET_CALLS = 32
+};
+
+struct thread {
+    struct queue *queue;
+    struct block *block;
+    uint8_t *cursor;
+    uint8_t *limit;
+    // Set while a record is half written. A signal handler that calls CUDA must not write too.
+    bool is_busy;
+};
+
+// The initial-exec model avoids __tls_get_addr, which is slow and may allocate.
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+extern THREAD_LOCAL struct thread this_thread;
+
+bool thread_make_room(enum record_kind kind);
+void thread_count_drop(struct dropped_call call, uint32_t result);
+
+static inline void thread_set_busy(bool is_busy)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    this_thread.is_busy = is_busy;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+// False before the first call, and in a child that was forked behind glibc's back.
+static inline bool thread_is_attached(void)
+{
+    const struct queue *queue = this_thread.queue;
+    return queue && atomic_load_explicit(&queue->state, memory_order_relaxed) == QUEUE_LIVE;
+}
+
+// Room for a record, or NULL if the call has to be dropped. Follow it with thread_commit().
+static ALWAYS_INLINE struct record *thread_reserve(enum record_kind kind, size_t payload_size)
+{
+    if (UNLIKELY(this_thread.is_busy))
+        return NULL;
+    thread_set_busy(true);
+    bool fits =
+        (size_t)(this_thread.limit - this_thread.cursor) >= sizeof(struct record) + payload_size;
+    if (UNLIKELY(!fits || !thread_is_attached()) && !thread_make_room(kind)) {
+        thread_set_busy(false);
+        return NULL;
+    }
+    return (struct record *)this_thread.cursor;
+}
+
+static ALWAYS_INLINE void thread_commit(size_t record_size)
+{
+    struct block *block = this_thread.block;
+    uint8_t *end = this_thread.cursor + record_size;
+    this_thread.cursor = end;
+    atomic_store_explicit(&block->used, (uint32_t)(end - block->records), memory_order_release);
+    thread_set_busy(false);
+}
