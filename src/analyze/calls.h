@@ -1,0 +1,55 @@
+// Streams a trace as whole calls and notes, by pairing its begin and end events.
+#pragma once
+
+#include "trace/event_reader.h"
+
+enum item_kind {
+    ITEM_CALL,
+    ITEM_NOTE, // An instant event about the run; `name` is one of the NOTE_ titles.
+};
+
+// Its pointers last until the next item is read.
+struct item {
+    enum item_kind kind;
+    const char *name;
+    const char *category;
+    const struct trace_track *track;
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint32_t sequence;
+    struct bytes begin_fields;
+    struct bytes end_fields;
+};
+
+// What the arguments that cutrace adds say about a call, or about the calls that a note counts.
+struct outcome {
+    bool has_returned;
+    bool is_success;
+    bool is_error;
+    bool is_captured;
+    char result[64]; // By name, or in digits if it has none.
+    const char *kernel;
+    const char *direction;
+    const char *call;
+    const char *category;
+    uint64_t bytes;
+    uint64_t count;
+    uint64_t errors;
+};
+
+struct call_reader {
+    struct event_reader events;
+    struct buffer stacks; // The open calls of each sequence.
+    size_t held_bytes;
+    size_t stacks_emptied;
+    uint64_t last_ns;
+};
+
+// Start with all zeros, and open `events.packets`. Calls come in the order of their ends on each
+// thread, and those that never returned come last.
+bool call_reader_next(struct call_reader *reader, struct item *item);
+void call_reader_close(struct call_reader *reader);
+
+struct outcome item_outcome(struct call_reader *reader, const struct item *item);
+// Walks every argument, using up a copy of the item.
+bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg);

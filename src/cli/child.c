@@ -1,0 +1,138 @@
+#include "cli/child.h"
+
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127
+};
+
+char *child_find_library(void)
+{
+    char folder[PATH_MAX] = "";
+    char *slash =
+        readlink("/proc/self/exe", folder, sizeof folder - 1) > 0 ? strrchr(folder, '/') : NULL;
+    if (!slash)
+        return NULL;
+    *slash = '\0';
+    static const char *const places[] = {"libcutrace.so", "../lib/libcutrace.so"};
+    char *library = NULL;
+    for (size_t i = 0; i < COUNT_OF(places) && !library; i++) {
+        char *candidate = cli_format("%s/%s", folder, places[i]);
+        library = realpath(candidate, NULL);
+        free(candidate);
+    }
+    return library;
+}
+
+// First, because a preload that comes earlier and hooks dlsym can hide calls from cutrace.
+bool child_add_preload(const char *library)
+{
+    if (strpbrk(library, " :"))
+        return false;
+    char *others = cli_format("%s", getenv("LD_PRELOAD") ?: "");
+    struct buffer list = {0};
+    buffer_printf(&list, "%s", library);
+    char *rest = NULL;
+    for (char *entry = strtok_r(others, " :", &rest); entry; entry = strtok_r(NULL, " :", &rest))
+        if (strcmp(basename(entry), "libcutrace.so") != 0)
+            buffer_printf(&list, ":%s", entry);
+    if (list.failed || setenv("LD_PRELOAD", (const char *)list.data, 1) != 0)
+        cli_out_of_memory();
+    buffer_free(&list);
+    free(others);
+    return true;
+}
+
+// Everything but the signals that stop and continue a job, which must act on this process too.
+static sigset_t signals_to_pass_on(void)
+{
+    sigset_t set;
+    sigfillset(&set);
+    static const int kept[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        sigdelset(&set, kept[i]);
+    return set;
+}
+
+// A terminal signals the whole process group, so the child has had those already. Only a
+// hang-up goes to a session's leader alone.
+static bool should_pass_on(const siginfo_t *signal, pid_t child)
+{
+    if (signal->si_code == SI_KERNEL)
+        return signal->si_signo == SIGALRM || (signal->si_signo == SIGHUP && getsid(0) == getpid());
+    return signal->si_signo != SIGCHLD && signal->si_pid != child;
+}
+
+int child_run(char **command)
+{
+    sigset_t passed_on = signals_to_pass_on(), mask;
+    sigprocmask(SIG_BLOCK, &passed_on, &mask);
+    // If SIGCHLD is ignored, the kernel throws the child's status away.
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &mask, NULL);
+        execvp(command[0], command);
+    }
+    int status = W_EXITCODE(EXIT_CANNOT_RUN, 0);
+    if (child <= 0) {
+        int error = errno;
+        cli_error("cannot run %s: %s", command[0], strerror(error));
+        if (child == 0)
+            _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    }
+    while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
+        siginfo_t received;
+        if (sigwaitinfo(&passed_on, &received) > 0 && should_pass_on(&received, child))
+            kill(child, received.si_signo);
+    }
+    // A signal that came too late for the child must not end this process in its place.
+    while (sigtimedwait(&passed_on, NULL, &(struct timespec){0}) > 0)
+        continue;
+    signal(SIGPIPE, SIG_IGN);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    return status;
+}
+
+void child_mirror_ending(int wait_status)
+{
+    fflush(NULL);
+    if (WIFEXITED(wait_status))
+        exit(WEXITSTATUS(wait_status));
+    int number = WTERMSIG(wait_status);
+    // The core dump that matters is the child's, and this one could replace it.
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    raise(number);
+    exit(128 + number);
+}
+
+char *child_make_scratch_folder(void)
+{
+    const char *const parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(parents); i++) {
+        if (!parents[i] || parents[i][0] != '/')
+            continue;
+        char *folder = cli_format("%s/cutrace-XXXXXX", parents[i]);
+        if (mkdtemp(folder))
+            return folder;
+        free(folder);
+    }
+    cli_error("cannot make a temporary folder: set TMPDIR to a folder that you can write to");
+    return NULL;
+}

@@ -1,0 +1,40 @@
+// What the verbs share: exit codes, errors and option parsing.
+#pragma once
+
+#include "base/buffer.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+enum {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2
+};
+
+struct verb {
+    const char *name;
+    const char *summary;
+    const char *help;
+    int (*run)(int argc, char **argv);
+};
+
+extern const struct verb run_verb, report_verb, dump_verb, convert_verb, doctor_verb;
+
+// One line on stderr.
+void cli_error(const char *format, ...) PRINTF_LIKE(1);
+// These exit. The first points to the running verb's help.
+_Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
+_Noreturn void cli_out_of_memory(void);
+
+// getopt_long, which also answers --help and refuses what it does not know.
+int cli_next_option(int argc, char **argv, const char *letters, const struct option *options);
+#define HELP_OPTION                                                                                \
+    {                                                                                              \
+        "help", no_argument, NULL, 'h'                                                             \
+    }
+
+// Like asprintf. It exits if memory runs out.
+char *cli_format(const char *format, ...) PRINTF_LIKE(1);
+// Extra lines that follow the verb's help text.
+void print_run_settings(void);

@@ -1,0 +1,222 @@
+#include "analyze/totals.h"
+#include "cli/call_format.h"
+#include "cli/cli.h"
+#include "cli/inputs.h"
+#include "cli/line_window.h"
+#include "cli/text.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct dump {
+    struct buffer names;   // Patterns, each with its terminator.
+    struct buffer threads; // The same.
+    bool failed_only;
+    uint64_t min_duration_ns;
+    bool as_json;
+
+    struct line_window window;
+    struct totals unlisted; // Folded and dropped calls.
+    uint64_t unstored;
+    uint64_t lines_printed;
+    bool has_several_inputs;
+};
+
+static void add_patterns(struct buffer *patterns, const char *flag, const char *list)
+{
+    for (const char *at = list;; at++) {
+        at += strspn(at, " ");
+        size_t span = strcspn(at, ",");
+        size_t length = span;
+        while (length > 0 && at[length - 1] == ' ')
+            length--;
+        if (length == 0)
+            cli_usage_error("%s cannot be \"%s\": give a pattern, or several with commas between",
+                            flag, list);
+        buffer_append(patterns, at, length);
+        buffer_append(patterns, "", 1);
+        at += span;
+        if (!*at)
+            return;
+    }
+}
+
+static bool matches(const struct buffer *patterns, const char *text)
+{
+    const char *start = (const char *)patterns->data;
+    for (size_t at = 0; at < patterns->size; at += strlen(start + at) + 1)
+        if (fnmatch(start + at, text, FNM_CASEFOLD) == 0)
+            return true;
+    return patterns->size == 0;
+}
+
+static bool matches_tid(const struct dump *dump, uint64_t tid)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRIu64, tid);
+    return matches(&dump->threads, digits);
+}
+
+static bool matches_symbol(const struct dump *dump, struct call_reader *reader, struct item call)
+{
+    struct trace_arg first;
+    return item_next_arg(reader, &call, &first) && first.type == ARG_LABEL &&
+           strcmp(first.key, KEY_SYMBOL) == 0 && matches(&dump->names, first.text);
+}
+
+static bool is_wanted(const struct dump *dump, struct call_reader *reader, const struct item *call,
+                      const struct outcome *outcome)
+{
+    return call->duration_ns >= dump->min_duration_ns &&
+           (outcome->is_error || !dump->failed_only) &&
+           (matches(&dump->threads, call->track->name) ||
+            matches_tid(dump, (uint64_t)call->track->tid)) &&
+           (matches(&dump->names, call->name) || matches_symbol(dump, reader, *call));
+}
+
+// These have no duration and a drop has no thread, so only some filters can apply.
+static void count_unlisted(struct dump *dump, const struct item *note,
+                           const struct outcome *outcome)
+{
+    bool is_folded = strcmp(note->name, NOTE_FOLDED) == 0;
+    uint64_t count = dump->failed_only ? outcome->errors : outcome->count;
+    if ((!is_folded && strcmp(note->name, NOTE_DROPPED) != 0) || count == 0 ||
+        !matches(&dump->names, outcome->call))
+        return;
+    struct total *row =
+        totals_row(&dump->unlisted, outcome->call, is_folded ? "folded" : "dropped");
+    if (!row)
+        cli_out_of_memory();
+    row->count += count;
+}
+
+static void print_lines(struct dump *dump, bool drain)
+{
+    for (char *line; (line = line_window_take(&dump->window, drain)); free(line)) {
+        if (dump->as_json)
+            printf("%s\n%s", dump->lines_printed ? "," : "{\"calls\": [", line);
+        else
+            puts(line);
+        dump->lines_printed++;
+    }
+}
+
+static void dump_trace(struct call_reader *reader, const char *path, void *context)
+{
+    struct dump *dump = context;
+    struct buffer line = {0};
+    uint64_t origin_ns = 0;
+    for (struct item item; !ferror(stdout) && call_reader_next(reader, &item);) {
+        struct outcome outcome = item_outcome(reader, &item);
+        if (item.kind == ITEM_NOTE && strcmp(item.name, NOTE_PROCESS) == 0) {
+            print_lines(dump, true);
+            origin_ns = item.start_ns;
+            if (dump->has_several_inputs && !dump->as_json) {
+                printf("# process %d, in ", item.track->pid);
+                print_plain(stdout, path);
+                putchar('\n');
+            }
+        } else if (item.kind == ITEM_NOTE) {
+            count_unlisted(dump, &item, &outcome);
+        } else if (is_wanted(dump, reader, &item, &outcome)) {
+            line.size = 0;
+            if (dump->as_json)
+                format_call_json(&line, reader, &item, &outcome);
+            else
+                format_call_text(&line, reader, &item, &outcome, origin_ns);
+            if (line.failed)
+                cli_out_of_memory();
+            line_window_add(&dump->window, item.start_ns, &line);
+            print_lines(dump, false);
+        }
+    }
+    print_lines(dump, true);
+    dump->unstored += reader->events.packets.unstored_calls;
+    buffer_free(&line);
+}
+
+static void print_unlisted_json(const struct dump *dump)
+{
+    printf("%s\n], \"unlisted\": [", dump->lines_printed ? "" : "{\"calls\": [");
+    for (size_t i = 0; i < totals_count(&dump->unlisted); i++) {
+        const struct total *row = totals_at(&dump->unlisted, i);
+        printf("%s\n{\"name\": ", i ? "," : "");
+        print_json(stdout, row->name);
+        printf(", \"reason\": \"%s\", \"count\": %" PRIu64 "}", row->detail, row->count);
+    }
+    printf("\n], \"unstored\": %" PRIu64 "}\n", dump->unstored);
+}
+
+// On stderr, so that each line of the output is one call.
+static void print_unlisted_text(const struct dump *dump)
+{
+    for (size_t i = 0; i < totals_count(&dump->unlisted); i++) {
+        const struct total *row = totals_at(&dump->unlisted, i);
+        cli_error("not listed: %s %s calls of %s, from all threads", format_count(row->count).text,
+                  row->detail, row->name);
+    }
+}
+
+static void parse_options(struct dump *dump, int argc, char **argv)
+{
+    static const struct option known[] = {{"name", required_argument, NULL, 'n'},
+                                          {"thread", required_argument, NULL, 't'},
+                                          {"failed", no_argument, NULL, 'f'},
+                                          {"min-duration", required_argument, NULL, 'd'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          HELP_OPTION,
+                                          {0}};
+    for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
+        if (option == 'n')
+            add_patterns(&dump->names, "--name", optarg);
+        else if (option == 't')
+            add_patterns(&dump->threads, "--thread", optarg);
+        else if (option == 'f')
+            dump->failed_only = true;
+        else if (option == 'j')
+            dump->as_json = true;
+        else if (!parse_duration(optarg, &dump->min_duration_ns))
+            cli_usage_error("--min-duration cannot be \"%s\": give a number and a unit, such as "
+                            "250us, 1.5ms or 2s",
+                            optarg);
+    }
+    if (optind == argc)
+        cli_usage_error("give a trace, or a folder of traces");
+}
+
+static int run(int argc, char **argv)
+{
+    struct dump dump = {0};
+    parse_options(&dump, argc, argv);
+    dump.has_several_inputs = argc - optind > 1 || inputs_is_folder(argv[optind]);
+    int status = inputs_visit(argv + optind, argc - optind, dump_trace, &dump);
+    totals_sort(&dump.unlisted);
+    if (!dump.as_json)
+        print_unlisted_text(&dump);
+    else if (status == EXIT_OK || dump.lines_printed)
+        print_unlisted_json(&dump);
+    totals_free(&dump.unlisted);
+    buffer_free(&dump.names);
+    buffer_free(&dump.threads);
+    return status;
+}
+
+const struct verb dump_verb = {
+    "dump",
+    "print one line for each call",
+    "usage: cutrace dump [OPTIONS] TRACE...\n"
+    "\n"
+    "Prints one line for each call: seconds since the first, thread, arguments, result, duration.\n"
+    "A TRACE is a file (gzipped or not), a folder, or - for standard input.\n"
+    "\n"
+    "  --name PATTERNS      calls or exact symbols, such as 'cuMem*,cuLaunchKernel'\n"
+    "  --thread PATTERNS    thread ids or names\n"
+    "  --failed             only calls that returned an error\n"
+    "  --min-duration TIME  only calls that took this long, such as 250us or 2s\n"
+    "  --json               one JSON object, with a call on each line\n"
+    "\n"
+    "Example:\n"
+    "  cutrace dump --name 'cuMem*' --min-duration 1ms run.pftrace\n",
+    run,
+};

@@ -1,0 +1,132 @@
+#include "api/api.h"
+#include "cli/cli.h"
+#include "cli/text.h"
+#include "trace/schema.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+static const struct verb *const verbs[] = {&run_verb, &report_verb, &dump_verb, &convert_verb,
+                                           &doctor_verb};
+static const struct verb *running;
+
+static void print_error(const char *format, va_list arguments, const char *ending)
+    __attribute__((format(printf, 1, 0)));
+static void print_error(const char *format, va_list arguments, const char *ending)
+{
+    char line[8192];
+    vsnprintf(line, sizeof line, format, arguments);
+    fflush(stdout);
+    fprintf(stderr, "cutrace: ");
+    print_plain(stderr, line);
+    fputs(ending, stderr);
+}
+
+void cli_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments, "\n");
+    va_end(arguments);
+}
+
+void cli_usage_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments, "");
+    va_end(arguments);
+    fprintf(stderr, " (see `cutrace %s%s--help`)\n", running ? running->name : "",
+            running ? " " : "");
+    exit(EXIT_USAGE);
+}
+
+void cli_out_of_memory(void)
+{
+    cli_error("out of memory");
+    exit(EXIT_FAILED);
+}
+
+char *cli_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        cli_out_of_memory();
+    return text;
+}
+
+static _Noreturn void print_verb_help(const struct verb *verb)
+{
+    fputs(verb->help, stdout);
+    if (verb == &run_verb)
+        print_run_settings();
+    exit(EXIT_OK);
+}
+
+int cli_next_option(int argc, char **argv, const char *letters, const struct option *options)
+{
+    opterr = 0;
+    int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == 'h')
+        print_verb_help(running);
+    if (option == ':')
+        cli_usage_error("%s needs a value", argv[optind - 1]);
+    if (option == '?' && optopt > ' ' && optopt < 127 && strncmp(argv[optind - 1], "--", 2) != 0)
+        cli_usage_error("-%c is not an option", optopt);
+    if (option == '?')
+        cli_usage_error("%s is not an option", argv[optind - 1]);
+    return option;
+}
+
+static void print_help(FILE *out)
+{
+    fputs("usage: cutrace VERB [OPTIONS]\n\nTraces the CUDA driver calls of any program.\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        fprintf(out, "  %-9s %s\n", verbs[i]->name, verbs[i]->summary);
+    fputs("\nEach verb has --help.\n\nExample:\n  cutrace run -- python train.py\n", out);
+}
+
+static const struct verb *find_verb(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        if (strcmp(verbs[i]->name, name) == 0)
+            return verbs[i];
+    cli_usage_error("%s is not a verb", name);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        if (argc > 2)
+            print_verb_help(find_verb(argv[2]));
+        print_help(stdout);
+        return EXIT_OK;
+    }
+    if (strcmp(word, "--version") == 0) {
+        printf("cutrace %s (trace format %d, CUDA %s table)\n", CUTRACE_VERSION,
+               TRACE_FORMAT_VERSION, format_cuda_version((uint64_t)api_table_version).text);
+        return EXIT_OK;
+    }
+    running = find_verb(word);
+    return running->run(argc - 1, argv + 1);
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cli_error("cannot write the output: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,122 @@
+#include "cli/report.h"
+#include "cli/text.h"
+
+#include <inttypes.h>
+
+static void put_number(FILE *out, const char *key, uint64_t value)
+{
+    fprintf(out, ", \"%s\": %" PRIu64, key, value);
+}
+
+static void put_text(FILE *out, const char *key, const char *text)
+{
+    fprintf(out, ", \"%s\": ", key);
+    print_json(out, text);
+}
+
+static void open_row(FILE *out, size_t position, const char *key, const char *text)
+{
+    fprintf(out, "%s\n    {\"%s\": ", position ? "," : "", key);
+    print_json(out, text);
+}
+
+static void put_devices(FILE *out, const struct buffer *devices)
+{
+    fputs(", \"devices\": [", out);
+    for (size_t i = 0; i < BUFFER_COUNT(devices, struct device_facts); i++) {
+        const struct device_facts *device = &BUFFER_ITEMS(devices, struct device_facts)[i];
+        open_row(out, i, "name", device->name);
+        put_number(out, "index", device->index);
+        put_number(out, "memory_bytes", device->memory_bytes);
+        put_text(out, "compute_capability", device->compute_capability);
+        put_text(out, "pci_bus_id", device->pci_bus_id);
+        fputc('}', out);
+    }
+    fputc(']', out);
+}
+
+static void put_processes(FILE *out, const struct buffer *processes)
+{
+    fputs("  \"processes\": [", out);
+    for (size_t i = 0; i < BUFFER_COUNT(processes, struct process_facts); i++) {
+        const struct process_facts *process = &BUFFER_ITEMS(processes, struct process_facts)[i];
+        open_row(out, i, "path", process->path);
+        fprintf(out, ", \"complete\": %s", process->is_complete ? "true" : "false");
+        put_number(out, "format_version", process->format_version);
+        put_number(out, "pid", process->pid);
+        put_text(out, "host", process->host);
+        put_text(out, "command", process->command);
+        put_number(out, "duration_ns", process->end_ns - process->start_ns);
+        put_text(out, "driver_path", process->driver_path);
+        put_number(out, "cuda_version", process->cuda_version);
+        put_devices(out, &process->devices);
+        fputc('}', out);
+    }
+    fputs("],\n", out);
+}
+
+static void put_call(FILE *out, const struct total *row)
+{
+    put_number(out, "errors", row->errors);
+    put_number(out, "total_ns", row->host_ns);
+    put_number(out, "max_ns", row->longest_ns);
+    put_number(out, "folded", row->folded);
+    put_number(out, "dropped", row->dropped);
+    put_number(out, "unfinished", row->unfinished);
+}
+
+static void put_error(FILE *out, const struct total *row)
+{
+    put_text(out, "result", row->detail);
+}
+
+static void put_work(FILE *out, const struct total *row)
+{
+    put_number(out, "captured", row->captured);
+    put_number(out, "dropped", row->dropped);
+    put_number(out, "host_ns", row->host_ns);
+}
+
+// total_ns is time on the device, summed over the `timed` launches. The format holds none.
+static void put_kernel(FILE *out, const struct total *row)
+{
+    put_work(out, row);
+    put_number(out, "timed", 0);
+    put_number(out, "total_ns", 0);
+}
+
+static void put_copy(FILE *out, const struct total *row)
+{
+    put_work(out, row);
+    put_number(out, "bytes", row->bytes);
+}
+
+static void put_table(FILE *out, const char *table, const char *name_key,
+                      const struct totals *totals, void (*put_rest)(FILE *, const struct total *))
+{
+    fprintf(out, "  \"%s\": [", table);
+    for (size_t i = 0; i < totals_count(totals); i++) {
+        const struct total *row = totals_at(totals, i);
+        open_row(out, i, name_key, row->name);
+        put_number(out, "count", row->count);
+        put_rest(out, row);
+        fputc('}', out);
+    }
+    fputs("],\n", out);
+}
+
+void report_print_json(FILE *out, const struct summary *summary)
+{
+    fputs("{\n", out);
+    put_processes(out, &summary->processes);
+    put_table(out, "calls", "name", &summary->calls, put_call);
+    put_table(out, "errors", "name", &summary->errors, put_error);
+    put_table(out, "kernels", "name", &summary->kernels, put_kernel);
+    put_table(out, "copies", "direction", &summary->copies, put_copy);
+    fprintf(out, "  \"total_calls\": %" PRIu64, summary->all.count);
+    put_number(out, "folded", summary->all.folded);
+    put_number(out, "dropped", summary->all.dropped);
+    put_number(out, "unstored", summary->unstored);
+    put_number(out, "unfinished", summary->all.unfinished);
+    fputs("\n}\n", out);
+}

@@ -1,0 +1,124 @@
+#include "cli/report.h"
+#include "cli/text.h"
+
+#include <inttypes.h>
+
+enum {
+    NAME_WIDTH = 100,
+    PROCESSES_SHOWN = 4
+};
+
+static void print_process(FILE *out, const struct process_facts *process)
+{
+    fputs("Trace    ", out);
+    print_plain(out, process->path);
+    fputs(process->is_complete ? "\nCommand  " : " (incomplete)\nCommand  ", out);
+    print_clipped(out, process->command, NAME_WIDTH);
+    fprintf(out, "\nProcess  %" PRIu64 " on ", process->pid);
+    print_plain(out, process->host);
+    fprintf(out, ", traced for %s\n", format_duration(process->end_ns - process->start_ns).text);
+    if (process->driver_path[0]) {
+        fprintf(out, "Driver   CUDA %s, ", format_cuda_version(process->cuda_version).text);
+        print_plain(out, process->driver_path);
+        fputc('\n', out);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&process->devices, struct device_facts); i++) {
+        const struct device_facts *device =
+            &BUFFER_ITEMS(&process->devices, struct device_facts)[i];
+        fprintf(out, "Device   %" PRIu64 ": ", device->index);
+        print_plain(out, device->name);
+        fprintf(out, ", %s\n", format_bytes(device->memory_bytes).text);
+    }
+    fputc('\n', out);
+}
+
+static void print_overview(FILE *out, const struct summary *summary)
+{
+    size_t count = BUFFER_COUNT(&summary->processes, struct process_facts);
+    for (size_t i = 0; i < count && i < PROCESSES_SHOWN; i++)
+        print_process(out, &BUFFER_ITEMS(&summary->processes, struct process_facts)[i]);
+    if (count > PROCESSES_SHOWN)
+        fprintf(out, "...and %zu more processes. The figures below cover all %zu.\n\n",
+                count - PROCESSES_SHOWN, count);
+
+    const struct total *all = &summary->all;
+    fprintf(out, "%s calls: %s failed, %s folded, %s dropped\n", format_count(all->count).text,
+            format_count(all->errors).text, format_count(all->folded).text,
+            format_count(all->dropped).text);
+    if (all->folded)
+        fputs("Folded calls are chatty getters, counted but not timed.\n", out);
+    if (all->dropped > summary->unstored)
+        fputs("Dropped calls are counted, but have no times or sizes. CUTRACE_CALLS=all waits for "
+              "the writer instead.\n",
+              out);
+    if (summary->unstored)
+        fprintf(out, "%s dropped calls could not be written, and are in no table below.\n",
+                format_count(summary->unstored).text);
+    if (all->unfinished)
+        fprintf(out, "%s never returned; `cutrace dump` shows them.\n",
+                format_count(all->unfinished).text);
+}
+
+static void print_call(FILE *out, const struct total *row)
+{
+    uint64_t timed = row->count - row->folded - row->dropped;
+    fprintf(out, "%12s %8s %12s %9s %9s %9s  ", format_count(row->count).text,
+            format_count(row->errors).text, format_count(row->folded).text,
+            format_duration(row->host_ns).text,
+            timed ? format_duration(row->host_ns / timed).text : "-",
+            format_duration(row->longest_ns).text);
+}
+
+static void print_error(FILE *out, const struct total *row)
+{
+    fprintf(out, "%12s  ", format_count(row->count).text);
+}
+
+static void print_kernel(FILE *out, const struct total *row)
+{
+    fprintf(out, "%12s %9s %9s  ", format_count(row->count).text, format_count(row->captured).text,
+            format_duration(row->host_ns).text);
+}
+
+static void print_copy(FILE *out, const struct total *row)
+{
+    print_kernel(out, row);
+    fprintf(out, "%9s  ", format_bytes(row->bytes).text);
+}
+
+static void print_table(FILE *out, const struct totals *totals, size_t rows, const char *heading,
+                        void (*print_figures)(FILE *, const struct total *))
+{
+    size_t count = totals_count(totals);
+    if (count)
+        fprintf(out, "\n%s\n", heading);
+    for (size_t i = 0; i < count && i < rows; i++) {
+        const struct total *row = totals_at(totals, i);
+        print_figures(out, row);
+        print_clipped(out, row->name, NAME_WIDTH);
+        fputs(row->detail[0] ? ": " : "", out);
+        print_plain(out, row->detail);
+        fputc('\n', out);
+    }
+    if (count > rows)
+        fprintf(out, "%12s  and %zu more (`cutrace report --top 0` shows all)\n", "...",
+                count - rows);
+}
+
+void report_print_text(FILE *out, const struct summary *summary, size_t rows)
+{
+    print_overview(out, summary);
+    print_table(out, &summary->calls, rows,
+                "Calls, by time on the host\n"
+                "       Count   Errors       Folded     Total      Mean   Longest  Call",
+                print_call);
+    print_table(out, &summary->errors, rows, "Errors\n       Count  Call and result", print_error);
+    print_table(out, &summary->kernels, rows,
+                "Kernels launched (a captured launch went into a graph instead)\n"
+                "       Count  Captured Host time  Kernel",
+                print_kernel);
+    print_table(out, &summary->copies, rows,
+                "Copies (H host, D device, A array, U unified address)\n"
+                "       Count  Captured Host time      Bytes  Direction",
+                print_copy);
+}
