@@ -13,13 +13,18 @@ LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
 	$(wildcard src/record/*.c src/hook/*.c) src/hook/abi_x86_64.S
 TOOLS = $(SHARED) src/base/memory_heap.c $(wildcard src/analyze/*.c)
 COMPRESSORS = -l:libzstd.a -l:libz.a
+DEMANGLER = -l:libsupc++.a
+ifneq ($(shell $(CC) -print-file-name=libiberty.a),libiberty.a)
+DEMANGLER = -l:libiberty.a
+LANGUAGE += -DHAVE_LIBIBERTY
+endif
 
 all: $(BUILD)/libcutrace.so $(BUILD)/cutrace
 
 # A shared library that this pulled in would displace the program's own copy, so all but glibc
 # are linked statically and hidden. Binding now keeps the loader out of signal handlers.
 $(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/hook/exports.map
-	$(LINK) -shared -o $@ $(filter %.o,$^) $(COMPRESSORS) -l:libsupc++.a -pthread -ldl \
+	$(LINK) -shared -o $@ $(filter %.o,$^) $(COMPRESSORS) $(DEMANGLER) -pthread -ldl \
 		-Wl,--version-script=src/hook/exports.map,--exclude-libs,ALL,--gc-sections \
 		-Wl,-soname,libcutrace.so,-z,now,-z,nodelete,-z,defs
 

@@ -77,10 +77,11 @@ struct api_param {
     struct api_place address;
 };
 
-#define API_CATEGORIES(X)                                                                          \
-    X(other)                                                                                       \
-    X(launch) X(graph_launch) X(copy) X(memset) X(sync) X(lookup) X(interop) X(graph) X(memory)    \
-        X(stream) X(event) X(module) X(context) X(device)
+// clang-format off
+#define API_CATEGORIES(X) \
+    X(other) X(launch) X(graph_launch) X(copy) X(memset) X(sync) X(lookup) X(interop) X(graph) \
+    X(memory) X(stream) X(event) X(module) X(context) X(device)
+// clang-format on
 
 enum api_category {
 #define X(name) API_CATEGORY_##name,

@@ -2,7 +2,7 @@
 // CLOCK_BOOTTIME nanoseconds, which is Perfetto's clock.
 #pragma once
 
-#include "base/cycles_x86_64.h"
+#include "base/cpu_x86_64.h"
 
 extern bool clock_uses_cycles;
 

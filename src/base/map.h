@@ -3,6 +3,9 @@
 
 #include "base/common.h"
 
+// 2^64 divided by it. Multiplying by this spreads any pattern over the high bits.
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
 struct map_entry {
     uint64_t key;
     uint64_t value;
@@ -20,9 +23,9 @@ uint64_t hash_text(const char *text, size_t length);
 
 static inline uint64_t hash_integer(uint64_t key)
 {
-    key *= UINT64_C(0x9e3779b97f4a7c15);
+    key *= GOLDEN_RATIO;
     key ^= key >> 32;
-    key *= UINT64_C(0x9e3779b97f4a7c15);
+    key *= GOLDEN_RATIO;
     return key ^ (key >> 32);
 }
 

@@ -14,28 +14,36 @@ enum {
     ABI_VECTOR_REGISTERS = 8
 };
 
-// The stubs build this on the stack, right below the caller's own arguments.
+// The stubs build this on the stack. They move the return address out of the way, so that the
+// register arguments run straight on into the caller's stack arguments.
 struct abi_frame {
     uint64_t vectors[ABI_VECTOR_REGISTERS][2];
-    uint64_t integers[ABI_INTEGER_REGISTERS];
     uint64_t vector_count; // Of a variadic call.
     uint64_t padding;
     uint64_t saved_frame_pointer;
     const void *return_address;
-    uint64_t stack[];
+    uint64_t words[]; // If every argument is an integer, these are the arguments.
 };
 
 // Calls `target` with the frame's registers and a copy of its first stack words.
 uint64_t abi_forward(const struct abi_frame *frame, void *target, size_t stack_words);
 
-// The common case: every argument is one integer word.
-static ALWAYS_INLINE void abi_gather_plain(const struct abi_frame *frame, size_t count,
-                                           uint64_t *words)
+// A quicker way, for a function whose arguments are all integers.
+static ALWAYS_INLINE uint64_t abi_forward_integers(const struct abi_frame *frame, void *target,
+                                                   size_t stack_words)
 {
-    for (size_t i = 0; i < ABI_INTEGER_REGISTERS; i++)
-        words[i] = frame->integers[i];
-    for (size_t i = ABI_INTEGER_REGISTERS; i < count; i++)
-        words[i] = ((const volatile uint64_t *)frame->stack)[i - ABI_INTEGER_REGISTERS];
+    typedef uint64_t word;
+    enum {
+        LAUNCH_STACK_WORDS = 5
+    };
+    const word *w = frame->words;
+    if (stack_words == 0)
+        return ((word(*)(word, word, word, word, word, word))target)(w[0], w[1], w[2], w[3], w[4],
+                                                                     w[5]);
+    if (stack_words == LAUNCH_STACK_WORDS)
+        return ((word(*)(word, word, word, word, word, word, word, word, word, word, word))target)(
+            w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
+    return abi_forward(frame, target, stack_words);
 }
 
 // Gives a word for each argument, which for API_COPIED is its address. Returns how many stack
@@ -47,15 +55,15 @@ static inline size_t abi_gather(const struct abi_frame *frame, const struct api_
     for (size_t i = 0; i < function->arity; i++) {
         const struct api_param *param = &function->params[i];
         if (param->passing == API_COPIED) {
-            words[i] = frame ? (uintptr_t)&frame->stack[stack] : 0;
+            words[i] = frame ? (uintptr_t)&frame->words[ABI_INTEGER_REGISTERS + stack] : 0;
             stack += round_up(param->type->size, 8) / 8;
         } else if (param->passing == API_VALUE && param->type->kind == API_FLOAT) {
             words[i] = frame ? frame->vectors[vectors++][0] : 0;
         } else if (integers < ABI_INTEGER_REGISTERS) {
-            words[i] = frame ? frame->integers[integers] : 0;
+            words[i] = frame ? frame->words[integers] : 0;
             integers++;
         } else {
-            words[i] = frame ? frame->stack[stack] : 0;
+            words[i] = frame ? frame->words[ABI_INTEGER_REGISTERS + stack] : 0;
             stack++;
         }
     }

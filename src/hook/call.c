@@ -19,20 +19,25 @@ static ALWAYS_INLINE struct queue *record_begin(const struct slot *slot, const u
                                                 uint8_t flags)
 {
     size_t arity = slot->function->arity;
-    struct record *record = thread_reserve(RECORD_BEGIN, arity * sizeof *words);
+    struct record *record = thread_reserve(RECORD_BEGIN, API_MAX_PARAMS * sizeof *words);
     if (UNLIKELY(!record))
         return NULL;
+    // Most calls have a few arguments, and copying a fixed number is quicker than counting them.
+    // Volatile keeps each load one word wide: a wider one would stall on the stub's stores.
+    const volatile uint64_t *source = words;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < ABI_INTEGER_REGISTERS; i++)
+        record->payload[i] = source[i];
+    for (size_t i = ABI_INTEGER_REGISTERS; i < arity; i++)
+        record->payload[i] = source[i];
     size_t size = sizeof *record + arity * sizeof *words;
-    // Volatile keeps this from becoming a memcpy call, which is slower for so few words.
-    for (size_t i = 0; i < arity; i++)
-        record->payload[i] = ((const volatile uint64_t *)words)[i];
     *record = (struct record){.size = (uint16_t)size,
                               .kind = RECORD_BEGIN,
                               .flags = flags,
                               .function = slot->id,
                               .frame = (uint32_t)(uintptr_t)words,
-                              .name = slot->unknown_symbol,
-                              .ticks = clock_ticks()};
+                              .name = slot->unknown_symbol};
+    record->ticks = clock_ticks();
     struct queue *queue = this_thread.queue;
     OWNER_INCREMENT(queue->begun_calls);
     thread_commit(size);
@@ -43,7 +48,7 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
                                      uint32_t result, uint64_t ticks, const struct queue *queue)
 {
     struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
-    name_id kernel = slot->function->kernel.size ? kernel_name_of_call(&call) : 0;
+    name_id kernel = kernel_name_of_call(&call);
     bool is_captured = call_was_captured(&call);
     if (UNLIKELY(!queue)) {
         thread_count_drop(
@@ -55,16 +60,17 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
         queue == this_thread.queue ? thread_reserve(RECORD_END, slot->pointee_bytes) : NULL;
     if (UNLIKELY(!record))
         return;
-    *record = (struct record){.size = sizeof *record,
-                              .kind = RECORD_END,
+    *record = (struct record){.kind = RECORD_END,
                               .flags = is_captured ? RECORD_CAPTURED : 0,
                               .result = result,
                               .frame = (uint32_t)(uintptr_t)words,
-                              .name = kernel,
-                              .ticks = ticks};
+                              .name = kernel};
+    record->ticks = ticks;
+    size_t size = sizeof *record;
     if (slot->pointee_bytes)
-        record->size += (uint16_t)pointees_copy(&call, record);
-    thread_commit(record->size);
+        size += pointees_copy(&call, record);
+    record->size = (uint16_t)size;
+    thread_commit(size);
 }
 
 static ALWAYS_INLINE void attend_if_asked(void)
@@ -86,7 +92,7 @@ void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, u
 }
 
 // Whether to fold this call of a getter. It also notices when the getter turns chatty.
-static bool should_fold(const struct slot *slot)
+static __attribute__((noinline)) bool should_fold(const struct slot *slot)
 {
     if (!thread_is_attached() || session_settings()->calls == CALLS_ALL ||
         atomic_load_explicit(&session_wants_attention, memory_order_relaxed))
@@ -100,7 +106,7 @@ static bool should_fold(const struct slot *slot)
     return true;
 }
 
-static void play_role(const struct slot *slot, const uint64_t *words)
+static __attribute__((noinline)) void play_role(const struct slot *slot, const uint64_t *words)
 {
     int saved_errno = errno;
     switch (slot->function->role) {
@@ -134,41 +140,45 @@ static void play_role(const struct slot *slot, const uint64_t *words)
 // the usual number of words does.
 static size_t readable_stack_words(const struct abi_frame *frame, size_t wanted)
 {
-    uintptr_t start = (uintptr_t)&frame->return_address;
+    uintptr_t start = (uintptr_t)&frame->words[ABI_INTEGER_REGISTERS - 1];
     if (peek_is_readable(start, (1 + wanted) * sizeof(uint64_t), true))
         return wanted;
     return (PEEK_PAGE - start % PEEK_PAGE) / sizeof(uint64_t) - 1;
 }
 
-static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
-                                         const struct abi_frame *frame)
+static ALWAYS_INLINE uint64_t forward(const struct slot *slot, void *target,
+                                      const struct abi_frame *frame, bool takes_integers)
 {
-    const struct api_function *function = slot->function;
-    uint64_t words[API_MAX_PARAMS];
-    if (LIKELY(slot->has_plain_words))
-        abi_gather_plain(frame, function->arity, words);
-    else
-        abi_gather(frame, function, words);
-    size_t stack_words = slot->stack_words;
-    if (UNLIKELY(function->undeclared))
-        stack_words = readable_stack_words(frame, stack_words);
+    if (takes_integers)
+        return abi_forward_integers(frame, target, slot->stack_words);
+    return abi_forward(frame, target, readable_stack_words(frame, slot->stack_words));
+}
 
-    if (slot->getter != NOT_A_GETTER && should_fold(slot)) {
-        struct getter_tally *tally = &this_thread.queue->getters[slot->getter];
-        uint64_t result = abi_forward(frame, target, stack_words);
-        if ((uint32_t)result == CUDA_SUCCESS)
-            OWNER_INCREMENT(tally->folded);
-        else
-            hook_record_failed_getter(slot, words, (uint32_t)result);
-        return result;
-    }
+static __attribute__((noinline)) uint64_t fold_call(const struct slot *slot, void *target,
+                                                    const struct abi_frame *frame)
+{
+    struct getter_tally *tally = &this_thread.queue->getters[slot->getter];
+    uint64_t result = forward(slot, target, frame, true);
+    if ((uint32_t)result == CUDA_SUCCESS)
+        OWNER_INCREMENT(tally->folded);
+    else
+        hook_record_failed_getter(slot, frame->words, (uint32_t)result);
+    return result;
+}
+
+static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
+                                         const struct abi_frame *frame, const uint64_t *words,
+                                         bool takes_integers)
+{
+    if (UNLIKELY(slot->getter != NOT_A_GETTER) && should_fold(slot))
+        return fold_call(slot, target, frame);
 
     const struct queue *queue = record_begin(slot, words, 0);
-    uint64_t result = abi_forward(frame, target, stack_words);
+    uint64_t result = forward(slot, target, frame, takes_integers);
     record_end(slot, words, (uint32_t)result, clock_ticks(), queue);
     if (UNLIKELY(!driver_is_described()))
         driver_describe();
-    if (UNLIKELY(function->role > API_GETTER) && (uint32_t)result == CUDA_SUCCESS)
+    if (UNLIKELY(slot->function->role > API_GETTER) && (uint32_t)result == CUDA_SUCCESS)
         play_role(slot, words);
     attend_if_asked();
     return result;
@@ -195,8 +205,8 @@ static bool is_same_call(const struct slot *a, const struct slot *b)
            a->unknown_symbol == b->unknown_symbol;
 }
 
-// Binding, and calls that pass through another preload. Such a preload reaches the driver through
-// a second stub, and the call must still be recorded once.
+// Binding, arguments other than integers, and calls that pass through another preload. Such a
+// preload reaches the driver through a second stub, and the call must still be recorded once.
 static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
                                                        const struct abi_frame *frame)
 {
@@ -209,10 +219,12 @@ static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
 
     const struct slot *outer = interposed_call;
     if (outer && outer != slot && is_same_call(outer, slot))
-        return abi_forward(frame, target, readable_stack_words(frame, slot->stack_words));
+        return forward(slot, target, frame, false);
     if (!atomic_load(&slot->direct_target))
         interposed_call = slot;
-    uint64_t result = trace_call(slot, target, frame);
+    uint64_t words[API_MAX_PARAMS] = {0};
+    abi_gather(frame, slot->function, words);
+    uint64_t result = trace_call(slot, target, frame, words, false);
     interposed_call = outer;
     return result;
 }
@@ -221,7 +233,7 @@ uint64_t hook_call(uint32_t slot_number, const struct abi_frame *frame)
 {
     const struct slot *slot = &slots[slot_number];
     void *target = atomic_load_explicit(&slot->direct_target, memory_order_acquire);
-    if (UNLIKELY(!target || interposed_call))
+    if (UNLIKELY(!target || !slot->takes_integers || interposed_call))
         return unusual_call(slot_number, frame);
-    return trace_call(slot, target, frame);
+    return trace_call(slot, target, frame, frame->words, true);
 }

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 enum {
-    BUCKET_COUNT = 1 << 13
+    BUCKET_BITS = 13
 };
 
 struct kernel {
@@ -17,15 +17,15 @@ struct kernel {
     _Atomic bool is_library_kernel;
 };
 
-static _Atomic arena_id buckets[BUCKET_COUNT];
+static _Atomic arena_id buckets[1 << BUCKET_BITS];
 static _Atomic uint32_t epoch;
 
 static _Atomic arena_id *bucket_of(uint64_t handle)
 {
-    return &buckets[hash_integer(handle) % BUCKET_COUNT];
+    return &buckets[handle * GOLDEN_RATIO >> (64 - BUCKET_BITS)];
 }
 
-static struct kernel *find(uint64_t handle)
+static ALWAYS_INLINE struct kernel *find(uint64_t handle)
 {
     for (arena_id id = atomic_load_explicit(bucket_of(handle), memory_order_acquire); id;) {
         struct kernel *kernel = arena_at(id);
@@ -46,13 +46,15 @@ static void update(struct kernel *kernel, name_id name, bool is_library_kernel, 
 static void remember(uint64_t handle, name_id name, bool is_library_kernel, uint32_t as_of)
 {
     struct kernel *kernel = find(handle);
-    arena_id id = kernel ? 0 : arena_allocate(sizeof *kernel);
-    if (id)
-        kernel = arena_at(id);
-    if (kernel)
+    if (kernel) {
         update(kernel, name, is_library_kernel, as_of);
+        return;
+    }
+    arena_id id = arena_allocate(sizeof *kernel);
     if (!id)
         return;
+    kernel = arena_at(id);
+    update(kernel, name, is_library_kernel, as_of);
     kernel->handle = handle;
     arena_id head = atomic_load(bucket_of(handle));
     do
@@ -81,7 +83,8 @@ static const char *ask_driver(uint64_t handle, bool is_library_kernel)
 
 // Either kind of handle can be launched, and each getter refuses the other kind. A driver before
 // 12.3 has neither getter; the name that the program asked for then stands.
-static name_id check_with_driver(uint64_t handle, const struct kernel *known)
+static __attribute__((noinline)) name_id check_with_driver(uint64_t handle,
+                                                           const struct kernel *known)
 {
     int saved_errno = errno;
     uint32_t as_of = atomic_load(&epoch);
@@ -99,8 +102,7 @@ static name_id check_with_driver(uint64_t handle, const struct kernel *known)
     return name;
 }
 
-// Only a handle that the driver has just accepted is safe to ask about.
-static name_id name_of(uint64_t handle, bool was_accepted)
+name_id kernel_name(uint64_t handle, bool was_accepted)
 {
     const struct kernel *known = find(handle);
     bool is_current =
@@ -113,12 +115,7 @@ static name_id name_of(uint64_t handle, bool was_accepted)
 
 void kernel_names_alias(const uint64_t *function, uint64_t kernel)
 {
-    name_id name = name_of(kernel, true);
+    name_id name = kernel_name(kernel, true);
     if (function && name)
         remember(*function, name, false, atomic_load(&epoch));
-}
-
-name_id kernel_name_of_call(const struct finished_call *call)
-{
-    return name_of(place_read(call, call->function->kernel, 0), call->succeeded);
 }

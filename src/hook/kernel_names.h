@@ -8,5 +8,11 @@ void kernel_names_learn(const uint64_t *handle, const char *name, bool is_librar
 void kernel_names_alias(const uint64_t *function, uint64_t kernel);
 // After an unload, each handle is checked with the driver at its next use.
 void kernel_names_doubt_all(void);
-// Zero if the name is unknown.
-name_id kernel_name_of_call(const struct finished_call *call);
+// Zero if the name is unknown. Only a handle that the driver has just accepted is asked about.
+name_id kernel_name(uint64_t handle, bool was_accepted);
+
+static ALWAYS_INLINE name_id kernel_name_of_call(const struct finished_call *call)
+{
+    struct api_place place = call->function->kernel;
+    return place.size ? kernel_name(place_read(call, place, 0), call->succeeded) : 0;
+}

@@ -1,5 +1,6 @@
 #include "hook/lookup.h"
 
+#include "hook/driver.h"
 #include "hook/modules.h"
 #include "hook/slots.h"
 #include "record/peek.h"
@@ -83,10 +84,23 @@ static void *wrap_from_handle(void *handle, const char *name)
     return is_driver && found && !slots_is_stub(found) ? slots_wrap(name, found) : found;
 }
 
+void lookup_notice_unloads(void)
+{
+    static _Atomic uint64_t noticed;
+    uint64_t count = module_unload_count();
+    if (atomic_load(&noticed) == count)
+        return;
+    slots_forget_unloaded();
+    driver_forget_functions();
+    atomic_store(&noticed, count);
+}
+
 static __attribute__((noinline)) void *choose_for_driver_name(const struct abi_frame *frame)
 {
-    void *handle = as_pointer(frame->integers[0]);
-    const char *name = as_pointer(frame->integers[1]);
+    // A library loaded with RTLD_DEEPBIND can close the driver without our dlclose seeing it.
+    lookup_notice_unloads();
+    void *handle = as_pointer(frame->words[0]);
+    const char *name = as_pointer(frame->words[1]);
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
         return wrap_from_handle;
     int saved_errno = errno;
@@ -100,7 +114,7 @@ void *choose_dlsym(const struct abi_frame *frame);
 RUNS_FIRST void *choose_dlsym(const struct abi_frame *frame)
 {
     find_dlsym();
-    const char *name = as_pointer(frame->integers[1]);
+    const char *name = as_pointer(frame->words[1]);
     return api_is_driver_name(name) ? choose_for_driver_name(frame) : (void *)next_dlsym;
 }
 

@@ -4,5 +4,7 @@
 
 // After cuGetProcAddress has succeeded.
 void lookup_substitute(const char *name, void **function);
+// Forgets the addresses in any module that has been unloaded.
+void lookup_notice_unloads(void);
 // Binds the exported stubs through RTLD_NEXT, if the program was linked with the driver.
 void lookup_bind_at_startup(void);

@@ -86,6 +86,20 @@ unsigned module_count(void)
     return search.module.position;
 }
 
+static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)
+{
+    (void)size;
+    *(uint64_t *)count = info->dlpi_subs;
+    return true;
+}
+
+uint64_t module_unload_count(void)
+{
+    uint64_t count = 0;
+    dl_iterate_phdr(read_unload_count, &count);
+    return count;
+}
+
 struct module module_holding(const void *address)
 {
     return find((struct search){holds_address, .wanted = address});

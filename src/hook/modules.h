@@ -19,6 +19,8 @@ struct module {
 };
 
 unsigned module_count(void);
+// Grows whenever a module is unloaded.
+uint64_t module_unload_count(void);
 struct module module_holding(const void *address);
 struct module module_of_cutrace(void);
 struct module module_of_driver(void);

@@ -1,5 +1,4 @@
 // The library's start, and its hooks on unloading, exiting and executing.
-#include "hook/driver.h"
 #include "hook/lookup.h"
 #include "hook/modules.h"
 #include "hook/slots.h"
@@ -31,30 +30,12 @@ static void *next_definition(_Atomic(void *) *cache, const char *name)
     }
 #include "hook/process_calls.def"
 
-static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count)
-{
-    (void)size;
-    *(unsigned long long *)count = info->dlpi_subs;
-    return true;
-}
-
-static unsigned long long unload_count(void)
-{
-    unsigned long long count = 0;
-    dl_iterate_phdr(read_unload_count, &count);
-    return count;
-}
-
 // The runtime closes the driver when cuInit fails, and may load it again at another address.
 EXPORTED int dlclose(void *handle)
 {
     static _Atomic(void *) next;
-    unsigned long long unloads = unload_count();
     int result = ((int (*)(void *))next_definition(&next, "dlclose"))(handle);
-    if (unload_count() != unloads) {
-        slots_forget_unloaded();
-        driver_forget_functions();
-    }
+    lookup_notice_unloads();
     return result;
 }
 

@@ -47,12 +47,12 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     for (size_t i = 0; i < API_GETTER_COUNT; i++)
         if (api_getter_functions[i] == id)
             slot->getter = (uint8_t)i;
-    slot->has_plain_words = true;
+    slot->takes_integers = !function->undeclared;
     for (size_t i = 0; i < function->arity; i++) {
         const struct api_param *param = &function->params[i];
         if (param->passing == API_COPIED ||
             (param->passing == API_VALUE && param->type->kind == API_FLOAT))
-            slot->has_plain_words = false;
+            slot->takes_integers = false;
     }
 }
 

@@ -24,7 +24,7 @@ struct slot {
     uint16_t pointee_bytes;
     uint8_t stack_words;
     uint8_t getter;
-    bool has_plain_words;
+    bool takes_integers;
 };
 
 extern struct slot slots[SLOT_COUNT];

@@ -3,25 +3,18 @@
 #include "base/memory.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 
-enum {
-    UNIT = 8,
-    UNITS_PER_CHUNK = 1 << 15,
-    CHUNK_COUNT = 256
-};
-
-static _Atomic(char *) chunks[CHUNK_COUNT];
+_Atomic(char *) arena_chunks[ARENA_CHUNK_COUNT];
 static _Atomic uint32_t next_unit = 1;
 
 static bool ensure_chunk(uint32_t index)
 {
-    if (atomic_load(&chunks[index]))
+    if (atomic_load(&arena_chunks[index]))
         return true;
     int saved_errno = errno;
     char *absent = NULL;
-    char *chunk = memory_zeroed((size_t)UNIT * UNITS_PER_CHUNK);
-    if (chunk && !atomic_compare_exchange_strong(&chunks[index], &absent, chunk))
+    char *chunk = memory_zeroed((size_t)ARENA_UNIT * ARENA_UNITS_PER_CHUNK);
+    if (chunk && !atomic_compare_exchange_strong(&arena_chunks[index], &absent, chunk))
         memory_free(chunk);
     errno = saved_errno;
     return chunk != NULL;
@@ -29,20 +22,14 @@ static bool ensure_chunk(uint32_t index)
 
 arena_id arena_allocate(size_t size)
 {
-    size_t units = round_up(size, UNIT) / UNIT;
+    size_t units = round_up(size, ARENA_UNIT) / ARENA_UNIT;
     uint32_t seen = atomic_load(&next_unit);
     uint32_t start;
     do {
-        bool straddles = seen % UNITS_PER_CHUNK + units > UNITS_PER_CHUNK;
-        start = straddles ? (uint32_t)round_up(seen, UNITS_PER_CHUNK) : seen;
-        if (units > UNITS_PER_CHUNK || start / UNITS_PER_CHUNK >= CHUNK_COUNT)
+        bool straddles = seen % ARENA_UNITS_PER_CHUNK + units > ARENA_UNITS_PER_CHUNK;
+        start = straddles ? (uint32_t)round_up(seen, ARENA_UNITS_PER_CHUNK) : seen;
+        if (units > ARENA_UNITS_PER_CHUNK || start / ARENA_UNITS_PER_CHUNK >= ARENA_CHUNK_COUNT)
             return 0;
     } while (!atomic_compare_exchange_weak(&next_unit, &seen, start + (uint32_t)units));
-    return ensure_chunk(start / UNITS_PER_CHUNK) ? start : 0;
-}
-
-void *arena_at(arena_id id)
-{
-    char *chunk = atomic_load_explicit(&chunks[id / UNITS_PER_CHUNK], memory_order_acquire);
-    return chunk + (size_t)(id % UNITS_PER_CHUNK) * UNIT;
+    return ensure_chunk(start / ARENA_UNITS_PER_CHUNK) ? start : 0;
 }

@@ -1,11 +1,36 @@
 #include "record/demangle.h"
 
 #include <setjmp.h>
+#include <stdbool.h>
 #include <string.h>
 
-// libsupc++'s demangler without __cxa_demangle's malloc. It returns 0 on success.
-int demangle_by_pieces(const char *name, void (*take)(const char *, size_t, void *),
-                       void *context) __asm__("__gcclibcxx_demangle_callback");
+typedef void piece_taker(const char *piece, size_t length, void *context);
+
+#ifdef HAVE_LIBIBERTY
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+// The demangler keeps its tables on the stack, and by default refuses names over 1,024 bytes.
+// CUTLASS's kernels have longer ones, and the writer's stack has room for this much.
+enum {
+    LONGEST_NAME = 8192
+};
+
+static bool demangle_by_pieces(const char *name, piece_taker *take, void *context)
+{
+    return strlen(name) <= LONGEST_NAME &&
+           cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, take, context);
+}
+#else
+// libsupc++ has the same demangler, with that limit fixed. __cxa_demangle would call malloc.
+int gcc_demangle(const char *name, piece_taker *take,
+                 void *context) __asm__("__gcclibcxx_demangle_callback");
+
+static bool demangle_by_pieces(const char *name, piece_taker *take, void *context)
+{
+    return gcc_demangle(name, take, context) == 0;
+}
+#endif
 
 struct output {
     char *next;
@@ -25,13 +50,16 @@ static void take_piece(const char *piece, size_t length, void *context)
     *output->next = '\0';
 }
 
+static __attribute__((noinline)) bool demangle_into(const char *name, struct output *output)
+{
+    if (setjmp(output->overflow) != 0)
+        return false;
+    return demangle_by_pieces(name, take_piece, output);
+}
+
 const char *demangle(const char *name, char *room, size_t capacity)
 {
-    // Without the prefix, a kernel named "f" would be read as the type float.
-    if (strncmp(name, "_Z", 2) != 0)
-        return name;
     struct output output = {.next = room, .room = capacity};
-    if (setjmp(output.overflow) != 0)
-        return name;
-    return demangle_by_pieces(name, take_piece, &output) == 0 ? room : name;
+    // Without the prefix, a kernel named "f" would be read as the type float.
+    return strncmp(name, "_Z", 2) == 0 && demangle_into(name, &output) ? room : name;
 }

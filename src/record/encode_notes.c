@@ -14,7 +14,9 @@ enum {
 static struct event_writer *open_note(struct encoder *encoder, const char *title)
 {
     struct event_writer *events = &encoder->events;
-    event_open(events, &encoder->notes, EVENT_INSTANT, encoder->clock.latest.ns);
+    // Perfetto would draw instants of one time inside each other.
+    uint64_t time_ns = max_u64(encoder->clock.latest.ns, encoder->notes.time_ns + 1);
+    event_open(events, &encoder->notes, EVENT_INSTANT, time_ns);
     event_set_name(events, label_for(events, LABEL_EVENT, title), NOTE_CATEGORY);
     return events;
 }

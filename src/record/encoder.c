@@ -26,7 +26,8 @@ static uint64_t process_seed(void)
 void encoder_start(struct encoder *encoder, enum compression compression)
 {
     uint64_t seed = process_seed();
-    uint32_t notice_id = (uint32_t)(seed >> 32) / SEQUENCE_ID_SPAN * SEQUENCE_ID_SPAN + 1;
+    // Older versions of Perfetto reject the clocks of a sequence whose id has the top bit set.
+    uint32_t notice_id = (uint32_t)(seed >> 33) / SEQUENCE_ID_SPAN * SEQUENCE_ID_SPAN + 1;
     encoder->notes.id = notice_id + 1;
     encoder->last_uuid = seed >> 1;
     encoder->pid = getpid();
@@ -63,12 +64,12 @@ void encoder_close_event(struct encoder *encoder, uint64_t calls)
 }
 
 void call_track_start(struct encoder *encoder, struct call_track *track, uint32_t position,
-                      const struct queue *queue)
+                      const struct queue *queue, struct thread_name name)
 {
     track->sequence.id = encoder->notes.id + 1 + position;
     track->uuid = ++encoder->last_uuid;
     track->tid = queue->tid;
-    track->name = queue->first_name;
+    track->name = name;
     track_describe_thread(&encoder->events, track->uuid, encoder->pid, track->tid,
                           track->name.text);
     sequence_start(&encoder->events, &track->sequence, track->uuid,

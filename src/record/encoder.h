@@ -40,7 +40,7 @@ void encoder_flush(struct encoder *encoder, bool mark_complete);
 bool encoder_has_output(const struct encoder *encoder);
 
 void call_track_start(struct encoder *encoder, struct call_track *track, uint32_t position,
-                      const struct queue *queue);
+                      const struct queue *queue, struct thread_name name);
 void call_track_rename(struct encoder *encoder, struct call_track *track, struct thread_name name);
 void call_track_end(struct encoder *encoder, struct call_track *track);
 void encode_record(struct encoder *encoder, struct call_track *track, const struct record *record);

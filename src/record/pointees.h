@@ -17,8 +17,8 @@ size_t pointees_max_size(const struct api_function *function);
 size_t pointees_copy(const struct finished_call *call, struct record *record);
 
 // `fallback` if the function has no such place, or it cannot be read.
-static inline uint64_t place_read(const struct finished_call *call, struct api_place place,
-                                  uint64_t fallback)
+static ALWAYS_INLINE uint64_t place_read(const struct finished_call *call, struct api_place place,
+                                         uint64_t fallback)
 {
     if (!place.size)
         return fallback;

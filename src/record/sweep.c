@@ -82,6 +82,21 @@ static uint64_t calls_of(const struct queue *queue)
     return calls;
 }
 
+// Threads often get their names after their first call.
+static struct thread_name current_name(const struct sweep *sweep, const struct queue *queue,
+                                       struct thread_name known)
+{
+    if (atomic_load(&queue->state) == QUEUE_ENDED)
+        return queue->last_name;
+    char path[64];
+    struct thread_name name = {{0}};
+    snprintf(path, sizeof path, "/proc/self/task/%d/comm", queue->tid);
+    if (!sweep->may_open_files || !file_read_text(path, name.text, sizeof name.text))
+        return known;
+    name.text[strcspn(name.text, "\n")] = '\0';
+    return name;
+}
+
 static void retire(struct sweep *sweep, struct queue *queue, struct cursor *cursor)
 {
     take_folds(sweep, queue, cursor, true);
@@ -149,7 +164,8 @@ bool sweep_queues(struct sweep *sweep, bool (*store)(void))
         if (state == QUEUE_FREE)
             continue;
         if (!cursor->is_started)
-            call_track_start(&sweep->encoder, &cursor->track, (uint32_t)i, queue);
+            call_track_start(&sweep->encoder, &cursor->track, (uint32_t)i, queue,
+                             current_name(sweep, queue, queue->first_name));
         cursor->is_started = true;
         if (!drain_queue(sweep, queue, cursor, state == QUEUE_ENDED ? UINT64_MAX : horizon, store))
             break;
@@ -159,28 +175,18 @@ bool sweep_queues(struct sweep *sweep, bool (*store)(void))
     return sweep->encoder.calls != calls_before;
 }
 
-// Threads often get their names after their first call.
-static void refresh_name(struct sweep *sweep, struct cursor *cursor)
-{
-    char path[64];
-    struct thread_name name = {{0}};
-    snprintf(path, sizeof path, "/proc/self/task/%d/comm", cursor->track.tid);
-    if (file_read_text(path, name.text, sizeof name.text)) {
-        name.text[strcspn(name.text, "\n")] = '\0';
-        call_track_rename(&sweep->encoder, &cursor->track, name);
-    }
-}
-
 void sweep_flush(struct sweep *sweep, bool mark_complete)
 {
     for (size_t i = 0; i < cursor_count(sweep); i++) {
+        struct queue *queue = &sweep->pool->queues[i];
         struct cursor *cursor = cursor_at(sweep, i);
         if (!cursor->is_started)
             continue;
         // After an exit nothing would collect new folds, so those calls are recorded in full.
-        take_folds(sweep, &sweep->pool->queues[i], cursor, mark_complete);
-        if (cursor->was_active && sweep->may_open_files)
-            refresh_name(sweep, cursor);
+        take_folds(sweep, queue, cursor, mark_complete);
+        if (cursor->was_active)
+            call_track_rename(&sweep->encoder, &cursor->track,
+                              current_name(sweep, queue, cursor->track.name));
         cursor->was_active = false;
     }
     take_drops(sweep);

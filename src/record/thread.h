@@ -2,6 +2,7 @@
 // and keeps errno. The inline ones are the hot path: no lock, no system call, no allocation.
 #pragma once
 
+#include "base/cpu_x86_64.h"
 #include "record/pool.h"
 
 // A getter turns chatty after this many calls between two flushes, and stays so while it is
@@ -61,6 +62,9 @@ static ALWAYS_INLINE void thread_commit(size_t record_size)
     struct block *block = this_thread.block;
     uint8_t *end = this_thread.cursor + record_size;
     this_thread.cursor = end;
+    // The writer's core read these lines last, and fetching them back takes longer than a call.
+    prefetch_for_writing(end + 8 * (size_t)CACHE_LINE);
+    prefetch_for_writing(end + 9 * (size_t)CACHE_LINE);
     atomic_store_explicit(&block->used, (uint32_t)(end - block->records), memory_order_release);
     thread_set_busy(false);
 }

@@ -23,7 +23,7 @@
 // The program does not wait for a writer that has done nothing for this long, as on a dead mount.
 #define PATIENCE_NS (5 * NS_PER_SECOND)
 // Demangling is recursive, and glibc takes the program's thread-local data out of this too.
-#define STACK_SIZE (4 * MIB)
+#define STACK_SIZE (8 * MIB)
 
 struct writer {
     struct sweep sweep;

@@ -13,7 +13,8 @@ enum {
 };
 
 // zstd calls this if any module defines it, and the traced program must not see our chunks.
-unsigned long long decline_zstd_tracing(const ZSTD_CCtx *context) __asm__("ZSTD_trace_compress_begin");
+unsigned long long
+decline_zstd_tracing(const ZSTD_CCtx *context) __asm__("ZSTD_trace_compress_begin");
 unsigned long long decline_zstd_tracing(const ZSTD_CCtx *context)
 {
     (void)context;

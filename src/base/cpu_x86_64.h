@@ -1,4 +1,4 @@
-// The processor's cycle counter on x86-64.
+// The cycle counter and a cache hint on x86-64.
 #pragma once
 
 #include "base/common.h"
@@ -19,4 +19,10 @@ static inline bool cycles_have_fixed_rate(void)
     const unsigned invariant_tsc = 1U << 8;
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
     return __get_cpuid(power_management_leaf, &eax, &ebx, &ecx, &edx) && (edx & invariant_tsc);
+}
+
+// Without a flag for a newer processor, __builtin_prefetch would only fetch the line for reading.
+static inline void prefetch_for_writing(const void *address)
+{
+    __asm__("prefetchw (%0)" : : "r"(address));
 }
