@@ -74,7 +74,7 @@ OPAQUE = [
     r"cuStreamBeginCaptureToCig\.streamCigCaptureParams",
 ]
 
-# An array's length: a number, or the first of these parameters that the call has. "N-1" is one less.
+# An array's length: a number, or the first of these parameters that the call has, perhaps less 1.
 LENGTHS: dict[str, str | int] = {
     r"cuDeviceGet(Name|PCIBusId)\.(name|pciBusId)": "len",
     r"cuDeviceGet.*AtomicCapabilities\.(capabilities|operations)": "count",

@@ -1,0 +1,119 @@
+"""Measures cutrace against the simulated driver. Exits with 1 if it misses a target."""
+
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import LIBRARY, PROGRAMS, SIMULATOR, counts, cutrace_json, environment, execute, run_in
+
+PAIRS = 5
+MILLION = 1_000_000
+FLAT = 1.25  # The most that a cost may grow and still be called flat.
+missed = []
+
+
+def measure(operation, threads=1, calls=MILLION, rate=MILLION, traced=True):
+    env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY if traced else None}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [PROGRAMS / "bench", "measure", operation, threads, calls, rate]
+        run = run_in(Path(folder) / "run", command, env)
+        assert run.returncode == 0, run.stdout + run.stderr
+        figures = json.loads(run.stdout)
+        if traced:
+            start = time.perf_counter()
+            report = run.report()
+            figures["report_seconds"] = time.perf_counter() - start
+            figures["dropped"] = report["dropped"]
+            figures["file_bytes"] = run.trace.stat().st_size
+            assert counts(report["calls"])[operation] == figures["calls"], "the trace lacks calls"
+        return figures
+
+
+def paired(operation, pairs=PAIRS, **options):
+    """Alternates bare and traced runs. The cost is the median of the pairs' differences."""
+    runs = [
+        (measure(operation, traced=False, **options), measure(operation, **options))
+        for _ in range(pairs)
+    ]
+    added = statistics.median(traced["extra_ns"] - bare["extra_ns"] for bare, traced in runs)
+    return added, runs
+
+
+def show(what, value, unit, limit=None):
+    verdict = (
+        "" if limit is None else f"at most {limit:.1f}: {'ok' if value <= limit else 'MISSED'}"
+    )
+    if limit is not None and value > limit:
+        missed.append(what)
+    print(f"{what:58} {value:8.1f} {unit:6} {verdict}".rstrip(), flush=True)
+
+
+def start_up_ms(preload):
+    start = time.perf_counter()
+    execute(["/bin/true"], {"LD_PRELOAD": preload})
+    return 1e3 * (time.perf_counter() - start)
+
+
+def longest_flush_gap():
+    """Watches the file of a program whose calls are too few to fill a chunk."""
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder) / "slow.pftrace"
+        env = environment(LD_LIBRARY_PATH=SIMULATOR, LD_PRELOAD=LIBRARY, CUTRACE_OUTPUT=trace)
+        command = [PROGRAMS / "linked", "trickles"]
+        first_seen = {}
+        with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                first_seen.setdefault(trace.exists() and trace.stat().st_size, time.monotonic())
+                time.sleep(0.005)
+    return max(b - a for a, b in itertools.pairwise([*first_seen.values(), time.monotonic()]))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        checks = cutrace_json("doctor", cwd=folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
+    is_stable = any(check["name"] == "clock" and check["status"] == "ok" for check in checks)
+    clock = "cycle counter" if is_stable else "system clock"
+    print("Simulated driver. Unless it says otherwise: one thread, a million calls a second.")
+    read = measure(clock, rate=0, traced=False)["extra_ns"]
+    show(f"one read of the {clock}", read, "ns")
+
+    added, runs = paired("cuLaunchKernel")
+    show("added to a launch", added, "ns", 2 * read + 25)
+    show(
+        "added to a folded getter",
+        paired("cuCtxGetCurrent", calls=20 * MILLION, rate=0)[0],
+        "ns",
+        5,
+    )
+    traced = [run for _, run in runs]
+    show("file size for a launch", max(r["file_bytes"] / r["calls"] for r in traced), "bytes", 12)
+
+    longer, long_runs = paired("cuLaunchKernel", pairs=1, calls=10 * MILLION)
+    show("added to a launch, at ten times the length", longer, "ns", FLAT * added)
+    bare, long_run = long_runs[0]
+    show("rate sustained for 10 s", long_run["calls"] / long_run["seconds"] / 1e3, "k/s")
+    show("dropped at that rate", sum(r["dropped"] for r in [*traced, long_run]), "calls", 0)
+    extra_cpu = long_run["cpu_seconds"] - bare["cpu_seconds"]
+    show("all added processor time, the writer's too", 1e9 * extra_cpu / long_run["calls"], "ns")
+    show("cutrace report reads", long_run["calls"] / long_run["report_seconds"] / 1e6, "M/s")
+
+    for threads in (8, 64):
+        cost = paired("cuLaunchKernel", pairs=3, threads=threads, calls=2 * MILLION)[0]
+        show(f"added to a launch, on {threads} threads", cost, "ns", FLAT * added)
+    _, flooded = paired("cuLaunchKernel", pairs=1, threads=8, calls=40 * MILLION, rate=0)
+    growth = (flooded[0][1]["peak_kib"] - flooded[0][0]["peak_kib"]) / 1024
+    show("added memory, 8 threads calling without a pause", growth, "MiB", 32)
+
+    show("longest time between flushes", 1e3 * longest_flush_gap(), "ms", 1000)
+    start_up = statistics.median(start_up_ms(LIBRARY) - start_up_ms(None) for _ in range(200))
+    show("added to the start of a process without CUDA", 1e3 * start_up, "us")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,55 @@
+"""Programs and libraries from conda-forge, installed under the build folder at first use."""
+
+import fcntl
+import shutil
+
+import pytest
+from harness import BUILD, execute
+
+ENVIRONMENTS = {
+    "headers": [
+        "--no-deps",
+        "cuda-cupti-dev=13.2",
+        "cuda-crt-dev_linux-64=13.2",
+        "cuda-profiler-api=13.2",
+        "cuda-cudart-dev_linux-64=13.2",
+    ],
+    "driver": ["cuda-compat=13.2"],
+    "older-driver": ["cuda-compat=12.9"],
+    "nvcc": [
+        "--no-deps",
+        "cuda-nvcc-tools=13.2",
+        "cuda-nvcc-dev_linux-64=13.2",
+        "cuda-nvvm-tools=13.2",
+        "cuda-nvvm-impl=13.2",
+        "cuda-crt-tools=13.2",
+        "cuda-crt-dev_linux-64=13.2",
+        "cuda-cccl_linux-64=13.2",
+        "cuda-cudart-dev_linux-64=13.2",
+        "cuda-cudart-static_linux-64=13.2",
+    ],
+    "perfetto": ["--no-deps", "viztracer=0.17.1"],
+    "linters": ["ruff=0.16", "mypy=2"],
+}
+
+
+def install(name):
+    """The environment's folder. The test skips if it is missing and cannot be installed."""
+    prefix = BUILD / "conda" / name
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    stamp = prefix / "installed"
+    wanted = ENVIRONMENTS[name]
+    with open(prefix.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if stamp.exists() and stamp.read_text().split() == wanted:
+            return prefix
+        if not shutil.which("micromamba"):
+            pytest.skip(f"needs micromamba, to install {wanted[-1]} from conda-forge")
+        shutil.rmtree(prefix, ignore_errors=True)
+        channel = ["--override-channels", "-c", "conda-forge"]
+        done = execute(
+            ["micromamba", "create", "-qy", "-p", prefix, *channel, *wanted], timeout=600
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        stamp.write_text(" ".join(wanted))
+    return prefix

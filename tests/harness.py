@@ -1,0 +1,77 @@
+"""Runs programs with and without the preload, and reads their traces through the CLI."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
+LIBRARY = BUILD / "libcutrace.so"
+CUTRACE = BUILD / "cutrace"
+PROGRAMS = BUILD / "tests"
+SIMULATOR = PROGRAMS / "sim"
+TIMEOUT = 120
+
+
+def environment(**overrides):
+    """The test run's own environment, less anything that would steer cutrace."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("CUTRACE_", "LD_PRELOAD"))}
+    return {k: str(v) for k, v in {**kept, **overrides}.items() if v is not None}
+
+
+def execute(command, env=None, **options):
+    options = {"capture_output": True, "timeout": TIMEOUT, "errors": "replace", **options}
+    words = [word if isinstance(word, bytes) else str(word) for word in command]
+    return subprocess.run(words, env=environment(**(env or {})), check=False, **options)
+
+
+def cutrace(*arguments, **options):
+    return execute([CUTRACE, *arguments], **options)
+
+
+def cutrace_json(verb, *arguments, **options):
+    done = cutrace(verb, "--json", *arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def counts(rows, key="count"):
+    return {row["name"]: row[key] for row in rows}
+
+
+@dataclass
+class Run:
+    returncode: int
+    stdout: str
+    stderr: str
+    folder: Path
+
+    @property
+    def traces(self):
+        return sorted(self.folder.rglob("*.pftrace"))
+
+    @property
+    def trace(self):
+        assert len(self.traces) == 1, (self.traces, self.stderr)
+        return self.traces[0]
+
+    def report(self):
+        return cutrace_json("report", self.folder)
+
+    def counts(self):
+        return counts(self.report()["calls"])
+
+    def calls(self, *filters):
+        return cutrace_json("dump", *filters, self.folder)["calls"]
+
+    def call(self, name):
+        (call,) = self.calls("--name", name)
+        return call
+
+
+def run_in(folder, command, env, **options):
+    folder.mkdir(parents=True)
+    done = execute(command, env, cwd=folder, **options)
+    return Run(done.returncode, done.stdout, done.stderr, folder)

@@ -1,0 +1,7 @@
+// A driver with a single function.
+int cuInit(unsigned flags);
+
+int cuInit(unsigned flags)
+{
+    return (int)flags;
+}

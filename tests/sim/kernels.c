@@ -1,0 +1,211 @@
+// Modules and launches. An image is any text, such as PTX, in which ".entry NAME" declares a
+// kernel. What a kernel does depends on its name:
+//   add_one(int *values)  adds 1 to a value for each thread
+//   sleep(uint64_t ns)    keeps its stream busy
+//   trap()                leaves a sticky error in the context
+// Any other does nothing, and its launch takes no lock.
+#include "sim.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define ENTRY ".entry "
+enum {
+    MAX_THREADS_PER_BLOCK = 1024,
+    HANDLE_COUNT = 1 << 17
+};
+
+struct kernel {
+    struct object object;
+    char *name;
+    void (*run)(const struct operation *operation);
+};
+
+struct module {
+    struct object object;
+    size_t count;
+    struct kernel *handles; // A function and a library kernel for each entry.
+};
+
+// Handles are handed out like a stack, so that they are reused after an unload.
+static struct kernel handles[HANDLE_COUNT];
+static size_t handles_used;
+
+static void run_add_one(const struct operation *operation)
+{
+    for (uint64_t i = 0; i < operation->size; i++)
+        ((int *)operation->target)[i]++;
+}
+
+static void run_sleep(const struct operation *operation)
+{
+    uint64_t ns = (uintptr_t)operation->target;
+    nanosleep(&(struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)}, NULL);
+}
+
+static void run_trap(const struct operation *operation)
+{
+    operation->stream->object.context->sticky_error = LAUNCH_FAILED;
+}
+
+static void add_handle(enum kind kind, const char *name)
+{
+    struct kernel *kernel = &handles[handles_used++];
+    free(kernel->name);
+    *kernel = (struct kernel){{.kind = kind}, .name = strndup(name, strcspn(name, " (\n"))};
+    if (strcmp(kernel->name, "add_one") == 0)
+        kernel->run = run_add_one;
+    else if (strcmp(kernel->name, "sleep") == 0)
+        kernel->run = run_sleep;
+    else if (strcmp(kernel->name, "trap") == 0)
+        kernel->run = run_trap;
+}
+
+int cuModuleLoadData(CUmodule *module, const void *image)
+{
+    ENTER(cuModuleLoadData, NEEDS_CONTEXT);
+    REQUIRE(module && image, INVALID_VALUE);
+    LOCKED();
+    *module = sim_create(MODULE, sizeof **module, sim_current_context());
+    (*module)->handles = &handles[handles_used];
+    for (const char *at = image; (at = strstr(at, ENTRY)); (*module)->count++) {
+        REQUIRE(handles_used + 2 <= HANDLE_COUNT, OUT_OF_MEMORY);
+        at += strlen(ENTRY);
+        add_handle(FUNCTION_HANDLE, at);
+        add_handle(KERNEL_HANDLE, at);
+    }
+    return SUCCESS;
+}
+
+int cuModuleUnload(CUmodule module)
+{
+    ENTER(cuModuleUnload, NEEDS_CONTEXT);
+    REQUIRE(sim_is(module, MODULE), INVALID_HANDLE);
+    LOCKED();
+    module->object.kind = DEAD;
+    for (size_t i = 0; i < 2 * module->count; i++)
+        module->handles[i].object.kind = DEAD;
+    while (handles_used > 0 && handles[handles_used - 1].object.kind == DEAD)
+        handles_used--;
+    return SUCCESS;
+}
+
+static int find_handle(CUfunction *found, CUmodule module, const char *name, bool is_kernel)
+{
+    REQUIRE(sim_is(module, MODULE), INVALID_HANDLE);
+    REQUIRE(found && name, INVALID_VALUE);
+    for (size_t i = 0; i < module->count; i++) {
+        if (strcmp(module->handles[2 * i].name, name) == 0) {
+            *found = &module->handles[2 * i + is_kernel];
+            return SUCCESS;
+        }
+    }
+    return NOT_FOUND;
+}
+
+static int list_handles(CUfunction *list, unsigned count, CUmodule module, bool is_kernel)
+{
+    REQUIRE(sim_is(module, MODULE), INVALID_HANDLE);
+    REQUIRE(list && count <= module->count, INVALID_VALUE);
+    for (size_t i = 0; i < count; i++)
+        list[i] = &module->handles[2 * i + is_kernel];
+    return SUCCESS;
+}
+
+int cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    ENTER(cuModuleGetFunction, NEEDS_CONTEXT);
+    return find_handle(function, module, name, false);
+}
+
+int cuLibraryGetKernel(CUfunction *kernel, CUmodule library, const char *name)
+{
+    ENTER(cuLibraryGetKernel, NEEDS_INIT);
+    return find_handle(kernel, library, name, true);
+}
+
+int cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule module)
+{
+    ENTER(cuModuleEnumerateFunctions, NEEDS_CONTEXT);
+    return list_handles(functions, count, module, false);
+}
+
+int cuLibraryEnumerateKernels(CUfunction *kernels, unsigned count, CUmodule library)
+{
+    ENTER(cuLibraryEnumerateKernels, NEEDS_INIT);
+    return list_handles(kernels, count, library, true);
+}
+
+int cuKernelGetFunction(CUfunction *function, CUfunction kernel)
+{
+    ENTER(cuKernelGetFunction, NEEDS_CONTEXT);
+    REQUIRE(sim_is(kernel, KERNEL_HANDLE), INVALID_HANDLE);
+    *function = kernel - 1;
+    return SUCCESS;
+}
+
+int cuFuncGetName(const char **name, CUfunction function)
+{
+    ENTER(cuFuncGetName, NEEDS_INIT);
+    REQUIRE(sim_is(function, FUNCTION_HANDLE), INVALID_HANDLE);
+    *name = function->name;
+    return SUCCESS;
+}
+
+int cuKernelGetName(const char **name, CUfunction kernel)
+{
+    ENTER(cuKernelGetName, NEEDS_INIT);
+    REQUIRE(sim_is(kernel, KERNEL_HANDLE), INVALID_HANDLE);
+    *name = kernel->name;
+    return SUCCESS;
+}
+
+// This is the one callback that runs on the caller's thread, inside the call.
+int cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction function,
+                                     shared_memory_function *shared_for, size_t shared_bytes,
+                                     int limit)
+{
+    ENTER(cuOccupancyMaxPotentialBlockSize, NEEDS_CONTEXT);
+    REQUIRE(sim_is(function, FUNCTION_HANDLE), INVALID_HANDLE);
+    *block = limit ?: MAX_THREADS_PER_BLOCK;
+    *grid = 1 + (int)(shared_for ? shared_for(*block) : shared_bytes);
+    return SUCCESS;
+}
+
+static int launch(const struct launch_config *config, CUfunction function, void **arguments,
+                  bool per_thread)
+{
+    REQUIRE(sim_is(function, FUNCTION_HANDLE) || sim_is(function, KERNEL_HANDLE), INVALID_HANDLE);
+    uint64_t blocks = (uint64_t)config->grid[0] * config->grid[1] * config->grid[2];
+    uint64_t threads = (uint64_t)config->block[0] * config->block[1] * config->block[2];
+    REQUIRE(blocks > 0 && threads > 0 && threads <= MAX_THREADS_PER_BLOCK, INVALID_VALUE);
+    struct operation operation = {function->run, .size = blocks * threads};
+    if (function->run && function->run != run_trap) {
+        REQUIRE(arguments, INVALID_VALUE);
+        memcpy(&operation.target, arguments[0], sizeof operation.target);
+    }
+    return sim_enqueue(sim_stream(config->stream, per_thread), operation);
+}
+
+#define DEFINE_LAUNCH(symbol, per_thread)                                                          \
+    int symbol(LAUNCH_PARAMETERS)                                                                  \
+    {                                                                                              \
+        ENTER(symbol, NEEDS_CONTEXT);                                                              \
+        REQUIRE(!arguments || !extra, INVALID_VALUE);                                              \
+        struct launch_config config = {{grid_x, grid_y, grid_z},                                   \
+                                       {block_x, block_y, block_z},                                \
+                                       shared_bytes,                                               \
+                                       .stream = stream};                                          \
+        return launch(&config, function, arguments, per_thread);                                   \
+    }
+DEFINE_LAUNCH(cuLaunchKernel, false)
+DEFINE_LAUNCH(cuLaunchKernel_ptsz, true)
+
+int cuLaunchKernelEx(const struct launch_config *config, CUfunction function, void **arguments,
+                     void **extra)
+{
+    ENTER(cuLaunchKernelEx, NEEDS_CONTEXT);
+    REQUIRE(config && (!arguments || !extra), INVALID_VALUE);
+    return launch(config, function, arguments, false);
+}

@@ -1,0 +1,119 @@
+// The inside of the simulated driver. Device memory is host memory, and each stream that has
+// real work gets a thread. Objects are never freed, so a stale handle is refused and not a crash.
+#pragma once
+
+#include "api/api.h"
+#include "driver.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define INTERNAL __attribute__((visibility("hidden")))
+
+enum {
+    DEVICE_COUNT = 2
+};
+#define DEVICE_MEMORY (UINT64_C(1) << 30)
+
+enum kind {
+    DEAD,
+    CONTEXT = 0x51c0,
+    MODULE,
+    FUNCTION_HANDLE,
+    KERNEL_HANDLE,
+    STREAM,
+    EVENT,
+    GRAPH
+};
+
+struct object {
+    _Atomic enum kind kind;
+    struct context *context;
+    struct object *next;
+};
+
+struct operation {
+    void (*run)(const struct operation *operation);
+    struct stream *stream;
+    void *target;
+    const void *source;
+    uint64_t size;
+    host_function *host;
+    stream_callback *callback;
+    bool runs_after_error;
+    struct operation *next;
+};
+
+struct graph {
+    struct object object;
+    struct operation *first, *last;
+};
+
+struct stream {
+    struct object object;
+    unsigned flags;
+    bool has_worker;
+    struct operation *first, *last; // The first is running, or about to.
+    struct graph *capture;
+    bool is_capture_ruined;
+    int capture_mode;
+    pthread_t capturer;
+};
+
+struct context {
+    struct object object;
+    int device;
+    _Atomic int sticky_error;
+    struct stream *legacy_stream;
+};
+
+// What a call needs before the driver will run it.
+enum need {
+    NEEDS_NOTHING,
+    NEEDS_INIT,
+    NEEDS_CONTEXT
+};
+
+INTERNAL int sim_enter(enum api_id id, enum need need);
+#define REQUIRE(condition, status)                                                                 \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return (status);                                                                       \
+    } while (0)
+#define PASS_ON(call)                                                                              \
+    do {                                                                                           \
+        int failure = (call);                                                                      \
+        if (failure)                                                                               \
+            return failure;                                                                        \
+    } while (0)
+#define ENTER(symbol, need) PASS_ON(sim_enter(API_##symbol, need))
+
+// One lock guards every list and queue, and one condition announces every change.
+INTERNAL extern pthread_mutex_t sim_lock;
+INTERNAL extern pthread_cond_t sim_changed;
+INTERNAL extern _Atomic(struct object *) sim_objects;
+INTERNAL extern __thread bool sim_is_in_callback;
+INTERNAL extern _Atomic int sim_active_captures;
+INTERNAL extern void *const sim_addresses[API_FUNCTION_COUNT];
+
+INTERNAL void sim_unlock(pthread_mutex_t **held);
+#define LOCKED()                                                                                   \
+    pthread_mutex_t *held __attribute__((cleanup(sim_unlock), unused)) =                           \
+        (pthread_mutex_lock(&sim_lock), &sim_lock)
+
+INTERNAL void *sim_create(enum kind kind, size_t size, struct context *context);
+INTERNAL bool sim_is(const void *handle, enum kind kind);
+INTERNAL struct context *sim_current_context(void);
+INTERNAL void sim_free_memory_of(const struct context *context);
+
+// NULL for a bad handle.
+INTERNAL struct stream *sim_stream(CUstream handle, bool per_thread);
+// An operation with nothing to run only checks the rules.
+INTERNAL int sim_enqueue(struct stream *stream, struct operation operation);
+INTERNAL int sim_wait_for_stream(struct stream *stream);
+INTERNAL void sim_append(struct operation **first, struct operation **last,
+                         struct operation operation);
+
+// These two expect the lock to be held. Each ruins the captures that forbid the call.
+INTERNAL int sim_check_unsafe_call(void);
+INTERNAL int sim_check_legacy_stream_use(const struct stream *stream);

@@ -1,0 +1,292 @@
+// Streams, their threads, callbacks and events.
+#include "sim.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    LEGACY_HANDLE = 1,
+    PER_THREAD_HANDLE = 2
+};
+
+struct event {
+    struct object object;
+    uint64_t recorded;
+    uint64_t reached;
+    struct timespec time;
+};
+
+struct stream *sim_stream(CUstream handle, bool per_thread)
+{
+    static __thread struct stream *own;
+    struct context *context = sim_current_context();
+    uintptr_t number = (uintptr_t)handle ?: (per_thread ? PER_THREAD_HANDLE : LEGACY_HANDLE);
+    if (number == LEGACY_HANDLE)
+        return context->legacy_stream;
+    if (number != PER_THREAD_HANDLE)
+        return sim_is(handle, STREAM) ? handle : NULL;
+    if (!own || own->object.context != context)
+        own = sim_create(STREAM, sizeof *own, context);
+    return own;
+}
+
+// It ends when the stream is idle, so that no thread outlives the work.
+static void *work(void *argument)
+{
+    struct stream *stream = argument;
+    LOCKED();
+    for (struct operation *operation; (operation = stream->first); free(operation)) {
+        pthread_mutex_unlock(&sim_lock);
+        if (operation->runs_after_error || !stream->object.context->sticky_error)
+            operation->run(operation);
+        pthread_mutex_lock(&sim_lock);
+        stream->first = operation->next;
+        pthread_cond_broadcast(&sim_changed);
+    }
+    stream->has_worker = false;
+    return NULL;
+}
+
+static void start_worker(struct stream *stream)
+{
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, work, stream) != 0)
+        abort();
+    pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    stream->has_worker = true;
+}
+
+void sim_append(struct operation **first, struct operation **last, struct operation operation)
+{
+    struct operation *copy = malloc(sizeof *copy);
+    if (!copy)
+        abort();
+    *copy = operation;
+    copy->next = NULL;
+    *(*first ? &(*last)->next : first) = copy;
+    *last = copy;
+}
+
+// Expects the lock.
+static void wait_for_streams(const struct context *context, bool blocking_only)
+{
+    for (struct object *object = sim_objects; object; object = object->next) {
+        const struct stream *stream = (struct stream *)object;
+        if (object->kind != STREAM || object->context != context ||
+            (blocking_only && (stream == context->legacy_stream || stream->flags)))
+            continue;
+        while (stream->first)
+            pthread_cond_wait(&sim_changed, &sim_lock);
+    }
+}
+
+int sim_enqueue(struct stream *stream, struct operation operation)
+{
+    REQUIRE(stream, INVALID_HANDLE);
+    if (!operation.run && !sim_active_captures)
+        return SUCCESS;
+    LOCKED();
+    PASS_ON(sim_check_legacy_stream_use(stream));
+    REQUIRE(!stream->is_capture_ruined, CAPTURE_INVALIDATED);
+    if (stream->capture && operation.callback) {
+        stream->is_capture_ruined = true;
+        return CAPTURE_UNSUPPORTED;
+    }
+    if (!operation.run)
+        return SUCCESS;
+    if (stream->capture) {
+        sim_append(&stream->capture->first, &stream->capture->last, operation);
+        return SUCCESS;
+    }
+    // The legacy stream follows the blocking ones. Here the host waits for them, not the device.
+    if (stream == stream->object.context->legacy_stream)
+        wait_for_streams(stream->object.context, true);
+    operation.stream = stream;
+    sim_append(&stream->first, &stream->last, operation);
+    if (!stream->has_worker)
+        start_worker(stream);
+    return SUCCESS;
+}
+
+static int check_stream(struct stream *stream, bool waits)
+{
+    REQUIRE(stream, INVALID_HANDLE);
+    LOCKED();
+    stream->is_capture_ruined |= stream->capture != NULL;
+    REQUIRE(!stream->capture, CAPTURE_UNSUPPORTED);
+    PASS_ON(sim_check_legacy_stream_use(stream));
+    while (waits && stream->first)
+        pthread_cond_wait(&sim_changed, &sim_lock);
+    return stream->first ? NOT_READY : stream->object.context->sticky_error;
+}
+
+int sim_wait_for_stream(struct stream *stream)
+{
+    return check_stream(stream, true);
+}
+
+int cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    ENTER(cuStreamCreate, NEEDS_CONTEXT);
+    REQUIRE(stream && flags <= STREAM_NON_BLOCKING, INVALID_VALUE);
+    LOCKED();
+    *stream = sim_create(STREAM, sizeof **stream, sim_current_context());
+    (*stream)->flags = flags;
+    return SUCCESS;
+}
+
+int cuStreamDestroy_v2(CUstream stream)
+{
+    ENTER(cuStreamDestroy_v2, NEEDS_INIT);
+    REQUIRE(sim_is(stream, STREAM), INVALID_HANDLE);
+    stream->object.kind = DEAD;
+    return SUCCESS;
+}
+
+int cuStreamQuery(CUstream stream)
+{
+    ENTER(cuStreamQuery, NEEDS_CONTEXT);
+    return check_stream(sim_stream(stream, false), false);
+}
+
+int cuStreamSynchronize(CUstream stream)
+{
+    ENTER(cuStreamSynchronize, NEEDS_CONTEXT);
+    return check_stream(sim_stream(stream, false), true);
+}
+
+int cuCtxSynchronize(void)
+{
+    ENTER(cuCtxSynchronize, NEEDS_CONTEXT);
+    LOCKED();
+    PASS_ON(sim_check_unsafe_call());
+    wait_for_streams(sim_current_context(), false);
+    return sim_current_context()->sticky_error;
+}
+
+static void run_callback(const struct operation *operation)
+{
+    sim_is_in_callback = true;
+    if (operation->host)
+        operation->host(operation->target);
+    else
+        operation->callback((CUstream)operation->source,
+                            operation->stream->object.context->sticky_error, operation->target);
+    sim_is_in_callback = false;
+}
+
+int cuStreamAddCallback(CUstream stream, stream_callback *callback, void *data, unsigned flags)
+{
+    ENTER(cuStreamAddCallback, NEEDS_CONTEXT);
+    REQUIRE(callback && flags == 0, INVALID_VALUE);
+    return sim_enqueue(sim_stream(stream, false),
+                       (struct operation){run_callback, .callback = callback, .target = data,
+                                          .source = stream, .runs_after_error = true});
+}
+
+int cuLaunchHostFunc(CUstream stream, host_function *function, void *data)
+{
+    ENTER(cuLaunchHostFunc, NEEDS_CONTEXT);
+    REQUIRE(function, INVALID_VALUE);
+    return sim_enqueue(sim_stream(stream, false),
+                       (struct operation){run_callback, .host = function, .target = data});
+}
+
+int cuEventCreate(CUevent *event, unsigned flags)
+{
+    ENTER(cuEventCreate, NEEDS_CONTEXT);
+    REQUIRE(event && flags < 8, INVALID_VALUE);
+    *event = sim_create(EVENT, sizeof **event, sim_current_context());
+    return SUCCESS;
+}
+
+int cuEventDestroy_v2(CUevent event)
+{
+    ENTER(cuEventDestroy_v2, NEEDS_INIT);
+    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
+    event->object.kind = DEAD;
+    return SUCCESS;
+}
+
+static void run_record(const struct operation *operation)
+{
+    struct event *event = operation->target;
+    LOCKED();
+    clock_gettime(CLOCK_MONOTONIC, &event->time);
+    event->reached = max_u64(event->reached, operation->size);
+}
+
+static void run_wait(const struct operation *operation)
+{
+    const struct event *event = operation->target;
+    LOCKED();
+    while (event->reached < operation->size)
+        pthread_cond_wait(&sim_changed, &sim_lock);
+}
+
+static struct operation wait_for(struct event *event)
+{
+    LOCKED();
+    return (struct operation){run_wait, .target = event, .size = event->recorded};
+}
+
+int cuEventRecord(CUevent event, CUstream stream)
+{
+    ENTER(cuEventRecord, NEEDS_CONTEXT);
+    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
+    struct stream *queue = sim_stream(stream, false);
+    uint64_t number = wait_for(event).size + 1;
+    PASS_ON(sim_enqueue(queue, (struct operation){run_record, .target = event, .size = number,
+                                                  .runs_after_error = true}));
+    LOCKED();
+    if (!queue->capture)
+        event->recorded = number;
+    return SUCCESS;
+}
+
+int cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+{
+    (void)flags;
+    ENTER(cuStreamWaitEvent, NEEDS_CONTEXT);
+    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
+    return sim_enqueue(sim_stream(stream, false), wait_for(event));
+}
+
+static int check_event(const struct event *event, bool waits)
+{
+    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
+    LOCKED();
+    PASS_ON(sim_check_unsafe_call());
+    while (waits && event->reached < event->recorded)
+        pthread_cond_wait(&sim_changed, &sim_lock);
+    return event->reached < event->recorded ? NOT_READY : event->object.context->sticky_error;
+}
+
+int cuEventQuery(CUevent event)
+{
+    ENTER(cuEventQuery, NEEDS_INIT);
+    return check_event(event, false);
+}
+
+int cuEventSynchronize(CUevent event)
+{
+    ENTER(cuEventSynchronize, NEEDS_INIT);
+    return check_event(event, true);
+}
+
+int cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    ENTER(cuEventElapsedTime, NEEDS_INIT);
+    PASS_ON(check_event(start, false));
+    PASS_ON(check_event(end, false));
+    LOCKED();
+    REQUIRE(start->recorded && end->recorded, INVALID_HANDLE);
+    *milliseconds = (float)((double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
+                            (double)(end->time.tv_nsec - start->time.tv_nsec) / 1e6);
+    return SUCCESS;
+}

@@ -1,0 +1,55 @@
+"""Formatters, linters and the type checker. Any warning is a failure."""
+
+import re
+
+import conda
+import pytest
+from harness import BUILD, ROOT, execute
+
+LAYERS = ["base", "api", "trace", "record", "hook", "analyze", "cli"]
+IN_THE_PROGRAM_ONLY = {"record", "hook"}
+C_FOLDERS = sorted({path.parent for top in ("src", "tests") for path in (ROOT / top).rglob("*.c")})
+WARNINGS = re.search(r"^WARNINGS = (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
+
+
+def check(*command):
+    done = execute(command, cwd=ROOT, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_clang_format():
+    files = [path for folder in C_FOLDERS for path in folder.glob("*.[ch]")]
+    check("clang-format", "--dry-run", "--Werror", *files, *ROOT.glob("tests/**/*.cu"))
+
+
+@pytest.mark.parametrize("folder", C_FOLDERS, ids=lambda path: str(path.relative_to(ROOT)))
+def test_clang_tidy(folder):
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-DHAVE_LIBIBERTY", "-Isrc", *WARNINGS]
+    if folder.name == "gpu":
+        toolkit = conda.install("headers") / "targets/x86_64-linux/include"
+        flags += ["-isystem", toolkit]
+    check("clang-tidy", "--quiet", *sorted(folder.glob("*.c")), "--", *flags)
+
+
+def test_ruff():
+    ruff = conda.install("linters") / "bin/ruff"
+    check(ruff, "check", "--no-cache")
+    check(ruff, "format", "--check", "--no-cache")
+
+
+def test_mypy():
+    check(conda.install("linters") / "bin/mypy", f"--cache-dir={BUILD}/mypy")
+
+
+def test_shellcheck():
+    check("shellcheck", ".ci/run", *(p for p in (ROOT / "scripts").iterdir() if p.is_file()))
+
+
+def test_a_folder_includes_only_those_above_it():
+    assert sorted(path.name for path in (ROOT / "src").iterdir()) == sorted(LAYERS)
+    for position, layer in enumerate(LAYERS):
+        allowed = set(LAYERS[: position + 1])
+        if layer in ("analyze", "cli"):
+            allowed -= IN_THE_PROGRAM_ONLY
+        for path in (ROOT / "src" / layer).iterdir():
+            assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= allowed, path

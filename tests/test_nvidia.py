@@ -1,0 +1,63 @@
+"""NVIDIA's own headers, driver and runtime. None of this needs a GPU."""
+
+import re
+import sys
+
+import conda
+import pytest
+from harness import ROOT, execute
+
+TABLE = (ROOT / "src/api/cuda.def").read_text()
+SYMBOLS = re.findall(r"^FUNCTION\((\w+)", TABLE, re.M)
+NO_DEVICES = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_the_table_is_what_the_headers_give():
+    include = conda.install("headers") / "targets/x86_64-linux/include"
+    done = execute([sys.executable, "-m", "api_table", include], {"PYTHONPATH": ROOT / "scripts"})
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == TABLE, "run `make table`"
+
+
+@pytest.mark.parametrize("release", ["driver", "older-driver"])
+def test_the_table_holds_every_export_and_every_lookup_is_unchanged(run, release):
+    folder = conda.install(release) / "cuda-compat"
+    listing = execute(["nm", "-D", "--defined-only", "-j", folder / "libcuda.so.1"]).stdout
+    exports = re.findall(r"^cu[A-Z]\w+", listing, re.M)
+    assert len(exports) > 600
+    assert set(exports) <= set(SYMBOLS)
+
+    names = [*SYMBOLS, "cuNothing", "cudbgGetAPI"]
+    versions = [0, 2000, 3020, 7000, 11030, 11040, 12000, 12050, 12080, 13000, 13010, 13020, 99000]
+    options = {"driver": folder, "input": "\n".join(names), "env": {"CUTRACE_CALLS": "all"}}
+    traced = run.same("loader", "compares_lookups", *versions, **options)
+    assert "/?" not in traced.stdout
+    assert "0/0/cuMemcpyHtoD_v2_ptds" in traced.stdout
+    assert traced.counts() == {"cuGetProcAddress": len(names) * len(versions) * 2}
+
+
+def test_a_call_through_the_real_drivers_lookup_is_traced_under_its_exact_symbol(run):
+    asked = ["cuCtxGetDevice", 13000, 0, "cuCtxCreate", 11040, 0, "cuLaunchKernel", 7000, 2]
+    folder = conda.install("driver") / "cuda-compat"
+    traced = run.same("loader", "like_the_runtime", *asked, driver=folder)
+    symbols = [c["symbol"] for c in traced.calls() if c["name"] != "cuGetProcAddress"]
+    assert symbols == ["cuCtxGetDevice_v2", "cuCtxCreate_v3", "cuLaunchKernel_ptsz"]
+
+
+def test_a_program_on_the_static_runtime(run, tmp_path):
+    toolkit = conda.install("nvcc")
+    # The packages that would make this link bring a whole second compiler with them.
+    link = toolkit / "targets/x86_64-linux/nvvm"
+    if not link.exists():
+        link.symlink_to(toolkit / "nvvm")
+    program = tmp_path / "runtime"
+    source = ROOT / "tests/gpu/workloads/runtime.cu"
+    done = execute([toolkit / "bin/nvcc", "-cudart=static", "-o", program, source])
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    folder = conda.install("driver") / "cuda-compat"
+    traced = run.same(program, driver=folder, status=3, env=NO_DEVICES)
+    counts = traced.counts()
+    assert counts["cuGetProcAddress"] > 400
+    assert counts["cuGetExportTable"] >= 1
+    assert traced.call("cuInit")["result"].startswith("CUDA_ERROR_")

@@ -1,0 +1,76 @@
+"""The C unit and property tests, the library under sanitizers, and a short fuzz of the reader."""
+
+import re
+import shutil
+
+import pytest
+from harness import BUILD, PROGRAMS, ROOT, execute
+
+UNIT_TESTS = [
+    name
+    for source in sorted((ROOT / "tests/unit").glob("*.c"))
+    for name in re.findall(r"^SCENARIO\((\w+)\)", source.read_text(), re.M)
+]
+THREADED = [
+    ["linked", "work"],
+    ["linked", "threads", 3, 8, 3000],
+    ["linked", "getters", 50_000],
+    ["linked", "main_never_calls"],
+    ["linked", "capture"],
+    ["linked", "callbacks"],
+    ["linked", "disk_fills", "frees"],
+]
+OTHERS = [
+    ["linked", "decoding"],
+    ["linked", "bad_pointers"],
+    ["linked", "kernel_handles"],
+    ["linked", "every_route"],
+    ["linked", "forks", "fork"],
+    ["linked", "launch_named", "_Z5scalePfi", "x" * 40_000],
+    ["loader", "unknown_functions"],
+    ["loader", "reloads", "libcuda.so.1", "cuInit"],
+    ["whole_api"],
+]
+
+
+@pytest.mark.parametrize("name", UNIT_TESTS)
+def test_unit(name):
+    done = execute([BUILD / "asan/tests/unit", name])
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("sanitizer", "command"),
+    [("asan", c) for c in THREADED + OTHERS] + [("tsan", c) for c in THREADED],
+    ids=lambda value: value if isinstance(value, str) else "-".join(map(str, value[:2])),
+)
+def test_library_and_cli_under_a_sanitizer(run, tmp_path, sanitizer, command):
+    build = BUILD / sanitizer
+    driver = build / "tests" / ("echo" if command[0] == "whole_api" else "sim")
+    # The writer thread has no stderr, so reports go to files. The simulated driver never frees.
+    logs = f"log_path={tmp_path}/log"
+    env = {"ASAN_OPTIONS": f"{logs}:detect_leaks=0", "UBSAN_OPTIONS": logs, "TSAN_OPTIONS": logs}
+    env["SIM_NO_DEVICE"] = 1 if "reloads" in command else None
+    # Older sanitizers cannot cope with the address randomisation of newer kernels.
+    words = ["-R", "env", f"LD_PRELOAD={build}/libcutrace.so", build / "tests" / command[0]]
+    env["CUTRACE_QUIET"] = 1
+    traced = run.bare(shutil.which("setarch"), *words, *command[1:], driver=driver, env=env)
+    assert [log.read_text() for log in tmp_path.glob("log.*")] == []
+    assert traced.returncode == 0, traced.stdout + traced.stderr
+
+    trace = traced.traces[0]
+    for verb in (["report"], ["report", "--json"], ["dump", "--min-duration=1us"], ["convert"]):
+        done = execute([BUILD / "asan/cutrace", *verb, trace])
+        assert done.returncode == 0, done.stderr
+
+
+def test_fuzz_the_reader(run, tmp_path):
+    corpus = tmp_path / "corpus"
+    for compression in ("none", "zstd", "deflate"):
+        env = {"CUTRACE_COMPRESS": compression, "CUTRACE_OUTPUT": f"{corpus}/"}
+        run.traced("linked", "decoding", env=env)
+        run.traced("linked", "mark", 300, env=env)
+    flags = ["-seed=1", "-runs=30000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
+    done = execute([PROGRAMS / "fuzz_reader", *flags, corpus], timeout=400)
+    assert done.returncode == 0, done.stderr[-4000:]
+    assert "Done 30000 runs" in done.stderr

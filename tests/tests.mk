@@ -1,0 +1,82 @@
+# The simulated driver, the test programs, and the targets that run them.
+T = $(BUILD)/tests
+API = $(call objects,$(wildcard src/api/*.c) src/base/files.c)
+SIM = $(T)/sim/libcuda.so.1
+AS_DRIVER = -shared -Wl,-soname,libcuda.so.1,-Bsymbolic
+program = $(call objects,$(addprefix tests/programs/,$(1)))
+
+$(BUILD)/obj/tests/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fexceptions -c -o $@ $<
+
+# Sanitizers make these two too slow to build, and have nothing to find in them.
+$(call objects,tests/sim/echo tests/sim/stubs): override CFLAGS = -O0
+$(call objects,tests/sim/echo tests/sim/stubs): override SANITIZE =
+
+define link
+@mkdir -p $(@D)
+$(LINK) -o $@ $^ -pthread -ldl
+endef
+
+$(SIM): $(call objects,$(filter-out %/echo.c,$(wildcard tests/sim/*.c))) $(API)
+	$(link) $(AS_DRIVER)
+$(T)/echo/libcuda.so.1: $(call objects,tests/sim/echo)
+	$(link) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic-functions
+$(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
+	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
+
+$(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
+		linked_lookups) $(SIM)
+	$(link)
+$(T)/loader: $(call program,scenario loader)
+	$(link)
+$(T)/demo: $(call program,scenario demo) $(SIM)
+	$(link)
+$(T)/whole_api: $(call program,whole_api) $(API) $(T)/echo/libcuda.so.1
+	$(link)
+$(T)/bench: $(call program,scenario gpu) $(call objects,tests/bench/workload) $(SIM)
+	$(link)
+
+$(T)/lib%.so: $(BUILD)/obj/tests/libraries/%.o
+	$(link) -shared
+$(T)/libplugin.so: $(SIM)
+$(T)/libplugin.so: private LDFLAGS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/private'
+$(T)/libearly_late.so: $(SIM)
+$(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
+	$(link) -shared
+$(T)/libdlsym_interposer.so: tests/libraries/interposer.c
+	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
+
+WRITER = $(filter-out %/session.c %/thread.c %/writer.c,$(wildcard src/record/*.c))
+$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(WRITER)) $(call program,scenario)
+	$(link) $(COMPRESSORS) $(DEMANGLER)
+
+TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late
+test-programs: all $(addprefix $(T)/,linked loader demo whole_api unit old/libcuda.so.1 \
+	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
+
+# The thread sanitizer cannot be combined with the others.
+asan-programs:
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g' test-programs \
+		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
+tsan-programs:
+	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE='-fsanitize=thread' all $(BUILD)/tsan/tests/linked
+
+$(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/text.c \
+		$(wildcard src/*/*.h)
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-o $@ $(filter %.c,$^) $(COMPRESSORS)
+
+test: test-programs asan-programs tsan-programs $(T)/fuzz_reader
+	TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n auto --ignore=tests/gpu tests
+
+# The python3 on the PATH is the one that has PyTorch and the rest.
+gpu-test: all $(T)/demo
+	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
+
+bench: all $(T)/bench $(T)/linked
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py
+
+.PHONY: test-programs asan-programs tsan-programs test gpu-test bench
+.SECONDARY:
