@@ -10,6 +10,7 @@ ENVIRONMENTS = {
     "headers": [
         "--no-deps",
         "cuda-cupti-dev=13.2",
+        "cuda-nvtx-dev=13.2",
         "cuda-crt-dev_linux-64=13.2",
         "cuda-profiler-api=13.2",
         "cuda-cudart-dev_linux-64=13.2",

@@ -66,6 +66,9 @@ class Run:
     def calls(self, *filters):
         return cutrace_json("dump", *filters, self.folder)["calls"]
 
+    def slices(self, category):
+        return [item for item in self.calls("--timeline") if item["category"] == category]
+
     def call(self, name):
         (call,) = self.calls("--name", name)
         return call

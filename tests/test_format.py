@@ -142,7 +142,7 @@ BAD_FILES = {
     "expansion": (lambda: header() + chunk(packet(bytes([8, 0]) * 50) * 10000) * 5000, "2000 to 1"),
     "nested chunk": (lambda: header() + chunk(chunk(THREAD)), "nested in a chunk"),
     "partial chunk": (lambda: header() + chunk(THREAD[:-1]), "whole packets"),
-    "deep calls": (lambda: START + BEGIN * 17, "limit of 16 deep"),
+    "deep calls": (lambda: START + BEGIN * 65, "limit of 64 deep"),
     "many sequences": (
         lambda: header() + b"".join(packet(field(10, i + 1)) for i in range(70_000)),
         "more tracks or sequences",

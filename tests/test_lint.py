@@ -6,8 +6,8 @@ import conda
 import pytest
 from harness import BUILD, ROOT, execute
 
-LAYERS = ["base", "api", "trace", "record", "hook", "analyze", "cli"]
-IN_THE_PROGRAM_ONLY = {"record", "hook"}
+LAYERS = ["base", "api", "trace", "stack", "record", "gpu", "hook", "analyze", "cli"]
+IN_THE_PROGRAM_ONLY = {"stack", "record", "gpu", "hook"}
 C_FOLDERS = sorted({path.parent for top in ("src", "tests") for path in (ROOT / top).rglob("*.c")})
 WARNINGS = re.search(r"^WARNINGS = (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
 
@@ -25,7 +25,7 @@ def test_clang_format():
 @pytest.mark.parametrize("folder", C_FOLDERS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_clang_tidy(folder):
     flags = ["-std=gnu11", "-D_GNU_SOURCE", "-DHAVE_LIBIBERTY", "-Isrc", *WARNINGS]
-    if folder.name == "gpu":
+    if folder in (ROOT / "tests/gpu", ROOT / "tests/nvidia"):
         toolkit = conda.install("headers") / "targets/x86_64-linux/include"
         flags += ["-isystem", toolkit]
     check("clang-tidy", "--quiet", *sorted(folder.glob("*.c")), "--", *flags)

@@ -5,7 +5,7 @@ import sys
 
 import conda
 import pytest
-from harness import ROOT, execute
+from harness import ROOT, SIMULATOR, cutrace, execute
 
 TABLE = (ROOT / "src/api/cuda.def").read_text()
 SYMBOLS = re.findall(r"^FUNCTION\((\w+)", TABLE, re.M)
@@ -61,3 +61,29 @@ def test_a_program_on_the_static_runtime(run, tmp_path):
     assert counts["cuGetProcAddress"] > 400
     assert counts["cuGetExportTable"] >= 1
     assert traced.call("cuInit")["result"].startswith("CUDA_ERROR_")
+
+
+def compile_with_headers(*arguments):
+    include = conda.install("headers") / "targets/x86_64-linux/include"
+    done = execute(["gcc", "-D_GNU_SOURCE", "-isystem", include, "-Isrc", *arguments], cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+
+
+def test_own_declarations_match_the_headers():
+    compile_with_headers("-fsyntax-only", "tests/nvidia/layouts.c")
+
+
+def test_nvtx_through_its_own_headers(run, tmp_path):
+    sources = ["tests/nvidia/nvtx_user.c", "tests/programs/scenario.c", "tests/programs/gpu.c"]
+    compile_with_headers("-o", tmp_path / "user", *sources, SIMULATOR / "libcuda.so.1")
+    traced = run.same(tmp_path / "user", "nvtx")
+    assert [(item["name"], item["thread"], item["args"]) for item in traced.slices("nvtx")] == [
+        ("wide é€😀", "NVTX", {}),
+        ("registered", "NVTX library", {"domain": "library", "category": "io", "payload": -5}),
+        ("mark", "NVTX", {}),
+        ("started", "NVTX ranges", {}),
+    ]
+    assert traced.slices("gpu_kernel")[0]["thread"].endswith(": compute")
+    cutrace("convert", "--compress", "none", traced.trace, "-o", tmp_path / "plain")
+    assert b"a name of more than sixteen bytes" in (tmp_path / "plain").read_bytes()
+    assert b"GPU 0: left" in (tmp_path / "plain").read_bytes()

@@ -5,6 +5,9 @@ from collections import Counter
 import perfetto
 from harness import cutrace_json
 
+# Perfetto counts events that it could not parse as mere information.
+PROBLEMS = """select name from stats
+    where value > 0 and (severity != 'info' or name = 'track_event_parser_errors')"""
 CALLS = """slice join thread_track on track_id = thread_track.id join thread using (utid)
     join process using (upid)"""
 
@@ -22,7 +25,7 @@ def test_perfetto_loads_joined_traces_and_sql_confirms_the_rows(run, tmp_path):
     report = cutrace_json("report", trace)
 
     with perfetto.load(trace) as query:
-        assert query("select name from stats where severity != 'info' and value > 0") == []
+        assert query(PROBLEMS) == []
 
         rows = query(f"select slice.name, pid, tid, ts, dur from {CALLS}")
         keys = ("name", "pid", "tid", "start_ns", "duration_ns")
@@ -46,3 +49,46 @@ def test_perfetto_loads_joined_traces_and_sql_confirms_the_rows(run, tmp_path):
         names = Counter(name for (name,) in query("select name from thread"))
         assert [names[f"worker-{i}"] for i in range(4)] == [3] * 4, names
         assert query("select name from slice where depth = 1") == [["cuDriverGetVersion"]]
+
+
+def test_perfetto_shows_streams_flows_callbacks_and_ranges(run, tmp_path):
+    scenarios = [["timeline"], ["callback_kinds"], ["annotates"]]
+    trace = tmp_path / "joined.pftrace"
+    trace.write_bytes(b"".join(run.traced("linked", *s).trace.read_bytes() for s in scenarios))
+    items = cutrace_json("dump", "--timeline", trace)["calls"]
+
+    with perfetto.load(trace) as query:
+        assert query(PROBLEMS) == []
+        rows = query("select name, ts, dur from slice where category != 'cutrace'")
+        keys = ("name", "start_ns", "duration_ns")
+        assert Counter(map(tuple, rows)) == Counter(tuple(str(i[k]) for k in keys) for i in items)
+        tracks = query(
+            "select distinct track.name from slice join track on track.id = track_id"
+            " where category = 'gpu_copy'"
+        )
+        assert [name.split()[0] for (name,) in tracks] == ["Stream"] * 2
+
+        # Whether a wait began before a short piece of work had ended is a matter of luck.
+        flows = query(
+            "select a.name, b.name from flow join slice a on a.id = slice_out"
+            " join slice b on b.id = slice_in "
+            " where 'sync' not in (a.category, b.category) or min(a.dur, b.dur) > 1e8"
+            " or a.category = 'event'"
+        )
+        # From v58 on, a flow always leaves the slice that began first.
+        assert Counter(tuple(pair[::-1] if pair[0] == "sleep" else pair) for pair in flows) == {
+            ("cuLaunchKernel", "sleep"): 3 + 9,
+            ("cuLaunchKernel", "empty"): 1,
+            ("cuMemcpyHtoDAsync", "Memcpy HtoD"): 1,
+            ("cuMemcpyDtoH", "Memcpy DtoH"): 1,
+            ("cuMemsetD8Async", "Memset"): 1,
+            ("cuEventRecord", "Event"): 1,
+            ("cuEventRecord", "cuStreamWaitEvent"): 2,
+            ("cuEventRecord", "cuEventSynchronize"): 1,
+            ("cuEventSynchronize", "sleep"): 1,
+            ("cuStreamSynchronize", "sleep"): 1,
+            ("cuCtxSynchronize", "sleep"): 1,
+            ("cuLaunchHostFunc", "nap"): 1,
+            ("cuStreamAddCallback", "add_status"): 1,
+            ("cuGraphLaunch", "Graph"): 3,
+        }

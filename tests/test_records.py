@@ -133,6 +133,10 @@ def test_the_trace_describes_the_process_driver_and_devices(run):
         "memory_bytes": 1 << 30,
         "compute_capability": "75.76",
         "pci_bus_id": "0000:01:00.0",
+        "span_ns": 0,
+        "busy_ns": 0,
+        "unmeasured_ns": 0,
+        "estimated": False,
     }
 
 

@@ -20,7 +20,7 @@ def test_the_whole_table_is_forwarded_and_decoded(run):
     calls = traced.calls()
     assert [(c["symbol"], c["name"]) for c in calls] == [row for row in TABLE for _ in range(2)]
     args = {call["symbol"]: call["args"] for call in calls}
-    assert args["cuMemsetD16_v2_ptds"] == {"dstDevice": "0x1", "us": 2, "N": 3}
+    assert args["cuMemsetD16_v2_ptds"] == {"dstDevice": "0x1", "us": 2, "N": 3, "bytes": 6}
     assert args["cuMemFree"] == {"dptr": "0x1"}
     assert args["cuParamSetf"]["value"] == 3.5
     assert args["cuTexRefSetMipmapLevelClamp"]["maxMipmapLevelClamp"] == 3.5
@@ -129,9 +129,11 @@ def test_another_preload_on_the_same_functions(run, other, cutrace_first, uses_h
 
 
 @pytest.mark.parametrize("cutrace_first", [True, False])
-def test_a_replaced_malloc_is_never_called(run, cutrace_first):
+def test_tracing_calls_never_enters_a_replaced_malloc(run, cutrace_first):
     order = [LIBRARY, PROGRAMS / "libcounting_malloc.so"][:: 1 if cutrace_first else -1]
-    traced = run.same("linked", "launch_named", "_Z5scalePfi", preload=order)
+    traced = run.same(
+        "linked", "launch_named", "_Z5scalePfi", preload=order, env={"CUTRACE_GPU": "off"}
+    )
     assert "malloc ran" in traced.stdout
     assert traced.counts()["cuLaunchKernel"] == 1
 
@@ -149,5 +151,6 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
     assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
     symbols = execute(["nm", "-D", "--defined-only", "-j", LIBRARY]).stdout.split()
     hooks = re.findall(r"X\((\w+),", (ROOT / "src/hook/process_calls.def").read_text())
-    others = ["CUTRACE", "dlsym", "dlclose", "__asan_default_options"]
+    others = ["CUTRACE", "dlsym", "dlclose", "getenv", "__asan_default_options"]
+    others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]
     assert sorted(symbols) == sorted([f"{symbol}@CUTRACE" for symbol, _ in TABLE] + hooks + others)

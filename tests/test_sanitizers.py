@@ -19,6 +19,10 @@ THREADED = [
     ["linked", "capture"],
     ["linked", "callbacks"],
     ["linked", "disk_fills", "frees"],
+    ["linked", "timeline"],
+    ["linked", "tears_down_while_busy"],
+    ["linked", "annotates"],
+    ["linked", "callback_kinds"],
 ]
 OTHERS = [
     ["linked", "decoding"],
@@ -59,7 +63,12 @@ def test_library_and_cli_under_a_sanitizer(run, tmp_path, sanitizer, command):
     assert traced.returncode == 0, traced.stdout + traced.stderr
 
     trace = traced.traces[0]
-    for verb in (["report"], ["report", "--json"], ["dump", "--min-duration=1us"], ["convert"]):
+    for verb in (
+        ["report"],
+        ["report", "--json"],
+        ["dump", "--timeline", "--min-duration=1us"],
+        ["convert"],
+    ):
         done = execute([BUILD / "asan/cutrace", *verb, trace])
         assert done.returncode == 0, done.stderr
 
@@ -70,6 +79,7 @@ def test_fuzz_the_reader(run, tmp_path):
         env = {"CUTRACE_COMPRESS": compression, "CUTRACE_OUTPUT": f"{corpus}/"}
         run.traced("linked", "decoding", env=env)
         run.traced("linked", "mark", 300, env=env)
+        run.traced("linked", "annotates", env=env)
     flags = ["-seed=1", "-runs=30000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
     done = execute([PROGRAMS / "fuzz_reader", *flags, corpus], timeout=400)
     assert done.returncode == 0, done.stderr[-4000:]

@@ -26,7 +26,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups) $(SIM)
+		linked_lookups timeline annotations) $(SIM)
 	$(link)
 $(T)/loader: $(call program,scenario loader)
 	$(link)
@@ -47,9 +47,10 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-WRITER = $(filter-out %/session.c %/thread.c %/writer.c,$(wildcard src/record/*.c))
+WRITER = $(filter-out %/session.c %/thread.c %/writer.c,$(wildcard src/stack/*.c src/record/*.c)) \
+	src/gpu/budget.c
 $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(WRITER)) $(call program,scenario)
-	$(link) $(COMPRESSORS) $(DEMANGLER)
+	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late
 test-programs: all $(addprefix $(T)/,linked loader demo whole_api unit old/libcuda.so.1 \
@@ -66,7 +67,7 @@ $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/tex
 		$(wildcard src/*/*.h)
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-o $@ $(filter %.c,$^) $(COMPRESSORS)
+		-o $@ $(filter %.c,$^) $(COMPRESSORS) -lm
 
 test: test-programs asan-programs tsan-programs $(T)/fuzz_reader
 	TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n auto --ignore=tests/gpu tests

@@ -38,6 +38,12 @@ ROLES = {
     ".*": "PLAIN",
 }
 
+# Calls that put something in a stream, and so can be captured.
+ENQUEUES = [
+    ".*Async|cuLaunch.*|cuGraphLaunch",
+    "cuEventRecord.*|cuStream(WaitEvent|AddCallback|(Wait|Write)Value.*|BatchMemOp)",
+]
+
 # Parameters whose names are taken by arguments that cutrace adds (src/trace/schema.h).
 RENAMED = {"symbol": "name", "result": "groups", "kernel": "hKernel"}
 

@@ -111,10 +111,20 @@ class Prototype:
             "batch": self.place("count", "numOps"),
             "source_type": self.place("srcMemoryType"),
             "target_type": self.place("dstMemoryType"),
+            "source_address": self.place("srcHost", "src"),
+            "target_address": self.place("dstHost", "dst"),
         }
         return [f".copy = COPY({sides[0]}, {sides[1]}"] + [
             f"    .{key} = {place}" for key, place in places.items() if place
         ]
+
+    def render_fill(self) -> list[str]:
+        bits = int(re.findall(r"\d+", self.name)[-1])
+        height = self.place("Height")
+        return [
+            f".copy = COPY(NONE, DEVICE, .element_size = {bits // 8}",
+            f"    .width = {self.place('N', 'Width')}",
+        ] + ([f"    .height = {height}"] if height else [])
 
     def render(self) -> str:
         category = matching.find(annotations.CATEGORIES, self.name)
@@ -129,11 +139,11 @@ class Prototype:
             lines.append(".per_thread_stream = true")
         if role != "ALIASES_KERNEL" and (kernel := self.kernel_place()):
             lines.append(f".kernel = {kernel}")
-        enqueues = category in ("launch", "graph_launch", "copy", "memset")
-        if enqueues and (stream := self.place("hStream")):
+        enqueues = matching.listed(annotations.ENQUEUES, self.name)
+        if enqueues and (stream := self.place("hStream", "stream")):
             lines.append(f".stream = {stream}")
-        if category == "copy":
-            lines += self.render_copy()
+        if category in ("copy", "memset"):
+            lines += self.render_copy() if category == "copy" else self.render_fill()
             lines[-1] += ")"
         return block(f"FUNCTION({self.symbol}, {self.name}, {category}, {role}", lines)
 

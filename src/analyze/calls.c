@@ -3,68 +3,106 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define MAX_HELD_BYTES (64 * MIB)
+#define MAX_HELD_BYTES (256 * MIB)
+
+enum {
+    MAX_STACKS = 1 << 20
+};
+
+struct open_slice {
+    uint64_t start_ns;
+    uint32_t sequence;
+    size_t offset;
+};
 
 struct call_stack {
     struct trace_track track;
-    unsigned depth;
-    struct buffer fields; // The open calls' begin events, end to end.
-    struct {
-        uint64_t start_ns;
-        size_t offset;
-    } open[TRACE_MAX_CALL_DEPTH];
+    struct buffer open;
+    struct buffer fields; // The open slices' begin events, end to end.
 };
 
-static struct call_stack *stack_of(struct call_reader *reader, uint32_t sequence)
+static struct call_stack *stack_at(const struct call_reader *reader, size_t position)
 {
-    while (BUFFER_COUNT(&reader->stacks, struct call_stack) <= sequence) {
-        if (!buffer_push(&reader->stacks, sizeof(struct call_stack))) {
-            packet_reader_fail(&reader->events.packets, "cannot be read: out of memory");
-            return NULL;
-        }
-    }
-    return &BUFFER_ITEMS(&reader->stacks, struct call_stack)[sequence];
+    return &BUFFER_ITEMS(&reader->stacks, struct call_stack)[position];
 }
 
-static bool push_call(struct call_reader *reader, struct call_stack *stack,
-                      const struct trace_event *event)
+// Threads come and go but reuse sequences, so a sequence's stack serves them all.
+static struct call_stack *stack_of(struct call_reader *reader, const struct trace_event *event)
+{
+    uint64_t key = event->names_its_track ? ~event->track->uuid : event->sequence;
+    uint64_t position = map_get(&reader->stack_positions, key);
+    if (position)
+        return stack_at(reader, position - 1);
+    size_t count = BUFFER_COUNT(&reader->stacks, struct call_stack);
+    struct call_stack *stack =
+        count < MAX_STACKS ? buffer_push(&reader->stacks, sizeof *stack) : NULL;
+    if (stack && map_put(&reader->stack_positions, key, count + 1))
+        return stack;
+    packet_reader_damaged(&reader->events.packets,
+                          "it has more tracks or sequences than the limit");
+    return NULL;
+}
+
+static unsigned depth_of(const struct call_stack *stack)
+{
+    return (unsigned)BUFFER_COUNT(&stack->open, struct open_slice);
+}
+
+static bool push_slice(struct call_reader *reader, struct call_stack *stack,
+                       const struct trace_event *event)
 {
     struct packet_reader *packets = &reader->events.packets;
-    if (stack->depth == TRACE_MAX_CALL_DEPTH)
-        return packet_reader_damaged(packets, "calls are nested over the limit of 16 deep");
+    if (depth_of(stack) == TRACE_MAX_DEPTH)
+        return packet_reader_damaged(packets, "slices are nested over the limit of 64 deep");
     stack->track = *event->track;
-    stack->open[stack->depth].start_ns = event->time_ns;
-    stack->open[stack->depth++].offset = stack->fields.size;
     reader->held_bytes -= stack->fields.capacity;
+    buffer_append(&stack->open,
+                  &(struct open_slice){event->time_ns, event->sequence, stack->fields.size},
+                  sizeof(struct open_slice));
     buffer_append(&stack->fields, event->fields.data, event->fields.size);
     reader->held_bytes += stack->fields.capacity;
-    if (stack->fields.failed || reader->held_bytes > MAX_HELD_BYTES)
-        return packet_reader_damaged(packets, "its open calls are over the limit of 64 MiB");
+    if (stack->open.failed || stack->fields.failed || reader->held_bytes > MAX_HELD_BYTES)
+        return packet_reader_damaged(packets, "its open slices are over the limit of 256 MiB");
     return true;
 }
 
 static void name_item(struct call_reader *reader, struct item *item)
 {
-    item->name = event_label(&reader->events, item->sequence, item->begin_fields, EVENT_NAME);
-    item->category =
+    const char *category =
         event_label(&reader->events, item->sequence, item->begin_fields, EVENT_CATEGORY);
+    item->category = category;
+    item->name = event_label(&reader->events, item->sequence, item->begin_fields, EVENT_NAME);
+    if (strncmp(category, "gpu_", strlen("gpu_")) == 0) {
+        item->kind = ITEM_WORK;
+    } else if (strcmp(category, CATEGORY_CALLBACK) == 0) {
+        item->kind = ITEM_CALLBACK;
+    } else if (strcmp(category, CATEGORY_NVTX) == 0) {
+        struct bytes name = proto_find(item->begin_fields, EVENT_INLINE_NAME).bytes;
+        size_t length = min_u64(name.size, sizeof reader->range_name - 1);
+        if (length)
+            memcpy(reader->range_name, name.data, length);
+        reader->range_name[length] = '\0';
+        item->name = reader->range_name;
+        item->kind = ITEM_RANGE;
+    }
 }
 
-static void pop_call(struct call_reader *reader, struct call_stack *stack,
-                     const struct trace_event *end, struct item *item)
+static void pop_slice(struct call_reader *reader, struct call_stack *stack,
+                      const struct trace_event *end, struct item *item)
 {
-    size_t offset = stack->open[--stack->depth].offset;
-    uint64_t start_ns = stack->open[stack->depth].start_ns;
+    stack->open.size -= sizeof(struct open_slice);
+    struct open_slice slice = BUFFER_ITEMS(&stack->open, struct open_slice)[depth_of(stack)];
     *item = (struct item){
         .kind = ITEM_CALL,
         .track = end->track,
-        .start_ns = start_ns,
-        .duration_ns = max_u64(end->time_ns, start_ns) - start_ns,
-        .sequence = end->sequence,
-        .begin_fields = {stack->fields.data + offset, stack->fields.size - offset},
+        .start_ns = slice.start_ns,
+        .duration_ns = max_u64(end->time_ns, slice.start_ns) - slice.start_ns,
+        .sequence = slice.sequence,
+        .depth = depth_of(stack),
+        .begin_fields = {stack->fields.data + slice.offset, stack->fields.size - slice.offset},
         .end_fields = end->fields,
     };
-    stack->fields.size = offset;
+    stack->fields.size = slice.offset;
     name_item(reader, item);
 }
 
@@ -72,16 +110,23 @@ static bool next_unfinished(struct call_reader *reader, struct item *item)
 {
     size_t count = BUFFER_COUNT(&reader->stacks, struct call_stack);
     for (; reader->stacks_emptied < count; reader->stacks_emptied++) {
-        struct trace_event end = {.sequence = (uint32_t)reader->stacks_emptied,
-                                  .time_ns = reader->last_ns};
-        struct call_stack *stack = stack_of(reader, end.sequence);
-        if (stack->depth > 0) {
-            end.track = &stack->track;
-            pop_call(reader, stack, &end, item);
+        struct call_stack *stack = stack_at(reader, reader->stacks_emptied);
+        if (depth_of(stack) > 0) {
+            pop_slice(reader, stack,
+                      &(struct trace_event){.time_ns = reader->last_ns, .track = &stack->track},
+                      item);
             return true;
         }
     }
     return false;
+}
+
+static struct item item_of(struct call_reader *reader, const struct trace_event *event)
+{
+    struct item item = {ITEM_NOTE, .track = event->track, .start_ns = event->time_ns,
+                        .sequence = event->sequence, .begin_fields = event->fields};
+    name_item(reader, &item);
+    return item;
 }
 
 bool call_reader_next(struct call_reader *reader, struct item *item)
@@ -90,21 +135,27 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
     for (struct trace_event event; event_reader_next(&reader->events, &event);) {
         reader->last_ns = max_u64(reader->last_ns, event.time_ns);
         if (event.type == EVENT_INSTANT) {
-            *item = (struct item){ITEM_NOTE, .track = event.track, .start_ns = event.time_ns,
-                                  .sequence = event.sequence, .begin_fields = event.fields};
-            name_item(reader, item);
-            if (strcmp(item->category, NOTE_CATEGORY) == 0)
+            *item = item_of(reader, &event);
+            if (item->kind == ITEM_RANGE)
+                item->kind = ITEM_MARK;
+            if (item->kind == ITEM_MARK || strcmp(item->category, NOTE_CATEGORY) == 0)
                 return true;
             continue;
         }
-        struct call_stack *stack = stack_of(reader, event.sequence);
-        if (!stack || (event.type == EVENT_BEGIN && !push_call(reader, stack, &event)))
+        struct call_stack *stack = stack_of(reader, &event);
+        if (!stack || (event.type == EVENT_BEGIN && !push_slice(reader, stack, &event)))
             return false;
+        if (event.type == EVENT_BEGIN && event.names_its_track &&
+            (*item = item_of(reader, &event)).kind == ITEM_RANGE) {
+            item->kind = ITEM_RANGE_BEGINS;
+            item->depth = depth_of(stack) - 1;
+            return true;
+        }
         if (event.type != EVENT_END)
             continue;
-        if (stack->depth == 0)
-            return packet_reader_damaged(packets, "a call ends that never began");
-        pop_call(reader, stack, &event, item);
+        if (depth_of(stack) == 0)
+            return packet_reader_damaged(packets, "a slice ends that never began");
+        pop_slice(reader, stack, &event, item);
         return packets->state != READ_FAILED;
     }
     return packets->state != READ_FAILED && next_unfinished(reader, item);
@@ -112,10 +163,30 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
 
 void call_reader_close(struct call_reader *reader)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&reader->stacks, struct call_stack); i++)
-        buffer_free(&BUFFER_ITEMS(&reader->stacks, struct call_stack)[i].fields);
+    for (size_t i = 0; i < BUFFER_COUNT(&reader->stacks, struct call_stack); i++) {
+        buffer_free(&stack_at(reader, i)->open);
+        buffer_free(&stack_at(reader, i)->fields);
+    }
     buffer_free(&reader->stacks);
+    map_free(&reader->stack_positions);
     event_reader_close(&reader->events);
+}
+
+uint64_t item_shape(struct call_reader *reader, struct item item)
+{
+    enum {
+        DIMENSIONS = 6
+    };
+    uint64_t shape = 0;
+    struct trace_arg arg;
+    for (int found = 0; found < DIMENSIONS && item_next_arg(reader, &item, &arg);) {
+        if (strncmp(arg.key, "gridDim", strlen("gridDim")) == 0 ||
+            strncmp(arg.key, "blockDim", strlen("blockDim")) == 0) {
+            shape = (shape + arg.value) * GOLDEN_RATIO;
+            found++;
+        }
+    }
+    return shape;
 }
 
 bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg)
@@ -136,7 +207,7 @@ static void take_result(struct outcome *outcome, const struct trace_arg *arg)
         !outcome->is_success && strcmp(outcome->result, "CUDA_ERROR_NOT_READY") != 0;
 }
 
-static void take_note_arg(struct outcome *outcome, const struct trace_arg *arg, const char *label)
+static void take_other_arg(struct outcome *outcome, const struct trace_arg *arg, const char *label)
 {
     if (strcmp(arg->key, KEY_CALL) == 0)
         outcome->call = label;
@@ -146,6 +217,18 @@ static void take_note_arg(struct outcome *outcome, const struct trace_arg *arg, 
         outcome->count = arg->value;
     else if (strcmp(arg->key, KEY_ERRORS) == 0)
         outcome->errors = arg->value;
+    else if (strcmp(arg->key, KEY_DEVICE) == 0)
+        outcome->device = arg->value;
+    else if (strcmp(arg->key, KEY_THREAD) == 0)
+        outcome->tid = arg->value;
+    else if (strcmp(arg->key, KEY_QUEUED) == 0)
+        outcome->queued_ns = arg->value;
+    else if (strcmp(arg->key, KEY_EXACT) == 0)
+        outcome->is_exact = arg->value != 0;
+    else if (strcmp(arg->key, KEY_IN_GRAPH) == 0)
+        outcome->is_in_graph = arg->value != 0;
+    else if (strcmp(arg->key, KEY_CALL_DIRECTION) == 0)
+        outcome->direction = label;
 }
 
 struct outcome item_outcome(struct call_reader *reader, const struct item *item)
@@ -165,8 +248,8 @@ struct outcome item_outcome(struct call_reader *reader, const struct item *item)
             outcome.bytes = arg.value;
         else if (strcmp(arg.key, KEY_DIRECTION) == 0)
             outcome.direction = label;
-        else if (item->kind == ITEM_NOTE)
-            take_note_arg(&outcome, &arg, label);
+        else if (item->kind != ITEM_CALL)
+            take_other_arg(&outcome, &arg, label);
     }
     return outcome;
 }

@@ -1,4 +1,4 @@
-// Streams a trace as whole calls and notes, by pairing its begin and end events.
+// Streams a trace as whole slices and notes, by pairing its begin and end events.
 #pragma once
 
 #include "trace/event_reader.h"
@@ -6,6 +6,11 @@
 enum item_kind {
     ITEM_CALL,
     ITEM_NOTE, // An instant event about the run; `name` is one of the NOTE_ titles.
+    ITEM_WORK, // On a device's or a stream's track.
+    ITEM_CALLBACK,
+    ITEM_RANGE_BEGINS, // Comes early, and with no duration. ITEM_RANGE follows.
+    ITEM_RANGE,
+    ITEM_MARK,
 };
 
 // Its pointers last until the next item is read.
@@ -17,6 +22,7 @@ struct item {
     uint64_t start_ns;
     uint64_t duration_ns;
     uint32_t sequence;
+    unsigned depth;
     struct bytes begin_fields;
     struct bytes end_fields;
 };
@@ -27,6 +33,8 @@ struct outcome {
     bool is_success;
     bool is_error;
     bool is_captured;
+    bool is_exact;
+    bool is_in_graph;
     char result[64]; // By name, or in digits if it has none.
     const char *kernel;
     const char *direction;
@@ -35,11 +43,16 @@ struct outcome {
     uint64_t bytes;
     uint64_t count;
     uint64_t errors;
+    uint64_t device;
+    uint64_t tid;
+    uint64_t queued_ns;
 };
 
 struct call_reader {
     struct event_reader events;
-    struct buffer stacks; // The open calls of each sequence.
+    struct buffer stacks; // Of open slices.
+    struct map stack_positions;
+    char range_name[1024];
     size_t held_bytes;
     size_t stacks_emptied;
     uint64_t last_ns;
@@ -51,5 +64,7 @@ bool call_reader_next(struct call_reader *reader, struct item *item);
 void call_reader_close(struct call_reader *reader);
 
 struct outcome item_outcome(struct call_reader *reader, const struct item *item);
+// A hash of a launch's or a kernel's grid and block.
+uint64_t item_shape(struct call_reader *reader, struct item item);
 // Walks every argument, using up a copy of the item.
 bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg);

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_PROCESSES = 1 << 17,
-    MAX_DEVICES = 256
+    MAX_PROCESSES = 1 << 17
 };
 
 static void add_to(struct total *row, const struct total *more)
@@ -29,64 +28,192 @@ static bool add_to_row(struct totals *totals, const char *name, const char *deta
     return row != NULL;
 }
 
-// Work that was captured into a graph did not run, so it is counted apart.
-static bool add_work(struct summary *summary, const struct outcome *outcome,
-                     const struct total *calls, uint64_t successes)
+// Where an operation is summed up. A call and its slice on the device must find the same place.
+struct work_place {
+    struct totals *table;
+    const char *name;
+    uint64_t shape;
+};
+
+static bool is_either(const char *category, const char *of_call, const char *of_slice)
 {
-    struct total work = {.host_ns = calls->host_ns, .dropped = calls->dropped ? successes : 0};
-    *(outcome->is_captured ? &work.captured : &work.count) = successes;
-    if (strcmp(outcome->category, "launch") == 0)
-        return add_to_row(&summary->kernels, *outcome->kernel ? outcome->kernel : "(unnamed)", "",
-                          &work);
-    if (strcmp(outcome->category, "copy") != 0)
-        return true;
-    work.bytes = outcome->is_captured ? 0 : outcome->bytes;
-    return add_to_row(&summary->copies, *outcome->direction ? outcome->direction : "(unknown)", "",
-                      &work);
+    return strcmp(category, of_call) == 0 || strcmp(category, of_slice) == 0;
 }
 
-static bool add_calls(struct summary *summary, const struct outcome *outcome,
-                      const struct total *calls, uint64_t successes)
+static struct work_place place_of(struct summary *summary, struct call_reader *reader,
+                                  const struct item *item, const struct outcome *outcome)
+{
+    if (is_either(outcome->category, "launch", CATEGORY_KERNEL)) {
+        const char *name = item->kind == ITEM_WORK ? item->name : outcome->kernel;
+        // Only sampling has any use for the shape, and reading it takes time.
+        bool is_sampled = summary->process && strcmp(summary->process->gpu_mode, "auto") == 0;
+        return (struct work_place){&summary->kernels, *name ? name : "(unnamed)",
+                                   is_sampled ? item_shape(reader, *item) : 0};
+    }
+    uint64_t size_class = outcome->bytes ? 64U - (unsigned)__builtin_clzll(outcome->bytes) : 0;
+    if (is_either(outcome->category, "copy", CATEGORY_COPY))
+        return (struct work_place){
+            &summary->copies, *outcome->direction ? outcome->direction : "(unknown)", size_class};
+    if (is_either(outcome->category, "memset", CATEGORY_FILL))
+        return (struct work_place){&summary->other_work, "Memset", size_class};
+    if (is_either(outcome->category, "graph_launch", CATEGORY_GRAPH))
+        return (struct work_place){&summary->other_work, "Graph", 0};
+    return (struct work_place){0};
+}
+
+static uint32_t position_of(const struct summary *summary, const struct work_group *group)
+{
+    return (uint32_t)(group - work_group_at(&summary->work, 0));
+}
+
+// Work that was captured into a graph did not run, so it is counted apart.
+static bool add_launches(struct summary *summary, struct work_place place, const struct item *item,
+                         const struct outcome *outcome, const struct total *calls)
+{
+    uint64_t successes = calls->count - calls->errors;
+    struct total *row = totals_row(place.table, place.name, "");
+    if (!row)
+        return false;
+    struct total work = {.host_ns = calls->host_ns,
+                         .dropped = calls->dropped ? successes : 0,
+                         .bytes = outcome->is_captured ? 0 : outcome->bytes};
+    *(outcome->is_captured ? &work.captured : &work.count) = successes;
+    add_to(row, &work);
+    struct work_group *group = work_group_for(&summary->work, place.table, row, place.shape);
+    if (!group || outcome->is_captured)
+        return group != NULL;
+    group->count += successes;
+    group->count_in_trace += successes;
+    summary->operations += successes;
+    return item->kind != ITEM_CALL ||
+           ranges_add(&summary->ranges, &summary->work,
+                      (struct moment){item->start_ns, .target = position_of(summary, group),
+                                      .tid = item->track->tid, .kind = MOMENT_LAUNCH});
+}
+
+static bool add_calls(struct summary *summary, struct call_reader *reader, const struct item *item,
+                      const struct outcome *outcome, const struct total *calls)
 {
     add_to(&summary->all, calls);
     const char *result = outcome->has_returned ? outcome->result : "(dropped)";
-    return add_to_row(&summary->calls, outcome->call, "", calls) &&
-           (!calls->errors || add_to_row(&summary->errors, outcome->call, result,
-                                         &(struct total){.count = calls->errors})) &&
-           (!successes || add_work(summary, outcome, calls, successes));
+    if (!add_to_row(&summary->calls, outcome->call, "", calls) ||
+        (calls->errors && !add_to_row(&summary->errors, outcome->call, result,
+                                      &(struct total){.count = calls->errors})))
+        return false;
+    bool has_successes =
+        item->kind == ITEM_CALL ? outcome->is_success : calls->count > calls->errors;
+    struct work_place place =
+        has_successes ? place_of(summary, reader, item, outcome) : (struct work_place){0};
+    return !place.table || add_launches(summary, place, item, outcome, calls);
 }
 
-struct fact_field {
-    const char *key;
-    void *field;
-    size_t text_capacity; // Zero for a uint64_t.
-};
-
-#define NUMBER(key, field)                                                                         \
-    {                                                                                              \
-        key, &(field), 0                                                                           \
-    }
-#define TEXT(key, field)                                                                           \
-    {                                                                                              \
-        key, field, sizeof(field)                                                                  \
-    }
-
-static void read_facts(struct call_reader *reader, struct item note,
-                       const struct fact_field *fields, size_t count)
+static bool add_device_slice(struct summary *summary, struct call_reader *reader,
+                             const struct item *item, const struct outcome *outcome)
 {
-    for (struct trace_arg arg; item_next_arg(reader, &note, &arg);) {
-        for (const struct fact_field *fact = fields; fact < fields + count; fact++) {
-            if (strcmp(arg.key, fact->key) != 0)
-                continue;
-            if (!fact->text_capacity) {
-                *(uint64_t *)fact->field = arg.value;
-                continue;
-            }
-            size_t length = min_u64(arg.length, fact->text_capacity - 1);
-            memcpy(fact->field, arg.text, length);
-            ((char *)fact->field)[length] = '\0';
-        }
+    struct busy *busy = &summary->busy[outcome->device % SUMMARY_DEVICES];
+    uint64_t end_ns = item->start_ns + item->duration_ns;
+    if (strcmp(item->category, CATEGORY_GAP) == 0 && strncmp(item->track->name, "GPU", 3) == 0)
+        busy_add_gap(busy, item->start_ns, end_ns);
+    struct work_place place = place_of(summary, reader, item, outcome);
+    if (!place.table)
+        return true;
+    struct total *row = totals_row(place.table, place.name, "");
+    struct work_group *group =
+        row ? work_group_for(&summary->work, place.table, row, place.shape) : NULL;
+    if (!group || !work_add_time(group, item->duration_ns, outcome->is_exact))
+        return false;
+    // A node has no call of its own, and its graph's slice already stands for it.
+    if (outcome->is_in_graph) {
+        row->in_graphs++;
+        group->count++;
+        return true;
     }
+    busy_add_work(busy, item->start_ns, end_ns);
+    summary->timed_operations++;
+    summary->measured_ns += item->duration_ns;
+    return !outcome->tid ||
+           ranges_add(&summary->ranges, &summary->work,
+                      (struct moment){item->start_ns - outcome->queued_ns, item->duration_ns,
+                                      position_of(summary, group), (int)outcome->tid,
+                                      .kind = MOMENT_TIMED_LAUNCH});
+}
+
+static bool add_range(struct summary *summary, const struct item *item)
+{
+    struct moment moment = {item->start_ns + item->duration_ns,
+                            hash_integer(item->track->uuid) + item->depth, .tid = item->track->tid,
+                            .kind = MOMENT_RANGE_BEGINS};
+    if (item->kind == ITEM_RANGE) {
+        struct total *row = totals_row(&summary->ranges.table, item->name, "");
+        if (!row)
+            return false;
+        add_to(row, &(struct total){.count = 1, .host_ns = item->duration_ns});
+        moment.kind = MOMENT_RANGE_ENDS;
+        moment.target = (uint32_t)(row - totals_at(&summary->ranges.table, 0));
+    }
+    return ranges_add(&summary->ranges, &summary->work, moment);
+}
+
+static bool add_note(struct summary *summary, struct call_reader *reader, const struct item *note,
+                     const struct outcome *outcome)
+{
+    struct total calls = {.count = outcome->count,
+                          .errors = min_u64(outcome->errors, outcome->count)};
+    if (strcmp(note->name, NOTE_FOLDED) == 0)
+        calls.folded = calls.count;
+    else if (strcmp(note->name, NOTE_DROPPED) == 0)
+        calls.dropped = calls.count;
+    else if (strcmp(note->name, NOTE_DROPPED_EVENTS) == 0)
+        summary->dropped_events += outcome->count;
+    else if (summary->process)
+        process_take_note(summary->process, reader, note);
+    return (!calls.folded && !calls.dropped) || add_calls(summary, reader, note, outcome, &calls);
+}
+
+static bool add_item(struct summary *summary, struct call_reader *reader, const struct item *item)
+{
+    struct outcome outcome = item_outcome(reader, item);
+    struct total once = {.count = 1, .errors = outcome.is_error, .host_ns = item->duration_ns};
+    switch (item->kind) {
+    case ITEM_CALL:
+        once.unfinished = !outcome.has_returned;
+        return add_calls(summary, reader, item, &outcome, &once);
+    case ITEM_NOTE:
+        return add_note(summary, reader, item, &outcome);
+    case ITEM_WORK:
+        return add_device_slice(summary, reader, item, &outcome);
+    case ITEM_CALLBACK:
+        return add_to_row(&summary->callbacks, item->name, "", &once);
+    case ITEM_MARK:
+        return true;
+    default:
+        return add_range(summary, item);
+    }
+}
+
+// Untimed work is taken to overlap, and to spread over the devices, as the timed work did.
+static bool finish_process(struct summary *summary)
+{
+    double estimate_ns = work_take_trace_total(&summary->work);
+    bool is_estimate = summary->timed_operations < summary->operations;
+    double scale =
+        is_estimate && summary->measured_ns ? estimate_ns / (double)summary->measured_ns : 1;
+    struct buffer *devices = summary->process ? &summary->process->devices : &(struct buffer){0};
+    for (size_t i = 0; i < SUMMARY_DEVICES; i++) {
+        struct busy *busy = &summary->busy[i];
+        busy_finish(busy);
+        if (i < BUFFER_COUNT(devices, struct device_facts) && busy->last_ns > busy->first_ns) {
+            struct device_facts *device = &BUFFER_ITEMS(devices, struct device_facts)[i];
+            device->span_ns = busy->last_ns - busy->first_ns;
+            device->busy_ns = min_u64(device->span_ns, totals_whole(scale * (double)busy->busy_ns));
+            device->unmeasured_ns = busy->unmeasured_ns;
+            device->is_estimate = is_estimate;
+        }
+        *busy = (struct busy){0};
+    }
+    summary->process = NULL;
+    summary->operations = summary->timed_operations = summary->measured_ns = 0;
+    return ranges_finish_process(&summary->ranges, &summary->work);
 }
 
 static size_t process_count(const struct summary *summary)
@@ -99,84 +226,36 @@ static struct process_facts *process_at(const struct summary *summary, size_t po
     return &BUFFER_ITEMS(&summary->processes, struct process_facts)[position];
 }
 
-static struct process_facts *add_process(struct summary *summary, struct call_reader *reader,
-                                         const struct item *note, const char *path)
+static bool start_process(struct summary *summary, const struct item *note, const char *path)
 {
-    struct process_facts *process = process_count(summary) < MAX_PROCESSES
-                                        ? buffer_push(&summary->processes, sizeof *process)
-                                        : NULL;
-    if (!process)
-        return NULL;
-    const struct fact_field fields[] = {TEXT("command", process->command),
-                                        TEXT("host", process->host), NUMBER("pid", process->pid),
-                                        NUMBER("format_version", process->format_version)};
-    read_facts(reader, *note, fields, COUNT_OF(fields));
-    process->start_ns = process->end_ns = note->start_ns;
-    process->path = strdup(path);
-    if (process->path)
-        return process;
-    summary->processes.size -= sizeof *process;
-    return NULL;
-}
-
-static void describe_process(struct process_facts *process, struct call_reader *reader,
-                             const struct item *note)
-{
-    if (strcmp(note->name, NOTE_DRIVER) == 0) {
-        const struct fact_field fields[] = {TEXT("path", process->driver_path),
-                                            NUMBER("cuda_version", process->cuda_version)};
-        read_facts(reader, *note, fields, COUNT_OF(fields));
-    } else if (strcmp(note->name, NOTE_DEVICE) == 0 &&
-               BUFFER_COUNT(&process->devices, struct device_facts) < MAX_DEVICES) {
-        struct device_facts device = {0};
-        const struct fact_field fields[] = {
-            TEXT("name", device.name), TEXT("compute_capability", device.compute_capability),
-            TEXT("pci_bus_id", device.pci_bus_id), NUMBER("index", device.index),
-            NUMBER("memory_bytes", device.memory_bytes)};
-        read_facts(reader, *note, fields, COUNT_OF(fields));
-        buffer_append(&process->devices, &device, sizeof device);
+    if (!finish_process(summary) || process_count(summary) >= MAX_PROCESSES)
+        return false;
+    char *copy = strdup(path);
+    summary->process = copy ? buffer_push(&summary->processes, sizeof *summary->process) : NULL;
+    if (!summary->process) {
+        free(copy);
+        return false;
     }
-}
-
-static bool add_item(struct summary *summary, struct call_reader *reader, const struct item *item)
-{
-    struct outcome outcome = item_outcome(reader, item);
-    if (item->kind == ITEM_CALL) {
-        struct total call = {.count = 1,
-                             .errors = outcome.is_error,
-                             .unfinished = !outcome.has_returned,
-                             .host_ns = item->duration_ns};
-        return add_calls(summary, &outcome, &call, outcome.is_success);
-    }
-    struct total calls = {.count = outcome.count, .errors = min_u64(outcome.errors, outcome.count)};
-    if (strcmp(item->name, NOTE_FOLDED) == 0)
-        calls.folded = calls.count;
-    else if (strcmp(item->name, NOTE_DROPPED) == 0)
-        calls.dropped = calls.count;
-    else
-        return true;
-    return add_calls(summary, &outcome, &calls, calls.count - calls.errors);
+    summary->process->path = copy;
+    summary->process->start_ns = summary->process->end_ns = note->start_ns;
+    return true;
 }
 
 void summary_add_trace(struct summary *summary, struct call_reader *reader, const char *path)
 {
     struct packet_reader *packets = &reader->events.packets;
     size_t first_process = process_count(summary);
-    struct process_facts *process = NULL;
-    for (struct item item; call_reader_next(reader, &item);) {
+    bool fits = true;
+    for (struct item item; fits && call_reader_next(reader, &item);) {
         bool starts_process = item.kind == ITEM_NOTE && strcmp(item.name, NOTE_PROCESS) == 0;
-        if (starts_process)
-            process = add_process(summary, reader, &item, path);
-        if ((starts_process && !process) || !add_item(summary, reader, &item)) {
-            packet_reader_fail(packets, "has more names than fit in memory");
-            break;
-        }
-        if (!process)
-            continue;
-        process->end_ns = max_u64(process->end_ns, item.start_ns + item.duration_ns);
-        if (item.kind == ITEM_NOTE)
-            describe_process(process, reader, &item);
+        fits = (!starts_process || start_process(summary, &item, path)) &&
+               add_item(summary, reader, &item);
+        if (summary->process)
+            summary->process->end_ns =
+                max_u64(summary->process->end_ns, item.start_ns + item.duration_ns);
     }
+    if (!finish_process(summary) || !fits)
+        packet_reader_fail(packets, "has more names than fit in memory");
     for (size_t i = first_process; i < process_count(summary); i++)
         process_at(summary, i)->is_complete = packets->state == READ_COMPLETE;
     summary->unstored += packets->unstored_calls;
@@ -184,12 +263,19 @@ void summary_add_trace(struct summary *summary, struct call_reader *reader, cons
     summary->all.dropped += packets->unstored_calls;
 }
 
+static void each_table(struct summary *summary, void (*act)(struct totals *))
+{
+    struct totals *tables[] = {&summary->calls,       &summary->errors,     &summary->kernels,
+                               &summary->copies,      &summary->other_work, &summary->callbacks,
+                               &summary->ranges.table};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        act(tables[i]);
+}
+
 void summary_sort(struct summary *summary)
 {
-    totals_sort(&summary->calls);
-    totals_sort(&summary->errors);
-    totals_sort(&summary->kernels);
-    totals_sort(&summary->copies);
+    work_estimate(&summary->work);
+    each_table(summary, totals_sort);
 }
 
 void summary_free(struct summary *summary)
@@ -199,8 +285,6 @@ void summary_free(struct summary *summary)
         buffer_free(&process_at(summary, i)->devices);
     }
     buffer_free(&summary->processes);
-    totals_free(&summary->calls);
-    totals_free(&summary->errors);
-    totals_free(&summary->kernels);
-    totals_free(&summary->copies);
+    work_free(&summary->work);
+    each_table(summary, totals_free);
 }

@@ -17,17 +17,33 @@ struct total {
     uint64_t bytes;
     uint64_t host_ns;
     uint64_t longest_ns;
+
+    // Time on the device. totals_add_sample() keeps the first three.
+    uint64_t timed;
+    uint64_t measured_ns;
+    uint64_t longest_device_ns;
+    uint64_t untimed; // Not zero if `device_ns` is an estimate.
+    uint64_t in_graphs;
+    uint64_t operations; // Inside a range.
+    double device_ns;
+    double error_ns;
+    double variance;
+    uint64_t median_ns;
+    uint64_t p99_ns;
 };
 
 struct totals {
     struct buffer rows;
     struct map positions;
+    struct map samples; // A histogram for each row: (row, bucket) to count.
     size_t name_bytes;
 };
 
 // NULL if memory runs out, or the names pass 512 MiB. The row moves when another is added.
 struct total *totals_row(struct totals *totals, const char *name, const char *detail);
-// Largest first, by time, then by count. No row can be looked up afterwards.
+bool totals_add_sample(struct totals *totals, struct total *row, uint64_t device_ns);
+// Sets medians and 99th percentiles, to within 0.4%. Then it sorts, largest first: by device time,
+// by host time, and by count. No row can be looked up afterwards.
 void totals_sort(struct totals *totals);
 void totals_free(struct totals *totals);
 
@@ -39,4 +55,10 @@ static inline size_t totals_count(const struct totals *totals)
 static inline struct total *totals_at(const struct totals *totals, size_t position)
 {
     return &BUFFER_ITEMS(&totals->rows, struct total)[position];
+}
+
+// Safe for any value, which a damaged trace can make.
+static inline uint64_t totals_whole(double value)
+{
+    return value > 0 ? (uint64_t)(value < 1e19 ? value + 0.5 : 1e19) : 0;
 }

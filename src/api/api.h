@@ -103,7 +103,8 @@ enum api_role {
 
 // The values of CUmemorytype.
 enum api_memory {
-    API_MEMORY_HOST = 1,
+    API_MEMORY_NONE, // The source of a fill.
+    API_MEMORY_HOST,
     API_MEMORY_DEVICE,
     API_MEMORY_ARRAY,
     API_MEMORY_UNIFIED
@@ -114,6 +115,9 @@ struct api_copy {
     uint8_t target;
     struct api_place source_type; // Overrides `source`.
     struct api_place target_type;
+    struct api_place source_address; // If it may be on the host.
+    struct api_place target_address;
+    uint8_t element_size; // Of a fill, whose width is in elements.
     struct api_place width, height, depth;
     struct api_place batch; // If set, `width` is the first of this many sizes.
 };

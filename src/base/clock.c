@@ -50,21 +50,40 @@ struct clock_reading clock_read_both(void)
     return best;
 }
 
-void clock_scale_start(struct clock_scale *scale, struct clock_reading now)
-{
-    *scale = (struct clock_scale){now, now, now, 1};
-}
-
-// The rate comes from the last one to two seconds: long enough to drown the error of a reading,
-// and short enough to follow NTP's corrections.
 void clock_scale_update(struct clock_scale *scale, struct clock_reading now)
 {
-    if (now.ticks > scale->older.ticks)
-        scale->ns_per_tick =
-            (double)(now.ns - scale->older.ns) / (double)(now.ticks - scale->older.ticks);
-    if (now.ns - scale->old.ns >= NS_PER_SECOND) {
-        scale->older = scale->old;
-        scale->old = now;
+    if (now.ticks > scale->latest.ticks && now.ns > scale->latest.ns)
+        scale->latest = scale->history[scale->count++ % CLOCK_HISTORY] = now;
+}
+
+static uint64_t oldest(const struct clock_scale *scale)
+{
+    return scale->count - min_u64(scale->count, CLOCK_HISTORY);
+}
+
+static struct clock_reading reading_at(const struct clock_scale *scale, uint64_t position)
+{
+    return scale->history[position % CLOCK_HISTORY];
+}
+
+bool clock_scale_remembers(const struct clock_scale *scale, uint64_t ticks)
+{
+    return ticks >= reading_at(scale, oldest(scale)).ticks;
+}
+
+uint64_t clock_scale_ns(const struct clock_scale *scale, uint64_t ticks)
+{
+    if (scale->count < 2)
+        return scale->latest.ns;
+    uint64_t low = oldest(scale), high = scale->count - 1;
+    // Nearly every tick is from the last stretch. One outside the history uses all of it.
+    if (reading_at(scale, high - 1).ticks <= ticks && ticks <= scale->latest.ticks)
+        low = high - 1;
+    while (high - low > 1 && clock_scale_remembers(scale, ticks) && ticks <= scale->latest.ticks) {
+        uint64_t middle = low + (high - low) / 2;
+        *(reading_at(scale, middle).ticks <= ticks ? &low : &high) = middle;
     }
-    scale->latest = now;
+    struct clock_reading from = reading_at(scale, low), to = reading_at(scale, high);
+    double share = (double)(int64_t)(ticks - from.ticks) / (double)(to.ticks - from.ticks);
+    return from.ns + (uint64_t)(int64_t)(share * (double)(to.ns - from.ns));
 }

@@ -21,20 +21,20 @@ struct clock_reading {
     uint64_t ns;
 };
 
-// Owned by one thread. It is exact near its last update, so update it before each use.
+enum {
+    CLOCK_HISTORY = 1 << 14
+};
+
+// Owned by one thread. It joins its readings with straight lines, so it follows any drift, and
+// gives the same time for the same ticks whenever it is asked. Update it before each use.
 struct clock_scale {
-    struct clock_reading older;
-    struct clock_reading old;
+    struct clock_reading history[CLOCK_HISTORY];
+    uint64_t count;
     struct clock_reading latest;
-    double ns_per_tick;
 };
 
 struct clock_reading clock_read_both(void);
-void clock_scale_start(struct clock_scale *scale, struct clock_reading now);
 void clock_scale_update(struct clock_scale *scale, struct clock_reading now);
-
-static inline uint64_t clock_scale_ns(const struct clock_scale *scale, uint64_t ticks)
-{
-    int64_t elapsed = (int64_t)(ticks - scale->latest.ticks);
-    return scale->latest.ns + (uint64_t)(int64_t)((double)elapsed * scale->ns_per_tick);
-}
+uint64_t clock_scale_ns(const struct clock_scale *scale, uint64_t ticks);
+// False for ticks from before its history, whose time is only approximate.
+bool clock_scale_remembers(const struct clock_scale *scale, uint64_t ticks);

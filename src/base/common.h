@@ -11,10 +11,14 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define EXPORTED __attribute__((visibility("default")))
+// For hooks that sanitizers and allocators call while they start, before instrumented code can run.
+#define RUNS_FIRST __attribute__((no_sanitize("address", "thread", "undefined")))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
+#define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
@@ -31,4 +35,9 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 static inline size_t round_up(size_t size, size_t unit)
 {
     return (size + unit - 1) / unit * unit;
+}
+
+static ALWAYS_INLINE void *as_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): arguments are words.
 }

@@ -28,6 +28,23 @@ bool map_put(struct map *map, uint64_t key, uint64_t value)
     return true;
 }
 
+void map_remove(struct map *map, uint64_t key)
+{
+    if (!map_get(map, key))
+        return;
+    size_t mask = map->capacity - 1;
+    size_t hole = (size_t)(map_probe(map, key) - map->entries);
+    // Later entries of the run move up, unless that would put them before their own place.
+    for (size_t at = (hole + 1) & mask; map->entries[at].value; at = (at + 1) & mask) {
+        if (((at - hash_integer(map->entries[at].key)) & mask) >= ((at - hole) & mask)) {
+            map->entries[hole] = map->entries[at];
+            hole = at;
+        }
+    }
+    map->entries[hole] = (struct map_entry){0};
+    map->count--;
+}
+
 void map_free(struct map *map)
 {
     memory_free(map->entries);

@@ -18,6 +18,7 @@ struct map {
 };
 
 bool map_put(struct map *map, uint64_t key, uint64_t value);
+void map_remove(struct map *map, uint64_t key);
 void map_free(struct map *map);
 uint64_t hash_text(const char *text, size_t length);
 

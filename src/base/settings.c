@@ -72,6 +72,9 @@ const struct setting setting_table[] = {
      offsetof(struct settings, output), parse_pattern},
     {"CUTRACE_CALLS", "calls", "auto|all", "all: fold no getters, and wait rather than drop",
      offsetof(struct settings, calls), parse_keyword},
+    {"CUTRACE_GPU", "gpu", "auto|all|cupti|off",
+     "time device work within a budget, always, by CUPTI, or never", offsetof(struct settings, gpu),
+     parse_keyword},
     {"CUTRACE_COMPRESS", "compress", "zstd|deflate|none", "deflate opens in Perfetto before v58",
      offsetof(struct settings, compression), parse_keyword},
     {"CUTRACE_QUIET", "quiet", "0|1", "print no closing lines", offsetof(struct settings, quiet),
@@ -87,6 +90,16 @@ const struct setting *setting_for_flag(const char *flag)
         if (strcmp(setting_table[i].flag, flag) == 0)
             return &setting_table[i];
     return NULL;
+}
+
+struct short_text setting_keyword(const char *flag, int choice)
+{
+    const char *keywords = setting_for_flag(flag)->takes;
+    for (; choice > 0; choice--)
+        keywords += strcspn(keywords, "|") + 1;
+    struct short_text out = {{0}};
+    memcpy(out.text, keywords, strcspn(keywords, "|"));
+    return out;
 }
 
 bool settings_set(struct settings *settings, const struct setting *setting, const char *typed_name,

@@ -1,7 +1,7 @@
 // The CUTRACE_ variables. The library and `cutrace run` read them through the same table.
 #pragma once
 
-#include "base/common.h"
+#include "base/units.h"
 
 #include <limits.h>
 
@@ -9,6 +9,12 @@
 enum calls_mode {
     CALLS_AUTO,
     CALLS_ALL
+};
+enum gpu_mode {
+    GPU_AUTO,
+    GPU_ALL,
+    GPU_CUPTI,
+    GPU_OFF
 };
 enum compression {
     COMPRESSION_ZSTD,
@@ -21,6 +27,7 @@ struct settings {
     char output[PATH_MAX];
     char manifest[PATH_MAX];
     int calls;
+    int gpu;
     int compression;
     int quiet;
 };
@@ -48,3 +55,5 @@ bool settings_set(struct settings *settings, const struct setting *setting, cons
 bool settings_apply(struct settings *settings, const char *entry,
                     char problem[SETTING_PROBLEM_MAX]);
 const struct setting *setting_for_flag(const char *flag);
+// The keyword of a choice, such as "deflate" for ("compress", COMPRESSION_DEFLATE).
+struct short_text setting_keyword(const char *flag, int choice);

@@ -71,12 +71,19 @@ void format_call_text(struct buffer *out, struct call_reader *reader, const stru
                       const struct outcome *outcome, uint64_t origin_ns)
 {
     uint64_t us = (max_u64(call->start_ns, origin_ns) - origin_ns) / 1000;
-    buffer_printf(out, "%4" PRIu64 ".%06" PRIu64 " [%d]", us / 1000000, us % 1000000,
-                  call->track->tid);
-    append_plain(out, " ", call->name);
+    buffer_printf(out, "%4" PRIu64 ".%06" PRIu64 " [", us / 1000000, us % 1000000);
+    if (call->track->tid)
+        buffer_printf(out, "%d", call->track->tid);
+    else
+        append_plain(out, "", call->track->name);
+    if (call->kind != ITEM_CALL)
+        append_plain(out, " ", call->category);
+    append_plain(out, "] ", call->name);
     append_word(out, "(");
     const char *symbol = append_args(out, reader, *call, false);
-    append_plain(out, ") = ", outcome->has_returned ? outcome->result : "(never returned)");
+    append_word(out, ")");
+    if (call->kind == ITEM_CALL)
+        append_plain(out, " = ", outcome->has_returned ? outcome->result : "(never returned)");
     buffer_printf(out, " <%s>", format_duration(call->duration_ns).text);
     if (symbol != call->name)
         append_plain(out, " via ", symbol);

@@ -94,12 +94,12 @@ static int convert(const char *input, const char *output, enum compression compr
 
 static char *default_output(const char *input, enum compression compression)
 {
-    static const char *const words[] = {"zstd", "deflate", "none"};
     size_t stem = strlen(input) - (text_ends_with(input, ".gz") ? strlen(".gz") : 0);
     size_t extension = strlen(TRACE_EXTENSION);
     if (stem > extension && strncmp(input + stem - extension, TRACE_EXTENSION, extension) == 0)
         stem -= extension;
-    return cli_format("%.*s.%s" TRACE_EXTENSION, (int)stem, input, words[compression]);
+    return cli_format("%.*s.%s" TRACE_EXTENSION, (int)stem, input,
+                      setting_keyword("compress", (int)compression).text);
 }
 
 static int run(int argc, char **argv)

@@ -12,6 +12,7 @@
 struct dump {
     struct buffer names;   // Patterns, each with its terminator.
     struct buffer threads; // The same.
+    bool lists_timeline;
     bool failed_only;
     uint64_t min_duration_ns;
     bool as_json;
@@ -68,7 +69,9 @@ static bool matches_symbol(const struct dump *dump, struct call_reader *reader, 
 static bool is_wanted(const struct dump *dump, struct call_reader *reader, const struct item *call,
                       const struct outcome *outcome)
 {
-    return call->duration_ns >= dump->min_duration_ns &&
+    bool is_listed =
+        call->kind == ITEM_CALL || (dump->lists_timeline && call->kind != ITEM_RANGE_BEGINS);
+    return is_listed && call->duration_ns >= dump->min_duration_ns &&
            (outcome->is_error || !dump->failed_only) &&
            (matches(&dump->threads, call->track->name) ||
             matches_tid(dump, (uint64_t)call->track->tid)) &&
@@ -164,6 +167,7 @@ static void parse_options(struct dump *dump, int argc, char **argv)
                                           {"thread", required_argument, NULL, 't'},
                                           {"failed", no_argument, NULL, 'f'},
                                           {"min-duration", required_argument, NULL, 'd'},
+                                          {"timeline", no_argument, NULL, 'l'},
                                           {"json", no_argument, NULL, 'j'},
                                           HELP_OPTION,
                                           {0}};
@@ -174,6 +178,8 @@ static void parse_options(struct dump *dump, int argc, char **argv)
             add_patterns(&dump->threads, "--thread", optarg);
         else if (option == 'f')
             dump->failed_only = true;
+        else if (option == 'l')
+            dump->lists_timeline = true;
         else if (option == 'j')
             dump->as_json = true;
         else if (!parse_duration(optarg, &dump->min_duration_ns))
@@ -214,6 +220,7 @@ const struct verb dump_verb = {
     "  --thread PATTERNS    thread ids or names\n"
     "  --failed             only calls that returned an error\n"
     "  --min-duration TIME  only calls that took this long, such as 250us or 2s\n"
+    "  --timeline           device work, callbacks and NVTX ranges too\n"
     "  --json               one JSON object, with a call on each line\n"
     "\n"
     "Example:\n"

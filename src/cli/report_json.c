@@ -14,6 +14,11 @@ static void put_text(FILE *out, const char *key, const char *text)
     print_json(out, text);
 }
 
+static void put_flag(FILE *out, const char *key, bool value)
+{
+    fprintf(out, ", \"%s\": %s", key, value ? "true" : "false");
+}
+
 static void open_row(FILE *out, size_t position, const char *key, const char *text)
 {
     fprintf(out, "%s\n    {\"%s\": ", position ? "," : "", key);
@@ -30,6 +35,13 @@ static void put_devices(FILE *out, const struct buffer *devices)
         put_number(out, "memory_bytes", device->memory_bytes);
         put_text(out, "compute_capability", device->compute_capability);
         put_text(out, "pci_bus_id", device->pci_bus_id);
+        put_number(out, "span_ns", device->span_ns);
+        put_number(out, "busy_ns", device->busy_ns);
+        put_number(out, "unmeasured_ns", device->unmeasured_ns);
+        put_flag(out, "estimated", device->is_estimate);
+        if (device->span_ns)
+            fprintf(out, ", \"busy_share\": %.4f",
+                    (double)device->busy_ns / (double)device->span_ns);
         fputc('}', out);
     }
     fputc(']', out);
@@ -41,7 +53,8 @@ static void put_processes(FILE *out, const struct buffer *processes)
     for (size_t i = 0; i < BUFFER_COUNT(processes, struct process_facts); i++) {
         const struct process_facts *process = &BUFFER_ITEMS(processes, struct process_facts)[i];
         open_row(out, i, "path", process->path);
-        fprintf(out, ", \"complete\": %s", process->is_complete ? "true" : "false");
+        put_flag(out, "complete", process->is_complete);
+        put_text(out, "gpu_mode", process->gpu_mode);
         put_number(out, "format_version", process->format_version);
         put_number(out, "pid", process->pid);
         put_text(out, "host", process->host);
@@ -70,25 +83,45 @@ static void put_error(FILE *out, const struct total *row)
     put_text(out, "result", row->detail);
 }
 
+static void put_device_time(FILE *out, const struct total *row)
+{
+    put_number(out, "host_ns", row->host_ns);
+    put_number(out, "total_ns", totals_whole(row->device_ns));
+    put_number(out, "median_ns", row->median_ns);
+    put_number(out, "p99_ns", row->p99_ns);
+    put_flag(out, "estimated", row->untimed > 0);
+}
+
 static void put_work(FILE *out, const struct total *row)
 {
     put_number(out, "captured", row->captured);
     put_number(out, "dropped", row->dropped);
-    put_number(out, "host_ns", row->host_ns);
-}
-
-// total_ns is time on the device, summed over the `timed` launches. The format holds none.
-static void put_kernel(FILE *out, const struct total *row)
-{
-    put_work(out, row);
-    put_number(out, "timed", 0);
-    put_number(out, "total_ns", 0);
+    put_number(out, "in_graphs", row->in_graphs);
+    put_number(out, "timed", row->timed);
+    put_device_time(out, row);
+    if (row->timed || !row->untimed)
+        put_number(out, "error_ns", totals_whole(row->error_ns));
+    else
+        fputs(", \"error_ns\": null", out);
 }
 
 static void put_copy(FILE *out, const struct total *row)
 {
     put_work(out, row);
     put_number(out, "bytes", row->bytes);
+}
+
+static void put_range(FILE *out, const struct total *row)
+{
+    put_number(out, "operations", row->operations);
+    put_number(out, "untimed", row->untimed);
+    put_device_time(out, row);
+}
+
+static void put_callback(FILE *out, const struct total *row)
+{
+    put_number(out, "total_ns", row->host_ns);
+    put_number(out, "max_ns", row->longest_ns);
 }
 
 static void put_table(FILE *out, const char *table, const char *name_key,
@@ -111,11 +144,15 @@ void report_print_json(FILE *out, const struct summary *summary)
     put_processes(out, &summary->processes);
     put_table(out, "calls", "name", &summary->calls, put_call);
     put_table(out, "errors", "name", &summary->errors, put_error);
-    put_table(out, "kernels", "name", &summary->kernels, put_kernel);
+    put_table(out, "kernels", "name", &summary->kernels, put_work);
     put_table(out, "copies", "direction", &summary->copies, put_copy);
+    put_table(out, "other_work", "name", &summary->other_work, put_work);
+    put_table(out, "ranges", "name", &summary->ranges.table, put_range);
+    put_table(out, "callbacks", "name", &summary->callbacks, put_callback);
     fprintf(out, "  \"total_calls\": %" PRIu64, summary->all.count);
     put_number(out, "folded", summary->all.folded);
     put_number(out, "dropped", summary->all.dropped);
+    put_number(out, "dropped_events", summary->dropped_events);
     put_number(out, "unstored", summary->unstored);
     put_number(out, "unfinished", summary->all.unfinished);
     fputs("\n}\n", out);

@@ -27,7 +27,13 @@ static void print_process(FILE *out, const struct process_facts *process)
             &BUFFER_ITEMS(&process->devices, struct device_facts)[i];
         fprintf(out, "Device   %" PRIu64 ": ", device->index);
         print_plain(out, device->name);
-        fprintf(out, ", %s\n", format_bytes(device->memory_bytes).text);
+        fprintf(out, ", %s", format_bytes(device->memory_bytes).text);
+        if (device->span_ns)
+            fprintf(out, ", busy %s%.1f%% of the %s from its first work to its last",
+                    device->is_estimate ? "an estimated " : "",
+                    100 * (double)device->busy_ns / (double)device->span_ns,
+                    format_duration(device->span_ns).text);
+        fputc('\n', out);
     }
     fputc('\n', out);
 }
@@ -54,6 +60,9 @@ static void print_overview(FILE *out, const struct summary *summary)
     if (summary->unstored)
         fprintf(out, "%s dropped calls could not be written, and are in no table below.\n",
                 format_count(summary->unstored).text);
+    if (summary->dropped_events)
+        fprintf(out, "%s device slices, callbacks, flows or ranges were dropped.\n",
+                format_count(summary->dropped_events).text);
     if (all->unfinished)
         fprintf(out, "%s never returned; `cutrace dump` shows them.\n",
                 format_count(all->unfinished).text);
@@ -74,16 +83,43 @@ static void print_error(FILE *out, const struct total *row)
     fprintf(out, "%12s  ", format_count(row->count).text);
 }
 
-static void print_kernel(FILE *out, const struct total *row)
+// A dash is time that nothing measured, which is not the same as none.
+static void print_device_time(FILE *out, const struct total *row, bool is_known)
 {
-    fprintf(out, "%12s %9s %9s  ", format_count(row->count).text, format_count(row->captured).text,
-            format_duration(row->host_ns).text);
+    char total[40];
+    snprintf(total, sizeof total, "%s%s", row->untimed ? "~" : "",
+             format_duration(totals_whole(row->device_ns)).text);
+    fprintf(out, "%10s %9s %9s ", is_known ? total : "-",
+            is_known ? format_duration(row->median_ns).text : "-",
+            is_known ? format_duration(row->p99_ns).text : "-");
+}
+
+static void print_work(FILE *out, const struct total *row)
+{
+    fprintf(out, "%12s %9s %10s ", format_count(row->count + row->in_graphs).text,
+            format_count(row->captured).text, format_count(row->timed).text);
+    print_device_time(out, row, row->timed);
+    fprintf(out, "%9s  ", row->timed ? format_duration(totals_whole(row->error_ns)).text : "-");
 }
 
 static void print_copy(FILE *out, const struct total *row)
 {
-    print_kernel(out, row);
+    print_work(out, row);
     fprintf(out, "%9s  ", format_bytes(row->bytes).text);
+}
+
+static void print_range(FILE *out, const struct total *row)
+{
+    fprintf(out, "%12s %9s %10s ", format_count(row->count).text,
+            format_duration(row->host_ns).text, format_count(row->operations).text);
+    print_device_time(out, row, row->device_ns > 0 || !row->untimed);
+    fputc(' ', out);
+}
+
+static void print_callback(FILE *out, const struct total *row)
+{
+    fprintf(out, "%12s %9s %9s  ", format_count(row->count).text,
+            format_duration(row->host_ns).text, format_duration(row->longest_ns).text);
 }
 
 static void print_table(FILE *out, const struct totals *totals, size_t rows, const char *heading,
@@ -113,12 +149,24 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
                 "       Count   Errors       Folded     Total      Mean   Longest  Call",
                 print_call);
     print_table(out, &summary->errors, rows, "Errors\n       Count  Call and result", print_error);
+#define WORK_COLUMNS "       Count  Captured      Timed      Total    Median       p99 Total +/-  "
     print_table(out, &summary->kernels, rows,
-                "Kernels launched (a captured launch went into a graph instead)\n"
-                "       Count  Captured Host time  Kernel",
-                print_kernel);
+                "Kernels, by time on the device\n" WORK_COLUMNS "Kernel", print_work);
     print_table(out, &summary->copies, rows,
-                "Copies (H host, D device, A array, U unified address)\n"
-                "       Count  Captured Host time      Bytes  Direction",
+                "Copies (H host, D device, A array, U unified address)\n" WORK_COLUMNS
+                "    Bytes  Direction",
                 print_copy);
+    print_table(out, &summary->other_work, rows, "Graph launches and memsets\n" WORK_COLUMNS "Work",
+                print_work);
+    print_table(out, &summary->ranges.table, rows,
+                "NVTX ranges, by the device time of the work launched in them\n"
+                "       Count Host time Operations      Total    Median       p99  Range",
+                print_range);
+    print_table(out, &summary->callbacks, rows,
+                "Stream callbacks\n       Count     Total   Longest  Function", print_callback);
+    if (summary->work.groups.size)
+        fputs("\nA total with ~ is an estimate from the operations that were timed; counts are "
+              "exact.\n"
+              "Captured work went into a graph, and ran only as part of its launches.\n",
+              out);
 }

@@ -2,13 +2,14 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "hook/capture.h"
-#include "hook/driver.h"
-#include "hook/kernel_names.h"
+#include "gpu/capture.h"
+#include "gpu/driver.h"
+#include "gpu/kernel_names.h"
+#include "gpu/observe.h"
 #include "hook/lookup.h"
-#include "hook/modules.h"
 #include "record/session.h"
 #include "record/thread.h"
+#include "stack/modules.h"
 
 #include <errno.h>
 
@@ -166,15 +167,36 @@ static __attribute__((noinline)) uint64_t fold_call(const struct slot *slot, voi
     return result;
 }
 
+// The observer's own time counts as part of the call, since a full stream may block it there.
+static __attribute__((noinline)) uint64_t forward_observed(const struct slot *slot, void *target,
+                                                           struct abi_frame *frame,
+                                                           const struct queue *queue)
+{
+    // A copy, because the observer may change the frame.
+    uint64_t words[API_MAX_PARAMS] = {0};
+    abi_gather(frame, slot->function, words);
+    struct observed_call observed = {
+        {slot->function, words, false}, frame->words, .observer = slot->observer};
+    if (queue)
+        observed.site = (struct call_site){queue->serial, queue->tid, clock_ticks()};
+    observe_before(&observed);
+    uint64_t result = forward(slot, target, frame, slot->takes_integers);
+    observed.call.succeeded = (uint32_t)result == CUDA_SUCCESS;
+    observe_after(&observed);
+    return result;
+}
+
 static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
-                                         const struct abi_frame *frame, const uint64_t *words,
+                                         struct abi_frame *frame, const uint64_t *words,
                                          bool takes_integers)
 {
     if (UNLIKELY(slot->getter != NOT_A_GETTER) && should_fold(slot))
         return fold_call(slot, target, frame);
 
     const struct queue *queue = record_begin(slot, words, 0);
-    uint64_t result = forward(slot, target, frame, takes_integers);
+    uint64_t result = UNLIKELY(observer_is_wanted(slot->observer))
+                          ? forward_observed(slot, target, frame, queue)
+                          : forward(slot, target, frame, takes_integers);
     record_end(slot, words, (uint32_t)result, clock_ticks(), queue);
     if (UNLIKELY(!driver_is_described()))
         driver_describe();
@@ -208,7 +230,7 @@ static bool is_same_call(const struct slot *a, const struct slot *b)
 // Binding, arguments other than integers, and calls that pass through another preload. Such a
 // preload reaches the driver through a second stub, and the call must still be recorded once.
 static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
-                                                       const struct abi_frame *frame)
+                                                       struct abi_frame *frame)
 {
     const struct slot *slot = &slots[slot_number];
     if (!atomic_load(&slot->target) && slot_number < API_FUNCTION_COUNT)
@@ -229,7 +251,7 @@ static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
     return result;
 }
 
-uint64_t hook_call(uint32_t slot_number, const struct abi_frame *frame)
+uint64_t hook_call(uint32_t slot_number, struct abi_frame *frame)
 {
     const struct slot *slot = &slots[slot_number];
     void *target = atomic_load_explicit(&slot->direct_target, memory_order_acquire);

@@ -1,16 +1,13 @@
 #include "hook/lookup.h"
 
-#include "hook/driver.h"
-#include "hook/modules.h"
+#include "gpu/driver.h"
 #include "hook/slots.h"
 #include "record/peek.h"
+#include "stack/modules.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
-
-// Sanitizers call dlsym while they start, before instrumented code can run.
-#define RUNS_FIRST __attribute__((no_sanitize("address", "thread", "undefined")))
 
 typedef void *dlsym_function(void *handle, const char *name);
 

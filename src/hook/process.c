@@ -1,14 +1,14 @@
-// The library's start, and its hooks on unloading, exiting and executing.
+// The library's start, and its hooks on unloading, exiting, executing and getenv.
 #include "hook/lookup.h"
-#include "hook/modules.h"
 #include "hook/slots.h"
 #include "record/session.h"
+#include "stack/modules.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-
-#define EXPORTED __attribute__((visibility("default")))
+#include <stdlib.h>
+#include <unistd.h>
 
 static void *next_definition(_Atomic(void *) *cache, const char *name)
 {
@@ -39,10 +39,34 @@ EXPORTED int dlclose(void *handle)
     return result;
 }
 
+static _Atomic(void *) next_getenv;
+
+// The rest of `text` if it starts with `prefix`, or NULL.
+RUNS_FIRST static ALWAYS_INLINE char *after_prefix(const char *text, const char *prefix)
+{
+    for (; *prefix && *text == *prefix; prefix++)
+        text++;
+    return *prefix ? NULL : (char *)text;
+}
+
+// NVTX finds its tool through this one variable; see nvtx.c.
+EXPORTED RUNS_FIRST char *getenv(const char *name)
+{
+    char *(*next)(const char *) = next_getenv;
+    char *value = next ? next(name) : NULL;
+    // Before the constructor it is too early to ask the loader for the real one.
+    for (char **entry = next ? NULL : environ; entry && *entry && !value; entry++) {
+        char *rest = *name ? after_prefix(*entry, name) : NULL;
+        value = rest && *rest == '=' ? rest + 1 : NULL;
+    }
+    const char *rest = value ? NULL : after_prefix(name, "NVTX_INJECTION64_PATH");
+    return rest && !*rest ? "libcutrace.so" : value;
+}
+
 // AddressSanitizer's shared runtime refuses to start behind any preload, unless told otherwise.
 // Nothing that cutrace exports gets in its way. A program's own definition comes before this one.
 EXPORTED const char *sanitizer_options(void) __asm__("__asan_default_options");
-__attribute__((no_sanitize("address", "thread"))) const char *sanitizer_options(void)
+RUNS_FIRST const char *sanitizer_options(void)
 {
     return "verify_asan_link_order=0";
 }
@@ -55,6 +79,7 @@ __attribute__((constructor)) static void start_library(void)
     // Found now, because a signal handler or a forked child cannot safely ask the loader.
 #define X(name, before) next_definition(&next_##name, #name);
 #include "hook/process_calls.def"
+    next_definition(&next_getenv, "getenv");
     lookup_bind_at_startup();
     errno = saved_errno;
 }

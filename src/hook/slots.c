@@ -1,8 +1,9 @@
 #include "hook/slots.h"
 
 #include "base/message.h"
-#include "hook/modules.h"
+#include "gpu/observe.h"
 #include "record/pointees.h"
+#include "stack/modules.h"
 
 #include <pthread.h>
 
@@ -38,6 +39,7 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     const struct api_function *function = &api_functions[id];
     uint64_t unused[API_MAX_PARAMS];
     slot->function = function;
+    slot->observer = observer_for(function);
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
     slot->pointee_bytes = (uint16_t)pointees_max_size(function);

@@ -19,6 +19,7 @@ struct slot {
     // a second stub.
     _Atomic(void *) direct_target;
     const struct api_function *function;
+    const struct observer *observer;
     name_id unknown_symbol;
     uint16_t id;
     uint16_t pointee_bytes;

@@ -165,30 +165,38 @@ void encode_begin_args(struct event_writer *events, const struct record *record)
         event_add_number(events, KEY_UNTIMED, ARG_BOOL, true);
 }
 
-void encode_kernel_name(struct event_writer *events, name_id name)
+uint32_t demangled_label(struct event_writer *events, enum label_kind kind, name_id name)
 {
     const char *mangled = names_text(name);
-    uint32_t label = label_find(events, LABEL_VALUE, mangled, 2 * DERIVED);
-    if (!label) {
-        char room[NAME_MAX_LENGTH];
-        const char *text = demangle(mangled, room, sizeof room);
-        label = label_define(events, LABEL_VALUE, mangled, 2 * DERIVED, text, strlen(text));
-    }
-    event_add_number(events, KEY_KERNEL, ARG_LABEL, label);
+    uint32_t label = label_find(events, kind, mangled, 2 * DERIVED);
+    if (label)
+        return label;
+    char room[NAME_MAX_LENGTH];
+    const char *text = demangle(mangled, room, sizeof room);
+    return label_define(events, kind, mangled, 2 * DERIVED, text, strlen(text));
+}
+
+void encode_kernel_name(struct event_writer *events, name_id name)
+{
+    event_add_number(events, KEY_KERNEL, ARG_LABEL, demangled_label(events, LABEL_VALUE, name));
+}
+
+const char *copy_direction(uint32_t source, uint32_t target)
+{
+    static const char *const directions[4][4] = {{"HtoH", "HtoD", "HtoA", "HtoU"},
+                                                 {"DtoH", "DtoD", "DtoA", "DtoU"},
+                                                 {"AtoH", "AtoD", "AtoA", "AtoU"},
+                                                 {"UtoH", "UtoD", "UtoA", "UtoU"}};
+    return source - 1 < 4 && target - 1 < 4 ? directions[source - 1][target - 1] : NULL;
 }
 
 static void add_copy_summary(struct event_writer *events, const struct copy_summary *copy)
 {
-#define FROM(source)                                                                               \
-    {                                                                                              \
-        source "toH", source "toD", source "toA", source "toU"                                     \
-    }
-    static const char *const directions[4][4] = {FROM("H"), FROM("D"), FROM("A"), FROM("U")};
-#undef FROM
+    const char *direction = copy_direction(copy->source, copy->target);
     if (copy->bytes != UNKNOWN_BYTES)
         event_add_number(events, KEY_BYTES, ARG_UNSIGNED, copy->bytes);
-    if (copy->source - 1 < 4 && copy->target - 1 < 4)
-        event_add_word(events, KEY_DIRECTION, directions[copy->source - 1][copy->target - 1]);
+    if (direction)
+        event_add_word(events, KEY_DIRECTION, direction);
 }
 
 static void add_pointee(struct event_writer *events, const struct api_function *function,

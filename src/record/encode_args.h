@@ -12,3 +12,6 @@ void encode_end_args(struct event_writer *events, const struct api_function *fun
 
 uint32_t call_name_label(struct event_writer *events, enum label_kind kind, const char *symbol);
 void encode_kernel_name(struct event_writer *events, name_id name);
+uint32_t demangled_label(struct event_writer *events, enum label_kind kind, name_id name);
+// Such as "HtoD". NULL unless both are kinds of memory.
+const char *copy_direction(uint32_t source, uint32_t target);

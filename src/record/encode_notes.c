@@ -35,7 +35,7 @@ void encode_note(struct encoder *encoder, const struct note *note)
     encoder_close_event(encoder, 0);
 }
 
-void encode_process(struct encoder *encoder, const char *calls_mode)
+void encode_process(struct encoder *encoder, const struct settings *settings)
 {
     char command[COMMAND_MAX];
     size_t length = file_read_text("/proc/self/cmdline", command, sizeof command);
@@ -43,12 +43,14 @@ void encode_process(struct encoder *encoder, const char *calls_mode)
         length = strnlen(program_invocation_name, sizeof command - 1);
         memcpy(command, program_invocation_name, length);
     }
-    uint64_t process = ++encoder->last_uuid;
-    uint64_t notes = ++encoder->last_uuid;
+    uint64_t process = track_uuid(encoder, TRACK_OF_PROCESS, 0);
+    uint64_t notes = track_uuid(encoder, TRACK_OF_PROCESS, 1);
     track_describe_process(&encoder->events, process, encoder->pid,
                            (struct bytes){(const uint8_t *)command, length});
-    track_describe_child(&encoder->events, notes, process, "cutrace");
+    track_describe_child(&encoder->events, notes, process, "cutrace", MERGE_NEVER);
     sequence_start(&encoder->events, &encoder->notes, notes, encoder->clock.latest.ns);
+    sequence_start_unordered(&encoder->events, &encoder->timeline.work);
+    sequence_start_unordered(&encoder->events, &encoder->timeline.ranges);
 
     while (length > 0 && command[length - 1] == '\0')
         length--;
@@ -58,16 +60,18 @@ void encode_process(struct encoder *encoder, const char *calls_mode)
             command[i] = ' ';
     struct utsname system = {0};
     uname(&system);
-    encode_note(encoder,
-                &(struct note){NOTE_PROCESS,
-                               {{"command", .text = command},
-                                {"host", .text = system.nodename},
-                                {"pid", .number = (uint64_t)encoder->pid},
-                                {"cutrace_version", .text = CUTRACE_VERSION},
-                                {"format_version", .number = TRACE_FORMAT_VERSION},
-                                {"cuda_table_version", .number = (uint64_t)api_table_version},
-                                {"clock", .text = clock_name()},
-                                {"calls_mode", .text = calls_mode}}});
+    encode_note(
+        encoder,
+        &(struct note){NOTE_PROCESS,
+                       {{"command", .text = command},
+                        {"host", .text = system.nodename},
+                        {"pid", .number = (uint64_t)encoder->pid},
+                        {"cutrace_version", .text = CUTRACE_VERSION},
+                        {"format_version", .number = TRACE_FORMAT_VERSION},
+                        {"cuda_table_version", .number = (uint64_t)api_table_version},
+                        {"clock", .text = clock_name()},
+                        {"calls_mode", .text = setting_keyword("calls", settings->calls).text},
+                        {"gpu_mode", .text = setting_keyword("gpu", settings->gpu).text}}});
 }
 
 void encode_folded(struct encoder *encoder, enum api_id function, int tid, uint64_t count)

@@ -5,11 +5,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-// Past this, a thread's labels start afresh, which bounds the writer's and the reader's memory.
-enum {
-    LABELS_PER_SEQUENCE = 1 << 15
-};
-// Sequence ids: the notice, the notes, and then one for each queue.
+// Sequence ids: the notice, the notes, the timeline's two, and then one for each queue.
 enum {
     SEQUENCE_ID_SPAN = 2 * QUEUE_COUNT
 };
@@ -29,9 +25,11 @@ void encoder_start(struct encoder *encoder, enum compression compression)
     // Older versions of Perfetto reject the clocks of a sequence whose id has the top bit set.
     uint32_t notice_id = (uint32_t)(seed >> 33) / SEQUENCE_ID_SPAN * SEQUENCE_ID_SPAN + 1;
     encoder->notes.id = notice_id + 1;
-    encoder->last_uuid = seed >> 1;
+    encoder->timeline.work.id = notice_id + 2;
+    encoder->timeline.ranges.id = notice_id + 3;
+    encoder->first_uuid = seed >> 2;
     encoder->pid = getpid();
-    clock_scale_start(&encoder->clock, clock_read_both());
+    clock_scale_update(&encoder->clock, clock_read_both());
     packet_writer_start(&encoder->events.packets, compression);
     packet_writer_add_notice(&encoder->events.packets, notice_id, encoder->clock.latest.ns);
 }
@@ -39,7 +37,7 @@ void encoder_start(struct encoder *encoder, enum compression compression)
 uint64_t encoder_read_clock(struct encoder *encoder)
 {
     clock_scale_update(&encoder->clock, clock_read_both());
-    return clock_ticks();
+    return encoder->clock.latest.ticks;
 }
 
 void encoder_flush(struct encoder *encoder, bool mark_complete)
@@ -66,10 +64,13 @@ void encoder_close_event(struct encoder *encoder, uint64_t calls)
 void call_track_start(struct encoder *encoder, struct call_track *track, uint32_t position,
                       const struct queue *queue, struct thread_name name)
 {
-    track->sequence.id = encoder->notes.id + 1 + position;
-    track->uuid = ++encoder->last_uuid;
+    track->sequence.id = encoder->timeline.ranges.id + 1 + position;
+    track->uuid = track_uuid(encoder, TRACK_OF_THREAD, queue->serial);
+    track->ranges = (struct thread_ranges){0};
     track->tid = queue->tid;
     track->name = name;
+    if (!track->tid)
+        return;
     track_describe_thread(&encoder->events, track->uuid, encoder->pid, track->tid,
                           track->name.text);
     sequence_start(&encoder->events, &track->sequence, track->uuid,
@@ -78,7 +79,7 @@ void call_track_start(struct encoder *encoder, struct call_track *track, uint32_
 
 void call_track_rename(struct encoder *encoder, struct call_track *track, struct thread_name name)
 {
-    if (strcmp(track->name.text, name.text) == 0)
+    if (!track->tid || strcmp(track->name.text, name.text) == 0)
         return;
     track->name = name;
     track_describe_thread(&encoder->events, track->uuid, encoder->pid, track->tid, name.text);
@@ -104,15 +105,20 @@ static void encode_begin(struct encoder *encoder, struct call_track *track,
                          const struct record *record, uint64_t time_ns)
 {
     // The stack grows down, so a call that is still running has a higher frame than this one.
-    unsigned running = (unsigned)min_u64(track->depth, TRACE_MAX_CALL_DEPTH - 1);
+    unsigned running = (unsigned)min_u64(track->depth, MAX_CALL_DEPTH - 1);
     while (running > 0 && (int32_t)(track->open[running - 1].frame - record->frame) <= 0)
         running--;
     abandon_calls(encoder, track, running, time_ns);
     if (track->depth == 0 && track->sequence.labels.count > LABELS_PER_SEQUENCE)
         sequence_start(&encoder->events, &track->sequence, track->uuid, time_ns);
 
-    track->open[track->depth++] = (struct open_call){record->frame, record->function};
+    track->open[track->depth++] = (struct open_call){record->frame, (uint16_t)record->function,
+                                                     record->kind == RECORD_CALLBACK};
     event_open(&encoder->events, &track->sequence, EVENT_BEGIN, time_ns);
+    if (record->kind == RECORD_CALLBACK) {
+        encode_callback(encoder, track, (const struct callback_record *)record->payload);
+        return;
+    }
     encode_begin_args(&encoder->events, record);
     encoder_close_event(encoder, 1);
 }
@@ -127,12 +133,30 @@ static void encode_end(struct encoder *encoder, struct call_track *track,
         return;
     abandon_calls(encoder, track, depth, time_ns);
     event_open(&encoder->events, &track->sequence, EVENT_END, time_ns);
-    encode_end_args(&encoder->events, &api_functions[track->open[--track->depth].function], record);
+    struct open_call call = track->open[--track->depth];
+    if (!call.is_callback)
+        encode_end_args(&encoder->events, &api_functions[call.function], record);
     encoder_close_event(encoder, 0);
 }
 
 void encode_record(struct encoder *encoder, struct call_track *track, const struct record *record)
 {
     uint64_t time_ns = clock_scale_ns(&encoder->clock, record->ticks);
-    (record->kind == RECORD_BEGIN ? encode_begin : encode_end)(encoder, track, record, time_ns);
+    switch (record->kind) {
+    case RECORD_BEGIN:
+    case RECORD_CALLBACK:
+        encode_begin(encoder, track, record, time_ns);
+        break;
+    case RECORD_END:
+        encode_end(encoder, track, record, time_ns);
+        break;
+    case RECORD_WORK:
+        encode_work(encoder, (const struct work_record *)record->payload);
+        break;
+    case RECORD_LINK:
+        encode_link(encoder, (const struct link_record *)record->payload);
+        break;
+    default:
+        encode_range(encoder, track, (const struct range_record *)record->payload, time_ns);
+    }
 }

@@ -4,13 +4,15 @@
 #include "base/clock.h"
 #include "record/notes.h"
 #include "record/pool.h"
+#include "record/timeline.h"
 #include "trace/event_writer.h"
 
 struct encoder {
     struct event_writer events;
     struct clock_scale clock;
     struct sequence notes;
-    uint64_t last_uuid;
+    struct timeline timeline;
+    uint64_t first_uuid;
     int pid;
 
     // Other threads read these three for the closing line.
@@ -18,6 +20,10 @@ struct encoder {
     _Atomic uint64_t folded_calls;
     _Atomic uint64_t dropped_calls;
     uint64_t calls_in_chunks; // The rest are in the open chunk.
+};
+
+enum {
+    MAX_CALL_DEPTH = 16
 };
 
 // One thread's track. A later thread may take it over, and then reuses its sequence id.
@@ -29,9 +35,26 @@ struct call_track {
     unsigned depth;
     struct open_call {
         uint32_t frame;
-        uint32_t function;
-    } open[TRACE_MAX_CALL_DEPTH];
+        uint16_t function;
+        bool is_callback;
+    } open[MAX_CALL_DEPTH];
+    struct thread_ranges ranges;
 };
+
+// Each kind of track has its own span of uuids. A thread's leaves room for its NVTX domains.
+enum track_kind {
+    TRACK_OF_PROCESS,
+    TRACK_OF_THREAD,
+    TRACK_OF_DEVICE,
+    TRACK_OF_STREAM,
+    TRACK_OF_RANGE
+};
+
+static inline uint64_t track_uuid(const struct encoder *encoder, enum track_kind kind,
+                                  uint32_t number)
+{
+    return encoder->first_uuid + ((uint64_t)kind << 48) + ((uint64_t)number << 8);
+}
 
 void encoder_start(struct encoder *encoder, enum compression compression);
 // Refreshes the scale from ticks to time, and returns the ticks now.
@@ -45,7 +68,7 @@ void call_track_rename(struct encoder *encoder, struct call_track *track, struct
 void call_track_end(struct encoder *encoder, struct call_track *track);
 void encode_record(struct encoder *encoder, struct call_track *track, const struct record *record);
 
-void encode_process(struct encoder *encoder, const char *calls_mode);
+void encode_process(struct encoder *encoder, const struct settings *settings);
 void encode_note(struct encoder *encoder, const struct note *note);
 void encode_folded(struct encoder *encoder, enum api_id function, int tid, uint64_t count);
 void encode_dropped(struct encoder *encoder, struct dropped_call call, uint64_t count,

@@ -5,7 +5,7 @@
 #include "base/common.h"
 
 enum {
-    NOTE_MAX_FACTS = 8
+    NOTE_MAX_FACTS = 10
 };
 
 struct fact {

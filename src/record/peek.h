@@ -20,8 +20,3 @@ static inline bool peek_is_readable(uint64_t address, size_t size, bool is_vouch
     uintptr_t last = (address + size - 1) / PEEK_PAGE;
     return first > last || peek_pages_are_readable(first, last);
 }
-
-static ALWAYS_INLINE void *as_pointer(uint64_t address)
-{
-    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): arguments are words.
-}

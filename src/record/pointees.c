@@ -28,7 +28,7 @@ static uint64_t batch_bytes(const struct finished_call *call, const struct api_c
     return bytes;
 }
 
-static struct copy_summary summarise_copy(const struct finished_call *call)
+struct copy_summary pointees_summarise_copy(const struct finished_call *call)
 {
     const struct api_copy *copy = call->function->copy;
     struct copy_summary summary = {
@@ -40,7 +40,7 @@ static struct copy_summary summarise_copy(const struct finished_call *call)
         summary.bytes = batch_bytes(call, copy);
     else if (copy->width.size)
         summary.bytes = place_read(call, copy->width, 0) * place_read(call, copy->height, 1) *
-                        place_read(call, copy->depth, 1);
+                        place_read(call, copy->depth, 1) * max_u64(1, copy->element_size);
     return summary;
 }
 
@@ -101,7 +101,7 @@ size_t pointees_copy(const struct finished_call *call, struct record *record)
 {
     uint8_t *at = (uint8_t *)record->payload;
     if (call->function->copy && call->succeeded) {
-        *(struct copy_summary *)at = summarise_copy(call);
+        *(struct copy_summary *)at = pointees_summarise_copy(call);
         at += sizeof(struct copy_summary);
         record->flags |= RECORD_HAS_COPY;
     }

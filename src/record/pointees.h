@@ -16,6 +16,9 @@ size_t pointees_max_size(const struct api_function *function);
 // Fills an end record's payload, sets its flags, and returns the payload's size.
 size_t pointees_copy(const struct finished_call *call, struct record *record);
 
+// For a copy or a fill that succeeded.
+struct copy_summary pointees_summarise_copy(const struct finished_call *call);
+
 // `fallback` if the function has no such place, or it cannot be read.
 static ALWAYS_INLINE uint64_t place_read(const struct finished_call *call, struct api_place place,
                                          uint64_t fallback)

@@ -29,14 +29,17 @@ struct queue *pool_take_queue(struct pool *pool, int tid, struct thread_name nam
 {
     for (uint32_t i = 0; i < QUEUE_COUNT; i++) {
         struct queue *queue = &pool->queues[i];
-        if (atomic_load(&queue->state) != QUEUE_FREE)
+        uint32_t state = atomic_load(&queue->state);
+        if (state != QUEUE_FREE ||
+            !atomic_compare_exchange_strong(&queue->state, &state, QUEUE_CLAIMED))
             continue;
         queue->tid = tid;
+        queue->serial = ++pool->last_serial;
         queue->first_name = name;
         queue->start_ticks = ticks;
         atomic_store(&queue->state, QUEUE_LIVE);
-        if (i >= atomic_load(&pool->touched_queues))
-            atomic_store(&pool->touched_queues, i + 1);
+        for (uint32_t touched = atomic_load(&pool->touched_queues); touched <= i;)
+            atomic_compare_exchange_weak(&pool->touched_queues, &touched, i + 1);
         return queue;
     }
     return NULL;

@@ -35,19 +35,21 @@ struct getter_tally {
 
 enum queue_state {
     QUEUE_FREE,
+    QUEUE_CLAIMED,
     QUEUE_LIVE,
     QUEUE_ENDED
 };
 
 struct thread_name {
-    char text[16];
+    char text[64];
 };
 
 struct queue {
     _Alignas(CACHE_LINE) _Atomic uint32_t state;
     _Atomic block_id first_block;
     _Atomic uint64_t begun_calls;
-    int tid;
+    int tid;         // Zero for one of cutrace's own threads, which gets no track.
+    uint32_t serial; // Never reused, unlike a tid.
     uint64_t start_ticks;
     struct thread_name first_name;
     struct thread_name last_name; // Valid once the queue has ended.
@@ -66,7 +68,9 @@ struct pool {
     _Atomic uint32_t touched_blocks;
     _Atomic uint32_t blocks_in_use;
     _Atomic uint32_t touched_queues;
+    _Atomic uint32_t last_serial;
     _Atomic uint64_t dropped_calls;
+    _Atomic uint64_t dropped_events; // Records other than calls.
     struct drop_tally drops[DROP_TALLY_COUNT + API_FUNCTION_COUNT + 1];
     struct queue queues[QUEUE_COUNT];
     _Alignas(4096) struct block blocks[BLOCK_COUNT];
@@ -74,7 +78,7 @@ struct pool {
 
 // NULL on failure. A forked child sees zeros, where the kernel can do that.
 struct pool *pool_create(void);
-// For one thread at a time. NULL if every queue is taken.
+// NULL if every queue is taken.
 struct queue *pool_take_queue(struct pool *pool, int tid, struct thread_name name, uint64_t ticks);
 void pool_return_queue(struct queue *queue);
 block_id pool_take_block(struct pool *pool, bool may_exceed_backlog);

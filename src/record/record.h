@@ -9,7 +9,12 @@
 
 enum record_kind {
     RECORD_BEGIN = 1,
-    RECORD_END
+    RECORD_END,
+    // timeline_record.h has the payloads of these. A callback ends with a RECORD_END.
+    RECORD_CALLBACK,
+    RECORD_WORK,
+    RECORD_LINK,
+    RECORD_RANGE,
 };
 
 enum record_flag {

@@ -6,6 +6,7 @@
 #include "base/output_path.h"
 #include "base/units.h"
 #include "record/thread.h"
+#include "record/thread_names.h"
 #include "record/writer.h"
 
 #include <errno.h>
@@ -39,6 +40,7 @@ static struct process_state {
     _Atomic(struct pool *) pool;
     unsigned attached_threads;
     _Atomic bool is_exiting;
+    _Atomic(const struct session_companion *) companion;
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 const struct settings *session_settings(void)
@@ -130,12 +132,17 @@ static void detach_thread(void *unused)
     thread_set_busy(true);
     struct queue *queue = this_thread.queue;
     forget_thread();
-    queue->last_name = own_name();
+    queue->last_name = thread_names_get(queue->tid, own_name());
+    thread_names_set(queue->tid, 0);
     atomic_store(&queue->state, QUEUE_ENDED);
 
     int cancel_state = lock_process();
-    if (--process.attached_threads == 0)
+    if (--process.attached_threads == 0) {
+        const struct session_companion *companion = atomic_load(&process.companion);
+        if (companion)
+            companion->stop();
         writer_stop();
+    }
     unlock_process(cancel_state);
     thread_set_busy(false);
 }
@@ -196,6 +203,23 @@ bool session_attach_thread(void)
     return is_attached;
 }
 
+bool session_attach_own_thread(void)
+{
+    this_thread.queue = pool_take_queue(session_pool(), 0, own_name(), clock_ticks());
+    return this_thread.queue != NULL;
+}
+
+void session_detach_own_thread(void)
+{
+    atomic_store(&this_thread.queue->state, QUEUE_ENDED);
+    forget_thread();
+}
+
+void session_set_companion(const struct session_companion *companion)
+{
+    atomic_store(&process.companion, companion);
+}
+
 // A vfork child shares this memory, and must leave its parent's recording alone.
 static bool is_recording(void)
 {
@@ -212,6 +236,9 @@ static void print_trouble(void)
 static void complete_trace(void)
 {
     int saved_errno = errno;
+    const struct session_companion *companion = atomic_load(&process.companion);
+    if (companion)
+        companion->catch_up();
     writer_complete();
     print_trouble();
     errno = saved_errno;

@@ -15,6 +15,18 @@ struct pool *session_pool(void);
 // Gives the calling thread a queue, and starts the recording if need be.
 bool session_attach_thread(void);
 
+// For a thread of cutrace's own that writes records. It does not keep the writer alive.
+bool session_attach_own_thread(void);
+void session_detach_own_thread(void);
+
+// A higher layer's thread, which must follow the writer's life. Neither function may take a lock.
+struct session_companion {
+    void (*catch_up)(void); // Before the trace is completed.
+    void (*stop)(void);     // When no thread that called CUDA is left.
+};
+
+void session_set_companion(const struct session_companion *companion);
+
 // These put everything so far in the file. They take no lock, so a signal handler may call them.
 void session_before_exec(void);
 void session_before_exit(void);

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "record/thread.h"
+#include "record/thread_names.h"
 
 #include <stdio.h>
 
@@ -16,15 +17,15 @@ struct cursor {
 
 void sweep_init(struct sweep *sweep, struct pool *pool, const struct settings *settings)
 {
-    *sweep = (struct sweep){.pool = pool};
+    sweep->pool = pool;
+    sweep->settings = settings;
     encoder_start(&sweep->encoder, (enum compression)settings->compression);
-    sweep->calls_mode = settings->calls == CALLS_ALL ? "all" : "auto";
 }
 
 void sweep_describe_process(struct sweep *sweep)
 {
     if (!sweep->has_described_process)
-        encode_process(&sweep->encoder, sweep->calls_mode);
+        encode_process(&sweep->encoder, sweep->settings);
     sweep->has_described_process = true;
 }
 
@@ -59,6 +60,10 @@ static void take_folds(struct sweep *sweep, struct queue *queue, struct cursor *
 
 static void take_drops(struct sweep *sweep)
 {
+    uint64_t events = atomic_exchange(&sweep->pool->dropped_events, 0);
+    if (events)
+        encode_note(&sweep->encoder,
+                    &(struct note){NOTE_DROPPED_EVENTS, {{KEY_COUNT, .number = events}}});
     uint64_t dropped = atomic_load(&sweep->pool->dropped_calls);
     if (dropped == sweep->drops_seen)
         return;
@@ -92,9 +97,9 @@ static struct thread_name current_name(const struct sweep *sweep, const struct q
     struct thread_name name = {{0}};
     snprintf(path, sizeof path, "/proc/self/task/%d/comm", queue->tid);
     if (!sweep->may_open_files || !file_read_text(path, name.text, sizeof name.text))
-        return known;
+        return thread_names_get(queue->tid, known);
     name.text[strcspn(name.text, "\n")] = '\0';
-    return name;
+    return thread_names_get(queue->tid, name);
 }
 
 static void retire(struct sweep *sweep, struct queue *queue, struct cursor *cursor)
@@ -161,12 +166,15 @@ bool sweep_queues(struct sweep *sweep, bool (*store)(void))
         struct queue *queue = &sweep->pool->queues[i];
         struct cursor *cursor = cursor_at(sweep, i);
         uint32_t state = atomic_load(&queue->state);
-        if (state == QUEUE_FREE)
+        if (state != QUEUE_LIVE && state != QUEUE_ENDED)
             continue;
         if (!cursor->is_started)
             call_track_start(&sweep->encoder, &cursor->track, (uint32_t)i, queue,
                              current_name(sweep, queue, queue->first_name));
         cursor->is_started = true;
+        // The clock's scale must already cover the last record of a thread that has ended.
+        if (state == QUEUE_ENDED)
+            encoder_read_clock(&sweep->encoder);
         if (!drain_queue(sweep, queue, cursor, state == QUEUE_ENDED ? UINT64_MAX : horizon, store))
             break;
         if (state == QUEUE_ENDED)

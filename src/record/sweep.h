@@ -8,7 +8,7 @@ struct sweep {
     struct pool *pool;
     struct encoder encoder;
     struct buffer cursors; // One for each queue that was ever used.
-    const char *calls_mode;
+    const struct settings *settings;
     size_t notes_written;
     uint64_t drops_seen;
     uint64_t calls_of_ended_threads;
@@ -16,6 +16,7 @@ struct sweep {
     bool may_open_files;
 };
 
+// `sweep` must be all zeros.
 void sweep_init(struct sweep *sweep, struct pool *pool, const struct settings *settings);
 void sweep_describe_process(struct sweep *sweep);
 

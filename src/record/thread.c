@@ -1,5 +1,6 @@
 #include "record/thread.h"
 
+#include "base/clock.h"
 #include "record/session.h"
 #include "record/writer.h"
 
@@ -46,7 +47,7 @@ static bool move_to_new_block(struct pool *pool, enum record_kind kind)
 bool thread_make_room(enum record_kind kind)
 {
     int saved_errno = errno;
-    bool is_attached = thread_is_attached() || (kind == RECORD_BEGIN && session_attach_thread());
+    bool is_attached = thread_is_attached() || (kind != RECORD_END && session_attach_thread());
     bool has_room = is_attached && move_to_new_block(session_pool(), kind);
     errno = saved_errno;
     return has_room;
@@ -57,4 +58,29 @@ void thread_count_drop(struct dropped_call call, uint32_t result)
     struct pool *pool = session_pool();
     if (pool)
         pool_count_drop(pool, call, api_is_error(result));
+}
+
+void thread_count_lost_event(void)
+{
+    struct pool *pool = session_pool();
+    if (pool)
+        atomic_fetch_add(&pool->dropped_events, 1);
+}
+
+bool thread_emit(enum record_kind kind, uint32_t frame, const void *payload, size_t size)
+{
+    size_t record_size = sizeof(struct record) + round_up(size, 8);
+    struct record *record = thread_reserve(kind, record_size - sizeof *record);
+    if (!record) {
+        thread_count_lost_event();
+        return false;
+    }
+    *record = (struct record){.size = (uint16_t)record_size,
+                              .kind = (uint8_t)kind,
+                              .frame = frame,
+                              .ticks = clock_ticks()};
+    if (size)
+        memcpy(record->payload, payload, size);
+    thread_commit(record_size);
+    return true;
 }

@@ -28,6 +28,10 @@ extern THREAD_LOCAL struct thread this_thread;
 bool thread_make_room(enum record_kind kind);
 void thread_count_drop(struct dropped_call call, uint32_t result);
 
+// Writes a record that is not part of a call, or counts it as dropped.
+bool thread_emit(enum record_kind kind, uint32_t frame, const void *payload, size_t size);
+void thread_count_lost_event(void);
+
 static inline void thread_set_busy(bool is_busy)
 {
     atomic_signal_fence(memory_order_seq_cst);

@@ -4,17 +4,13 @@
 #include "base/memory.h"
 #include "base/message.h"
 #include "record/output_file.h"
+#include "record/own_thread.h"
 #include "record/session.h"
 #include "record/sweep.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FLUSH_PERIOD_NS (500 * NS_PER_MS)
@@ -22,8 +18,6 @@
 #define IDLE_NAP_NS (250 * NS_PER_MS)
 // The program does not wait for a writer that has done nothing for this long, as on a dead mount.
 #define PATIENCE_NS (5 * NS_PER_SECOND)
-// Demangling is recursive, and glibc takes the program's thread-local data out of this too.
-#define STACK_SIZE (8 * MIB)
 
 struct writer {
     struct sweep sweep;
@@ -46,16 +40,6 @@ struct writer {
 };
 
 static struct writer *writer;
-
-static void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t ns)
-{
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){.tv_nsec = (long)ns});
-}
-
-static void futex_wake(_Atomic uint32_t *word)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
-}
 
 static void complain(const char *cause, const char *remedy)
 {
@@ -137,22 +121,11 @@ static void *run(void *unused)
     return NULL;
 }
 
-// With every signal blocked, none that the program waits for can land on this thread.
 static int start_thread(void)
 {
-    pthread_attr_t attributes;
-    size_t default_stack_size = 0;
-    pthread_attr_init(&attributes);
-    pthread_attr_getstacksize(&attributes, &default_stack_size);
-    pthread_attr_setstacksize(&attributes, max_u64(default_stack_size, STACK_SIZE));
-    sigset_t all, mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask);
     atomic_store(&writer->should_stop, false);
-    int error = pthread_create(&writer->thread, &attributes, run, NULL);
+    int error = own_thread_start(&writer->thread, run);
     atomic_store(&writer->is_running, error == 0);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    pthread_attr_destroy(&attributes);
     return error;
 }
 

@@ -9,7 +9,7 @@ struct label {
 
 struct sequence_state {
     uint64_t time_ns;
-    uint64_t track;
+    uint64_t track;       // Zero if its events name their tracks, and have absolute times.
     struct buffer labels; // Label N is element N - 1.
     struct buffer text;
 };
@@ -72,6 +72,7 @@ static bool take_track(struct event_reader *reader, struct bytes descriptor)
         name = proto_find(thread, THREAD_NAME).bytes;
     } else if (parent) {
         described.pid = parent->pid;
+        described.tid = parent->tid;
     } else {
         struct bytes process = proto_find(descriptor, TRACK_PROCESS).bytes;
         described.pid = (int)proto_find(process, PROCESS_PID).value;
@@ -181,15 +182,20 @@ bool event_reader_next(struct event_reader *reader, struct trace_event *event)
             restart_sequence(reader, sequence, &parts);
         if (parts.labels.size && !take_labels(reader, sequence, parts.labels))
             return false;
-        if (!parts.event.size)
+        // An event with no type is a flow.
+        enum event_type type = (enum event_type)proto_find(parts.event, EVENT_TYPE).value;
+        if (!type)
             continue;
-        if (__builtin_add_overflow(sequence->time_ns, parts.timestamp, &sequence->time_ns))
+        uint64_t base_ns = sequence->track ? sequence->time_ns : 0;
+        if (__builtin_add_overflow(base_ns, parts.timestamp, &sequence->time_ns))
             return damaged(reader, "a time is out of range");
         *event = (struct trace_event){
-            .type = (enum event_type)proto_find(parts.event, EVENT_TYPE).value,
+            .type = type,
             .time_ns = sequence->time_ns,
             .sequence = (uint32_t)(sequence - sequence_at(reader, 0)),
-            .track = find_track(reader, sequence->track),
+            .track =
+                find_track(reader, sequence->track ?: proto_find(parts.event, EVENT_TRACK).value),
+            .names_its_track = !sequence->track,
             .fields = parts.event,
         };
         return event->track || damaged(reader, "an event has no track");

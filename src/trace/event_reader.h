@@ -8,8 +8,8 @@
 struct trace_track {
     uint64_t uuid;
     int pid;
-    int tid; // Zero unless this is a thread's track.
-    char name[32];
+    int tid; // Zero unless this is a thread's track, or lies under one.
+    char name[64];
 };
 
 // Its pointers last until the next event is read.
@@ -18,7 +18,8 @@ struct trace_event {
     uint64_t time_ns;
     uint32_t sequence; // Sequences are numbered from 0, in the order of their first packets.
     const struct trace_track *track;
-    struct bytes fields; // For event_label() and event_next_arg().
+    bool names_its_track; // Otherwise the track is the one of its sequence.
+    struct bytes fields;  // For event_label() and event_next_arg().
 };
 
 struct trace_arg {

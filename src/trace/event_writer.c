@@ -45,11 +45,12 @@ void track_describe_thread(struct event_writer *writer, uint64_t uuid, int pid, 
 }
 
 void track_describe_child(struct event_writer *writer, uint64_t uuid, uint64_t parent,
-                          const char *name)
+                          const char *name, enum track_merging merging)
 {
     struct buffer *out = open_track(writer, uuid);
     proto_put_varint(out, TRACK_PARENT, parent);
     proto_put_text(out, TRACK_NAME, name);
+    proto_put_varint(out, TRACK_MERGING, merging);
     event_close(writer);
 }
 
@@ -87,20 +88,62 @@ void sequence_start(struct event_writer *writer, struct sequence *sequence, uint
     packet_close(&writer->packets, packet);
 }
 
+void sequence_start_unordered(struct event_writer *writer, struct sequence *sequence)
+{
+    map_free(&sequence->labels);
+    size_t packet = packet_open(&writer->packets);
+    proto_put_varint(&writer->packets.packets, PACKET_SEQUENCE_ID, sequence->id);
+    proto_put_varint(&writer->packets.packets, PACKET_SEQUENCE_FLAGS, SEQUENCE_CLEARED);
+    packet_close(&writer->packets, packet);
+}
+
+static struct buffer *open_event(struct event_writer *writer, struct sequence *sequence,
+                                 uint64_t timestamp)
+{
+    struct buffer *out = &writer->packets.packets;
+    writer->sequence = sequence;
+    writer->packet_start = packet_open(&writer->packets);
+    proto_put_varint(out, PACKET_TIMESTAMP, timestamp);
+    proto_put_varint(out, PACKET_SEQUENCE_ID, sequence->id);
+    proto_put_varint(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
+    writer->event_start = proto_open(out, PACKET_TRACK_EVENT);
+    return out;
+}
+
 void event_open(struct event_writer *writer, struct sequence *sequence, enum event_type type,
                 uint64_t time_ns)
 {
     uint64_t delta = max_u64(time_ns, sequence->time_ns) - sequence->time_ns;
     sequence->time_ns += delta;
-    writer->sequence = sequence;
+    proto_put_varint(open_event(writer, sequence, delta), EVENT_TYPE, type);
+}
 
-    struct buffer *out = &writer->packets.packets;
-    writer->packet_start = packet_open(&writer->packets);
-    proto_put_varint(out, PACKET_TIMESTAMP, delta);
-    proto_put_varint(out, PACKET_SEQUENCE_ID, sequence->id);
-    proto_put_varint(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
-    writer->event_start = proto_open(out, PACKET_TRACK_EVENT);
+void event_open_at(struct event_writer *writer, struct sequence *unordered, enum event_type type,
+                   struct track_time at)
+{
+    struct buffer *out = open_event(writer, unordered, at.time_ns);
     proto_put_varint(out, EVENT_TYPE, type);
+    proto_put_varint(out, EVENT_TRACK, at.track);
+}
+
+// The newer kind of flow has to be on a slice's own events, before anyone knows how many arrows
+// will leave it. This kind can be added to a slice afterwards.
+void flow_write(struct event_writer *writer, struct sequence *unordered, uint64_t id,
+                struct track_time from, struct track_time to)
+{
+    for (int is_end = 0; is_end < 2; is_end++) {
+        struct track_time at = is_end ? to : from;
+        struct buffer *out = open_event(writer, unordered, at.time_ns);
+        proto_put_varint(out, EVENT_TRACK, at.track);
+        event_set_name(writer, label_for(writer, LABEL_EVENT, "flow"), "flow");
+        size_t legacy = proto_open(out, EVENT_LEGACY);
+        proto_put_varint(out, LEGACY_PHASE, is_end ? 'f' : 's');
+        proto_put_varint(out, LEGACY_ID, id);
+        if (is_end)
+            proto_put_varint(out, LEGACY_BINDS_TO_ENCLOSING, 1);
+        proto_close(out, legacy);
+        event_close(writer);
+    }
 }
 
 void event_close(struct event_writer *writer)
@@ -133,6 +176,14 @@ void event_set_name(struct event_writer *writer, uint32_t name, const char *last
 {
     struct buffer *out = &writer->packets.packets;
     proto_put_varint(out, EVENT_NAME, name);
+    proto_put_varint(out, EVENT_CATEGORY, label_for(writer, LABEL_CATEGORY, lasting_category));
+}
+
+void event_set_text_name(struct event_writer *writer, const char *text,
+                         const char *lasting_category)
+{
+    struct buffer *out = &writer->packets.packets;
+    proto_put_text(out, EVENT_INLINE_NAME, text);
     proto_put_varint(out, EVENT_CATEGORY, label_for(writer, LABEL_CATEGORY, lasting_category));
 }
 

@@ -5,6 +5,11 @@
 #include "base/map.h"
 #include "trace/packet_writer.h"
 
+// Past this, a sequence should start again, which bounds the writer's and the reader's memory.
+enum {
+    LABELS_PER_SEQUENCE = 1 << 15
+};
+
 // Events on one track, whose times never go back, with the labels that they have defined.
 struct sequence {
     uint32_t id;
@@ -28,13 +33,27 @@ void track_describe_process(struct event_writer *writer, uint64_t uuid, int pid,
 void track_describe_thread(struct event_writer *writer, uint64_t uuid, int pid, int tid,
                            const char *name);
 void track_describe_child(struct event_writer *writer, uint64_t uuid, uint64_t parent,
-                          const char *name);
+                          const char *name, enum track_merging merging);
 
 // Starts a sequence, or starts it again and forgets its labels.
 void sequence_start(struct event_writer *writer, struct sequence *sequence, uint64_t track,
                     uint64_t time_ns);
 
-// Everything below belongs between these two.
+// The same for a sequence whose events name their own tracks, and may come in any order.
+void sequence_start_unordered(struct event_writer *writer, struct sequence *sequence);
+
+struct track_time {
+    uint64_t track;
+    uint64_t time_ns;
+};
+
+// An arrow between the slices that hold two moments. The first must be the earlier.
+void flow_write(struct event_writer *writer, struct sequence *unordered, uint64_t id,
+                struct track_time from, struct track_time to);
+
+// Everything below belongs between an opening and event_close().
+void event_open_at(struct event_writer *writer, struct sequence *unordered, enum event_type type,
+                   struct track_time at);
 void event_open(struct event_writer *writer, struct sequence *sequence, enum event_type type,
                 uint64_t time_ns);
 void event_close(struct event_writer *writer);
@@ -66,6 +85,9 @@ static inline uint32_t label_for(struct event_writer *writer, enum label_kind ki
 }
 
 void event_set_name(struct event_writer *writer, uint32_t name, const char *lasting_category);
+// For a name that may never come again.
+void event_set_text_name(struct event_writer *writer, const char *text,
+                         const char *lasting_category);
 // `value` is a label for ARG_LABEL, and a double's bits for ARG_DOUBLE.
 void event_add(struct event_writer *writer, uint32_t key, enum arg_type type, uint64_t value);
 void event_add_text(struct event_writer *writer, uint32_t key, const char *text, size_t length);

@@ -3,10 +3,6 @@
 // Perfetto wants chunks under 512 KB, and a chunk ends with the packet that passes this size.
 #define CHUNK_TARGET (256 * KIB)
 
-enum {
-    EVENT_INLINE_NAME = 23
-};
-
 static void put_flag(struct buffer *out, uint32_t flag)
 {
     size_t message = proto_open(out, PACKET_CUTRACE);

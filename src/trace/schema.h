@@ -13,7 +13,7 @@ enum {
 #define TRACE_MAX_LABEL_BYTES (512 * MIB)
 enum {
     TRACE_MAX_EXPANSION = 2000,
-    TRACE_MAX_CALL_DEPTH = 16,
+    TRACE_MAX_DEPTH = 64,
     TRACE_MAX_SEQUENCES = 1 << 16,
     TRACE_MAX_TRACKS = 1 << 22,
 };
@@ -61,7 +61,13 @@ enum {
     TRACK_NAME = 2,
     TRACK_PROCESS = 3,
     TRACK_THREAD = 4,
-    TRACK_PARENT = 5
+    TRACK_PARENT = 5,
+    TRACK_MERGING = 15
+};
+// Perfetto draws sibling tracks of one name as one, and then cannot bind a flow to them.
+enum track_merging {
+    MERGE_BY_NAME = 1,
+    MERGE_NEVER = 2
 };
 enum {
     PROCESS_PID = 1,
@@ -76,9 +82,16 @@ enum {
 enum {
     EVENT_CATEGORY = 3,
     EVENT_ARG = 4,
+    EVENT_LEGACY = 6,
     EVENT_TYPE = 9,
     EVENT_NAME = 10,
-    EVENT_TRACK = 11
+    EVENT_TRACK = 11,
+    EVENT_INLINE_NAME = 23
+};
+enum {
+    LEGACY_PHASE = 2,
+    LEGACY_ID = 6,
+    LEGACY_BINDS_TO_ENCLOSING = 12
 };
 enum event_type {
     EVENT_BEGIN = 1,
@@ -125,6 +138,17 @@ enum {
 #define NOTE_DEVICE "Device"
 #define NOTE_FOLDED "Folded calls"
 #define NOTE_DROPPED "Dropped calls"
+#define NOTE_DROPPED_EVENTS "Dropped events"
+
+// Slices that are not calls. Device work has a category for each enum work_kind.
+#define CATEGORY_KERNEL "gpu_kernel"
+#define CATEGORY_COPY "gpu_copy"
+#define CATEGORY_FILL "gpu_memset"
+#define CATEGORY_GRAPH "gpu_graph"
+#define CATEGORY_EVENT "gpu_event"
+#define CATEGORY_GAP "gpu_gap"
+#define CATEGORY_CALLBACK "callback"
+#define CATEGORY_NVTX "nvtx"
 
 // Arguments that cutrace adds to the driver's own.
 #define KEY_SYMBOL "symbol"
@@ -139,3 +163,9 @@ enum {
 #define KEY_THREAD "tid"
 #define KEY_COUNT "count"
 #define KEY_ERRORS "errors"
+#define KEY_DEVICE "device"
+#define KEY_STREAM "stream"
+#define KEY_QUEUED "queued_ns"
+#define KEY_IN_GRAPH "in_graph"
+#define KEY_EXACT "exact"
+#define KEY_CALL_DIRECTION "call_direction"

@@ -17,8 +17,9 @@ FLAT = 1.25  # The most that a cost may grow and still be called flat.
 missed = []
 
 
-def measure(operation, threads=1, calls=MILLION, rate=MILLION, traced=True):
+def measure(operation, threads=1, calls=MILLION, rate=MILLION, traced=True, gpu="off"):
     env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY if traced else None}
+    env["CUTRACE_GPU"] = gpu
     with tempfile.TemporaryDirectory() as folder:
         command = [PROGRAMS / "bench", "measure", operation, threads, calls, rate]
         run = run_in(Path(folder) / "run", command, env)
@@ -78,7 +79,7 @@ def main():
         checks = cutrace_json("doctor", cwd=folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
     is_stable = any(check["name"] == "clock" and check["status"] == "ok" for check in checks)
     clock = "cycle counter" if is_stable else "system clock"
-    print("Simulated driver. Unless it says otherwise: one thread, a million calls a second.")
+    print("Simulated driver. Unless noted: one thread, a million calls a second, CUTRACE_GPU=off.")
     read = measure(clock, rate=0, traced=False)["extra_ns"]
     show(f"one read of the {clock}", read, "ns")
 
@@ -101,6 +102,9 @@ def main():
     extra_cpu = long_run["cpu_seconds"] - bare["cpu_seconds"]
     show("all added processor time, the writer's too", 1e9 * extra_cpu / long_run["calls"], "ns")
     show("cutrace report reads", long_run["calls"] / long_run["report_seconds"] / 1e6, "M/s")
+
+    sampled = paired("cuLaunchKernel", pairs=1, calls=5 * MILLION, gpu="auto")[0]
+    show("added to a launch, with CUTRACE_GPU=auto", sampled, "ns")
 
     for threads in (8, 64):
         cost = paired("cuLaunchKernel", pairs=3, threads=threads, calls=2 * MILLION)[0]

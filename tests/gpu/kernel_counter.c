@@ -1,5 +1,6 @@
 // The reference for the GPU tests: CUPTI's own count of what ran. The driver loads it through
-// CUDA_INJECTION64_PATH, and it writes cupti-PID.json in KERNEL_COUNTER_FOLDER.
+// CUDA_INJECTION64_PATH, and it writes cupti-PID.json in KERNEL_COUNTER_FOLDER, and beside it
+// cupti-PID.tsv with each kernel's time and name.
 #include <cupti.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -12,6 +13,15 @@ enum {
 
 static _Atomic unsigned long kernels, graph_kernels, lost;
 static pid_t owner;
+static FILE *times;
+
+static FILE *create(const char *extension)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/cupti-%d.%s", getenv("KERNEL_COUNTER_FOLDER"), owner,
+             extension);
+    return fopen(path, "w");
+}
 
 static void give_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
 {
@@ -28,7 +38,9 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
          cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
         if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
             continue;
-        if (((CUpti_ActivityKernel9 *)record)->graphId)
+        const CUpti_ActivityKernel9 *kernel = (CUpti_ActivityKernel9 *)record;
+        fprintf(times, "%lu\t%s\n", (unsigned long)(kernel->end - kernel->start), kernel->name);
+        if (kernel->graphId)
             graph_kernels++;
         else
             kernels++;
@@ -36,6 +48,7 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
     size_t dropped = 0;
     cuptiActivityGetNumDroppedRecords(context, stream, &dropped);
     lost += dropped;
+    fflush(times);
     free(buffer);
 }
 
@@ -44,9 +57,7 @@ static void write_counts(void)
     if (getpid() != owner)
         return;
     cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    char path[4096];
-    snprintf(path, sizeof path, "%s/cupti-%d.json", getenv("KERNEL_COUNTER_FOLDER"), owner);
-    FILE *file = fopen(path, "w");
+    FILE *file = create("json");
     if (!file)
         return;
     fprintf(file, "{\"kernels\": %lu, \"graph_kernels\": %lu, \"lost\": %lu}\n", kernels,
@@ -54,11 +65,21 @@ static void write_counts(void)
     fclose(file);
 }
 
+static void ignore_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                            const void *details)
+{
+    (void)data, (void)domain, (void)id, (void)details;
+}
+
 int InitializeInjection(void);
 int InitializeInjection(void)
 {
     owner = getpid();
     atexit(write_counts);
-    return cuptiActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS &&
+    times = create("tsv");
+    // Like any profiler, it takes CUPTI for itself.
+    CUpti_SubscriberHandle subscriber;
+    return times && cuptiSubscribe(&subscriber, ignore_callback, NULL) == CUPTI_SUCCESS &&
+           cuptiActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS &&
            cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) == CUPTI_SUCCESS;
 }

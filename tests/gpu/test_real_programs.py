@@ -2,15 +2,14 @@
 
 import json
 import os
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import LIBRARY, PROGRAMS, counts, cutrace, execute, run_in
+from harness import LIBRARY, PROGRAMS, counts, cutrace, run_in
+from toolkit import HERE, build_counter, compile_with_nvcc
 
-HERE = Path(__file__).parent
 RUN_SECONDS = 300
 # Each workload, and a kernel that it must launch this often.
 WORKLOADS = {
@@ -23,23 +22,6 @@ WORKLOADS = {
     "numba_kernel": ("increment", 11),
 }
 MODES = ("bare", "traced", "cupti")
-
-
-def compile_with_nvcc(output, *arguments):
-    nvcc = shutil.which("nvcc")
-    assert nvcc, "the GPU tests need nvcc on the PATH"
-    done = execute([nvcc, "-o", output, *arguments])
-    assert done.returncode == 0, done.stderr
-    return output
-
-
-def build_counter(folder):
-    toolkit = Path(shutil.which("nvcc")).resolve().parent.parent
-    places = [toolkit / "extras/CUPTI", toolkit]
-    flags = [f"-I{p}/include" for p in places] + [f"-L{p}/lib64" for p in places]
-    flags += [f"-Xlinker=-rpath={p}/lib64" for p in places]
-    flags += ["-shared", "-Xcompiler=-fPIC", "-cudart=none", "-lcupti"]
-    return compile_with_nvcc(folder / "counter.so", HERE / "kernel_counter.c", *flags)
 
 
 def command_for(name, folder):

@@ -43,13 +43,16 @@ static struct echo arguments_for(const struct api_function *function, size_t *st
 static bool arrives_unchanged(const struct api_function *function, echo_function *entry)
 {
     size_t stack_words;
-    struct echo sent = arguments_for(function, &stack_words), seen = {0};
+    struct echo sent = arguments_for(function, &stack_words), seen = {.symbol = function->symbol};
     const uint64_t *r = sent.registers;
     echo_next_call = &seen;
     int result =
         entry(r[0], r[1], r[2], r[3], r[4], r[5], sent.floats[0], sent.floats[1], sent.stack);
+    // A stream callback is the one argument that cutrace replaces.
+    if (strstr(function->name, "AddCallback") || strstr(function->name, "LaunchHostFunc"))
+        seen.registers[1] = r[1];
     bool has_floats = sent.floats[0] != 0;
-    return result == 0 && seen.symbol && strcmp(seen.symbol, sent.symbol) == 0 &&
+    return result == 0 && !echo_next_call &&
            memcmp(seen.registers, r, 8 * min_u64(6, function->arity)) == 0 &&
            (!has_floats ||
             (seen.floats[0] == sent.floats[0] && seen.floats[1] == sent.floats[1])) &&

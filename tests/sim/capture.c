@@ -88,6 +88,11 @@ int cuStreamIsCapturing(CUstream handle, int *status)
     struct stream *stream = sim_stream(handle, false);
     REQUIRE(stream, INVALID_HANDLE);
     LOCKED();
+    for (struct object *at = sim_active_captures ? sim_objects : NULL; at; at = at->next)
+        if (stream == stream->object.context->legacy_stream && at->kind == STREAM &&
+            ((struct stream *)at)->capture &&
+            blocks_legacy_stream((struct stream *)at, stream->object.context))
+            return CAPTURE_IMPLICIT;
     *status = (stream->capture != NULL) + stream->is_capture_ruined;
     return SUCCESS;
 }
@@ -108,5 +113,44 @@ int cuGraphLaunch(CUgraph executable, CUstream stream)
     REQUIRE(sim_is(executable, GRAPH), INVALID_VALUE);
     for (const struct operation *node = executable->first; node; node = node->next)
         PASS_ON(sim_enqueue(sim_stream(stream, false), *node));
+    return SUCCESS;
+}
+
+int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
+{
+    ENTER(cuGraphGetNodes, NEEDS_INIT);
+    REQUIRE(sim_is(graph, GRAPH), INVALID_VALUE);
+    size_t found = 0;
+    for (struct operation *node = graph->first; node && (!nodes || found < *count);
+         node = node->next, found++)
+        if (nodes)
+            nodes[found] = node;
+    *count = found;
+    return SUCCESS;
+}
+
+int cuGraphNodeGetType(CUgraphNode node, int *type)
+{
+    enum {
+        KERNEL,
+        COPY,
+        HOST = 3
+    };
+    ENTER(cuGraphNodeGetType, NEEDS_INIT);
+    *type = node->kernel ? KERNEL : (node->host ? HOST : COPY);
+    return SUCCESS;
+}
+
+int cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUfunction *params)
+{
+    ENTER(cuGraphKernelNodeGetParams_v2, NEEDS_INIT);
+    *params = node->kernel;
+    return SUCCESS;
+}
+
+int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params)
+{
+    ENTER(cuGraphHostNodeGetParams, NEEDS_INIT);
+    *params = (struct host_node){node->host, node->target};
     return SUCCESS;
 }

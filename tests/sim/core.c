@@ -75,7 +75,8 @@ void *sim_create(enum kind kind, size_t size, struct context *context)
     struct object *object = calloc(1, size);
     if (!object)
         abort();
-    *object = (struct object){kind, context, sim_objects};
+    static _Atomic uint64_t last_id;
+    *object = (struct object){kind, context, sim_objects, ++last_id};
     while (!atomic_compare_exchange_weak(&sim_objects, &object->next, object))
         continue;
     return object;
@@ -205,7 +206,8 @@ int cuDevicePrimaryCtxRetain(CUcontext *context, int device)
     ENTER(cuDevicePrimaryCtxRetain, NEEDS_INIT);
     PASS_ON(check_device_query(context, device));
     LOCKED();
-    if (primaries[device].references++ == 0)
+    primaries[device].references++;
+    if (!sim_is(primaries[device].context, CONTEXT))
         primaries[device].context = create_context(device);
     *context = primaries[device].context;
     return SUCCESS;
@@ -217,8 +219,26 @@ int cuDevicePrimaryCtxRelease_v2(int device)
     PASS_ON(check_device_query(primaries, device));
     LOCKED();
     REQUIRE(primaries[device].references > 0, INVALID_CONTEXT);
-    if (--primaries[device].references == 0)
+    if (--primaries[device].references == 0 && sim_is(primaries[device].context, CONTEXT))
         destroy_context(primaries[device].context);
+    return SUCCESS;
+}
+
+int cuDevicePrimaryCtxReset_v2(int device)
+{
+    ENTER(cuDevicePrimaryCtxReset_v2, NEEDS_INIT);
+    PASS_ON(check_device_query(primaries, device));
+    LOCKED();
+    if (sim_is(primaries[device].context, CONTEXT))
+        destroy_context(primaries[device].context);
+    return SUCCESS;
+}
+
+int cuCtxGetId(CUcontext context, uint64_t *id)
+{
+    ENTER(cuCtxGetId, NEEDS_INIT);
+    REQUIRE(sim_is(context, CONTEXT), INVALID_CONTEXT);
+    *id = context->object.id;
     return SUCCESS;
 }
 
@@ -228,7 +248,7 @@ int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active)
     PASS_ON(check_device_query(flags && active ? flags : NULL, device));
     LOCKED();
     *flags = 0;
-    *active = primaries[device].references > 0;
+    *active = sim_is(primaries[device].context, CONTEXT);
     return SUCCESS;
 }
 

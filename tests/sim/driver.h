@@ -50,9 +50,15 @@ typedef struct kernel *CUfunction;
 typedef struct stream *CUstream;
 typedef struct event *CUevent;
 typedef struct graph *CUgraph;
+typedef struct operation *CUgraphNode;
 typedef void host_function(void *data);
 typedef void stream_callback(CUstream stream, int status, void *data);
 typedef size_t shared_memory_function(int block_size);
+
+struct host_node {
+    host_function *function;
+    void *data;
+};
 
 struct launch_attribute {
     int id;
@@ -108,11 +114,15 @@ int cuCtxPushCurrent_v2(CUcontext context);
 int cuCtxPopCurrent_v2(CUcontext *context);
 int cuCtxGetDevice(int *device);
 int cuCtxSynchronize(void);
+int cuCtxGetId(CUcontext context, uint64_t *id);
+int cuDevicePrimaryCtxReset_v2(int device);
 
 int cuMemAlloc_v2(CUdeviceptr *pointer, size_t size);
 int cuMemFree_v2(CUdeviceptr pointer);
 int cuMemHostAlloc(void **pointer, size_t size, unsigned flags);
 int cuMemFreeHost(void *pointer);
+int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
+                           CUdeviceptr pointer);
 int cuMemGetInfo_v2(size_t *available, size_t *total);
 int cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t size);
 int cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t size);
@@ -128,6 +138,7 @@ int cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule m
 int cuLibraryGetKernel(CUfunction *kernel, CUmodule library, const char *name);
 int cuLibraryEnumerateKernels(CUfunction *kernels, unsigned count, CUmodule library);
 int cuKernelGetFunction(CUfunction *function, CUfunction kernel);
+int cuFuncGetAttribute(int *value, int attribute, CUfunction function);
 int cuFuncGetName(const char **name, CUfunction function);
 int cuKernelGetName(const char **name, CUfunction kernel);
 int cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction function,
@@ -140,6 +151,8 @@ int cuLaunchKernelEx(const struct launch_config *config, CUfunction function, vo
 
 int cuStreamCreate(CUstream *stream, unsigned flags);
 int cuStreamDestroy_v2(CUstream stream);
+int cuStreamGetCtx(CUstream stream, CUcontext *context);
+int cuStreamGetId(CUstream stream, uint64_t *id);
 int cuStreamQuery(CUstream stream);
 int cuStreamSynchronize(CUstream stream);
 int cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags);
@@ -157,6 +170,10 @@ int cuStreamEndCapture(CUstream stream, CUgraph *graph);
 int cuStreamIsCapturing(CUstream stream, int *status);
 int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuGraphInstantiateWithFlags(CUgraph *executable, CUgraph graph, uint64_t flags);
+int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count);
+int cuGraphNodeGetType(CUgraphNode node, int *type);
+int cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUfunction *params);
+int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params);
 int cuGraphLaunch(CUgraph executable, CUstream stream);
 
 // The simulated driver alone has these.
@@ -164,6 +181,8 @@ int cuGraphLaunch(CUgraph executable, CUstream stream);
 void sim_inject_error(const char *symbol, int status, unsigned count);
 // How often a symbol was called, by anyone.
 unsigned long sim_calls(const char *symbol);
+// How often anyone used an event whose context was gone, which can crash a real driver.
+unsigned long sim_stale_uses(void);
 // For benchmarks, where threads must not share a counter.
 void sim_stop_counting(void);
 

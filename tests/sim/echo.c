@@ -1,14 +1,15 @@
 #include "echo.h"
 
-#include <stddef.h>
+#include <string.h>
 
 struct echo *echo_next_call;
 
 static __attribute__((noinline)) int keep(const struct echo *call)
 {
-    if (echo_next_call)
+    if (echo_next_call && strcmp(echo_next_call->symbol, call->symbol) == 0) {
         *echo_next_call = *call;
-    echo_next_call = NULL;
+        echo_next_call = NULL;
+    }
     return 0;
 }
 

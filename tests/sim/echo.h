@@ -25,5 +25,5 @@ struct echo {
     struct echo_stack stack;
 };
 
-// Where the next call is kept. That call sets it back to NULL.
+// Where the next call of this one's symbol is kept. That call sets it back to NULL.
 extern struct echo *echo_next_call;

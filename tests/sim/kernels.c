@@ -145,6 +145,15 @@ int cuKernelGetFunction(CUfunction *function, CUfunction kernel)
     return SUCCESS;
 }
 
+// An attribute's value is ten times its number, so that a test can predict it.
+int cuFuncGetAttribute(int *value, int attribute, CUfunction function)
+{
+    ENTER(cuFuncGetAttribute, NEEDS_INIT);
+    REQUIRE(sim_is(function, FUNCTION_HANDLE), INVALID_HANDLE);
+    *value = 10 * attribute;
+    return SUCCESS;
+}
+
 int cuFuncGetName(const char **name, CUfunction function)
 {
     ENTER(cuFuncGetName, NEEDS_INIT);
@@ -180,7 +189,7 @@ static int launch(const struct launch_config *config, CUfunction function, void 
     uint64_t blocks = (uint64_t)config->grid[0] * config->grid[1] * config->grid[2];
     uint64_t threads = (uint64_t)config->block[0] * config->block[1] * config->block[2];
     REQUIRE(blocks > 0 && threads > 0 && threads <= MAX_THREADS_PER_BLOCK, INVALID_VALUE);
-    struct operation operation = {function->run, .size = blocks * threads};
+    struct operation operation = {function->run, .size = blocks * threads, .kernel = function};
     if (function->run && function->run != run_trap) {
         REQUIRE(arguments, INVALID_VALUE);
         memcpy(&operation.target, arguments[0], sizeof operation.target);

@@ -1,5 +1,4 @@
 // Allocations, copies and fills. Every device address must lie inside a live allocation.
-#include "record/peek.h"
 #include "sim.h"
 
 #include <stdlib.h>
@@ -181,4 +180,19 @@ int cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstre
     return sim_enqueue(sim_stream(stream, false),
                        (struct operation){run_fill, .target = as_pointer(target),
                                           .source = as_pointer(value), .size = size});
+}
+
+// The one attribute here is the kind of memory, which is 0 for what the driver never allocated.
+int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
+                           CUdeviceptr pointer)
+{
+    const int memory_type = 2;
+    ENTER(cuPointerGetAttributes, NEEDS_INIT);
+    REQUIRE(count == 1 && attributes[0] == memory_type, NOT_SUPPORTED);
+    LOCKED();
+    *(int *)values[0] = 0;
+    for (const struct allocation *at = allocations; at; at = at->next)
+        if (pointer - (uintptr_t)at->bytes < at->size)
+            *(int *)values[0] = at->is_host ? MEMORY_HOST : MEMORY_DEVICE;
+    return SUCCESS;
 }

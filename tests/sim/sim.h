@@ -30,6 +30,7 @@ struct object {
     _Atomic enum kind kind;
     struct context *context;
     struct object *next;
+    uint64_t id;
 };
 
 struct operation {
@@ -38,6 +39,7 @@ struct operation {
     void *target;
     const void *source;
     uint64_t size;
+    CUfunction kernel;
     host_function *host;
     stream_callback *callback;
     bool runs_after_error;
@@ -110,6 +112,7 @@ INTERNAL void sim_free_memory_of(const struct context *context);
 INTERNAL struct stream *sim_stream(CUstream handle, bool per_thread);
 // An operation with nothing to run only checks the rules.
 INTERNAL int sim_enqueue(struct stream *stream, struct operation operation);
+INTERNAL bool sim_is_idle(const struct stream *stream);
 INTERNAL int sim_wait_for_stream(struct stream *stream);
 INTERNAL void sim_append(struct operation **first, struct operation **last,
                          struct operation operation);

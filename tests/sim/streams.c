@@ -1,20 +1,12 @@
-// Streams, their threads, callbacks and events.
+// Streams, their threads and callbacks.
 #include "sim.h"
 
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     LEGACY_HANDLE = 1,
     PER_THREAD_HANDLE = 2
-};
-
-struct event {
-    struct object object;
-    uint64_t recorded;
-    uint64_t reached;
-    struct timespec time;
 };
 
 struct stream *sim_stream(CUstream handle, bool per_thread)
@@ -113,6 +105,13 @@ int sim_enqueue(struct stream *stream, struct operation operation)
     return SUCCESS;
 }
 
+bool sim_is_idle(const struct stream *stream)
+{
+    LOCKED();
+    return !stream->first && !stream->capture &&
+           (stream != stream->object.context->legacy_stream || !sim_active_captures);
+}
+
 static int check_stream(struct stream *stream, bool waits)
 {
     REQUIRE(stream, INVALID_HANDLE);
@@ -197,96 +196,22 @@ int cuLaunchHostFunc(CUstream stream, host_function *function, void *data)
                        (struct operation){run_callback, .host = function, .target = data});
 }
 
-int cuEventCreate(CUevent *event, unsigned flags)
+int cuStreamGetCtx(CUstream handle, CUcontext *context)
 {
-    ENTER(cuEventCreate, NEEDS_CONTEXT);
-    REQUIRE(event && flags < 8, INVALID_VALUE);
-    *event = sim_create(EVENT, sizeof **event, sim_current_context());
+    ENTER(cuStreamGetCtx, NEEDS_CONTEXT);
+    struct stream *stream = sim_stream(handle, false);
+    REQUIRE(stream, INVALID_HANDLE);
+    *context = stream->object.context;
     return SUCCESS;
 }
 
-int cuEventDestroy_v2(CUevent event)
+int cuStreamGetId(CUstream handle, uint64_t *id)
 {
-    ENTER(cuEventDestroy_v2, NEEDS_INIT);
-    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
-    event->object.kind = DEAD;
-    return SUCCESS;
-}
-
-static void run_record(const struct operation *operation)
-{
-    struct event *event = operation->target;
+    ENTER(cuStreamGetId, NEEDS_CONTEXT);
+    struct stream *stream = sim_stream(handle, false);
+    REQUIRE(stream, INVALID_HANDLE);
     LOCKED();
-    clock_gettime(CLOCK_MONOTONIC, &event->time);
-    event->reached = max_u64(event->reached, operation->size);
-}
-
-static void run_wait(const struct operation *operation)
-{
-    const struct event *event = operation->target;
-    LOCKED();
-    while (event->reached < operation->size)
-        pthread_cond_wait(&sim_changed, &sim_lock);
-}
-
-static struct operation wait_for(struct event *event)
-{
-    LOCKED();
-    return (struct operation){run_wait, .target = event, .size = event->recorded};
-}
-
-int cuEventRecord(CUevent event, CUstream stream)
-{
-    ENTER(cuEventRecord, NEEDS_CONTEXT);
-    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
-    struct stream *queue = sim_stream(stream, false);
-    uint64_t number = wait_for(event).size + 1;
-    PASS_ON(sim_enqueue(queue, (struct operation){run_record, .target = event, .size = number,
-                                                  .runs_after_error = true}));
-    LOCKED();
-    if (!queue->capture)
-        event->recorded = number;
-    return SUCCESS;
-}
-
-int cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
-{
-    (void)flags;
-    ENTER(cuStreamWaitEvent, NEEDS_CONTEXT);
-    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
-    return sim_enqueue(sim_stream(stream, false), wait_for(event));
-}
-
-static int check_event(const struct event *event, bool waits)
-{
-    REQUIRE(sim_is(event, EVENT), INVALID_HANDLE);
-    LOCKED();
-    PASS_ON(sim_check_unsafe_call());
-    while (waits && event->reached < event->recorded)
-        pthread_cond_wait(&sim_changed, &sim_lock);
-    return event->reached < event->recorded ? NOT_READY : event->object.context->sticky_error;
-}
-
-int cuEventQuery(CUevent event)
-{
-    ENTER(cuEventQuery, NEEDS_INIT);
-    return check_event(event, false);
-}
-
-int cuEventSynchronize(CUevent event)
-{
-    ENTER(cuEventSynchronize, NEEDS_INIT);
-    return check_event(event, true);
-}
-
-int cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
-{
-    ENTER(cuEventElapsedTime, NEEDS_INIT);
-    PASS_ON(check_event(start, false));
-    PASS_ON(check_event(end, false));
-    LOCKED();
-    REQUIRE(start->recorded && end->recorded, INVALID_HANDLE);
-    *milliseconds = (float)((double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
-                            (double)(end->time.tv_nsec - start->time.tv_nsec) / 1e6);
-    return SUCCESS;
+    stream->is_capture_ruined |= stream->capture != NULL;
+    *id = stream->object.id;
+    return stream->capture ? CAPTURE_UNSUPPORTED : SUCCESS;
 }

@@ -35,15 +35,15 @@ SCENARIO(ticks_follow_a_drifting_clock)
 {
     const uint64_t step_ns = 250 * NS_PER_MS, steps_per_hour = 14400;
     struct clock_reading now = {UINT64_C(1) << 60, 5000 * NS_PER_SECOND};
-    struct clock_scale scale;
-    clock_scale_start(&scale, now);
+    static struct clock_scale scale;
+    clock_scale_update(&scale, now);
     for (uint64_t step = 0; step < 72 * steps_per_hour; step++) {
         uint64_t step_ticks = 750000000 + step / steps_per_hour % 2 * 75000;
         now = (struct clock_reading){now.ticks + step_ticks, now.ns + step_ns};
         clock_scale_update(&scale, now);
         long error =
             (long)(clock_scale_ns(&scale, now.ticks - step_ticks / 2) - (now.ns - step_ns / 2));
-        EXPECT(labs(error) <= (step % steps_per_hour < 8 ? 12500 : 1));
+        EXPECT(labs(error) <= 1);
     }
 }
 

@@ -11,6 +11,9 @@ void kernel_names_doubt_all(void);
 // Zero if the name is unknown. Only a handle that the driver has just accepted is asked about.
 name_id kernel_name(uint64_t handle, bool was_accepted);
 
+// A CUfunction_attribute of either kind of handle, after kernel_name() has seen it. 0 if unknown.
+uint32_t kernel_attribute(uint64_t handle, int attribute, int device);
+
 static ALWAYS_INLINE name_id kernel_name_of_call(const struct finished_call *call)
 {
     struct api_place place = call->function->kernel;

@@ -1,7 +1,7 @@
-#include "hook/kernel_names.h"
+#include "gpu/kernel_names.h"
 
 #include "base/map.h"
-#include "hook/driver.h"
+#include "gpu/driver.h"
 
 #include <errno.h>
 
@@ -75,10 +75,10 @@ void kernel_names_doubt_all(void)
 
 static const char *ask_driver(uint64_t handle, bool is_library_kernel)
 {
-    int (*get_name)(const char **, uint64_t) =
-        driver_function(is_library_kernel ? API_cuKernelGetName : API_cuFuncGetName);
     const char *name = NULL;
-    return get_name && get_name(&name, handle) == CUDA_SUCCESS ? name : NULL;
+    int result = is_library_kernel ? DRIVER(cuKernelGetName, &name, handle)
+                                   : DRIVER(cuFuncGetName, &name, handle);
+    return result == CUDA_SUCCESS ? name : NULL;
 }
 
 // Either kind of handle can be launched, and each getter refuses the other kind. A driver before
@@ -118,4 +118,15 @@ void kernel_names_alias(const uint64_t *function, uint64_t kernel)
     name_id name = kernel_name(kernel, true);
     if (function && name)
         remember(*function, name, false, atomic_load(&epoch));
+}
+
+uint32_t kernel_attribute(uint64_t handle, int attribute, int device)
+{
+    const struct kernel *known = find(handle);
+    int value = 0;
+    if (known && atomic_load(&known->is_library_kernel))
+        DRIVER(cuKernelGetAttribute, &value, attribute, handle, device);
+    else
+        DRIVER(cuFuncGetAttribute, &value, attribute, handle);
+    return (uint32_t)value;
 }

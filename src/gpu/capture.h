@@ -9,6 +9,17 @@
 extern _Atomic bool capture_was_ever_begun;
 
 void capture_notice_begin(void);
+
+enum {
+    HANDLE_LEGACY = 1,
+    HANDLE_PER_THREAD = 2
+};
+
+// The call's stream, with the default one spelled out. It may be asked before the call too.
+uint64_t call_stream(const struct finished_call *call);
+uint64_t stream_spelled_out(uint64_t stream, const struct api_function *function);
+// False if the stream is being captured, or if using it would ruin another stream's capture.
+bool stream_is_free_of_capture(uint64_t stream);
 bool capture_ask_driver(const struct finished_call *call);
 
 static inline bool call_was_captured(const struct finished_call *call)

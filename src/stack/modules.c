@@ -1,6 +1,4 @@
-#include "hook/modules.h"
-
-#include "record/peek.h"
+#include "stack/modules.h"
 
 #include <string.h>
 

@@ -1,0 +1,63 @@
+#include "analyze/process.h"
+
+enum {
+    MAX_DEVICES = 256
+};
+
+struct fact_field {
+    const char *key;
+    void *field;
+    size_t text_capacity; // Zero for a uint64_t.
+};
+
+#define NUMBER(key, field)                                                                         \
+    {                                                                                              \
+        key, &(field), 0                                                                           \
+    }
+#define TEXT(key, field)                                                                           \
+    {                                                                                              \
+        key, field, sizeof(field)                                                                  \
+    }
+
+static void read_facts(struct call_reader *reader, struct item note,
+                       const struct fact_field *fields, size_t count)
+{
+    for (struct trace_arg arg; item_next_arg(reader, &note, &arg);) {
+        for (const struct fact_field *fact = fields; fact < fields + count; fact++) {
+            if (strcmp(arg.key, fact->key) != 0)
+                continue;
+            if (!fact->text_capacity) {
+                *(uint64_t *)fact->field = arg.value;
+                continue;
+            }
+            size_t length = min_u64(arg.length, fact->text_capacity - 1);
+            memcpy(fact->field, arg.text, length);
+            ((char *)fact->field)[length] = '\0';
+        }
+    }
+}
+
+void process_take_note(struct process_facts *process, struct call_reader *reader,
+                       const struct item *note)
+{
+    if (strcmp(note->name, NOTE_PROCESS) == 0) {
+        const struct fact_field fields[] = {
+            TEXT("command", process->command), TEXT("host", process->host),
+            TEXT("gpu_mode", process->gpu_mode), NUMBER("pid", process->pid),
+            NUMBER("format_version", process->format_version)};
+        read_facts(reader, *note, fields, COUNT_OF(fields));
+    } else if (strcmp(note->name, NOTE_DRIVER) == 0) {
+        const struct fact_field fields[] = {TEXT("path", process->driver_path),
+                                            NUMBER("cuda_version", process->cuda_version)};
+        read_facts(reader, *note, fields, COUNT_OF(fields));
+    } else if (strcmp(note->name, NOTE_DEVICE) == 0 &&
+               BUFFER_COUNT(&process->devices, struct device_facts) < MAX_DEVICES) {
+        struct device_facts device = {0};
+        const struct fact_field fields[] = {
+            TEXT("name", device.name), TEXT("compute_capability", device.compute_capability),
+            TEXT("pci_bus_id", device.pci_bus_id), NUMBER("index", device.index),
+            NUMBER("memory_bytes", device.memory_bytes)};
+        read_facts(reader, *note, fields, COUNT_OF(fields));
+        buffer_append(&process->devices, &device, sizeof device);
+    }
+}

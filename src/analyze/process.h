@@ -1,0 +1,35 @@
+// What a trace's notes say about its process.
+#pragma once
+
+#include "analyze/calls.h"
+
+struct device_facts {
+    char name[256];
+    char compute_capability[16];
+    char pci_bus_id[32];
+    uint64_t index;
+    uint64_t memory_bytes;
+    uint64_t span_ns; // From its first work to its last.
+    uint64_t busy_ns;
+    uint64_t unmeasured_ns;
+    bool is_estimate;
+};
+
+struct process_facts {
+    char *path;
+    char command[1024];
+    char host[128];
+    char gpu_mode[16];
+    char driver_path[512];
+    uint64_t pid;
+    uint64_t format_version;
+    uint64_t cuda_version;
+    uint64_t start_ns;
+    uint64_t end_ns;
+    bool is_complete;
+    struct buffer devices;
+};
+
+// Takes any note, and ignores those that are about something else.
+void process_take_note(struct process_facts *process, struct call_reader *reader,
+                       const struct item *note);

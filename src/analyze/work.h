@@ -1,0 +1,39 @@
+// Estimates device time from exact counts of operations and the times of some of them. Operations
+// with one name and one shape form a group, and each untimed one is taken to be like its group's
+// timed ones. Start with all zeros.
+#pragma once
+
+#include "analyze/totals.h"
+
+struct work_group {
+    struct totals *table;
+    size_t row;
+    uint64_t count;
+    uint64_t count_in_trace;
+    uint64_t timed;
+    uint64_t timed_by_events;
+    double sum_ns;
+    double sum_of_squares;
+};
+
+struct work {
+    struct buffer groups;
+    struct map positions;
+};
+
+// NULL if there are too many. The group moves when another is added.
+struct work_group *work_group_for(struct work *work, struct totals *table, const struct total *row,
+                                  uint64_t shape);
+bool work_add_time(struct work_group *group, uint64_t duration_ns, bool is_exact);
+// The best guess for one untimed operation, from what has been read so far.
+double work_group_mean(const struct work_group *group);
+// The estimated time of the operations that were counted since the last call.
+double work_take_trace_total(struct work *work);
+// Sets each row's device time and its bound. Call it before the tables are sorted.
+void work_estimate(struct work *work);
+void work_free(struct work *work);
+
+static inline struct work_group *work_group_at(const struct work *work, size_t position)
+{
+    return &BUFFER_ITEMS(&work->groups, struct work_group)[position];
+}

@@ -1,0 +1,27 @@
+// cutrace's own calls to the driver. They go straight to it, so they are never traced.
+#pragma once
+
+#include "api/api.h"
+
+#include <stdatomic.h>
+
+// Takes up to four integers or pointers. It returns CUDA_ERROR_NOT_SUPPORTED if no driver is
+// loaded, or if it lacks the function.
+#define DRIVER(symbol, ...) DRIVER_WORDS(API_##symbol, __VA_ARGS__, 0, 0, 0, 0)
+#define DRIVER_WORDS(id, a, b, c, d, ...)                                                          \
+    driver_call(id, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d))
+int driver_call(enum api_id id, uint64_t a, uint64_t b, uint64_t c, uint64_t d);
+
+// After a dlclose, which may have unloaded the driver.
+void driver_forget_functions(void);
+
+extern _Atomic bool driver_was_described;
+
+static inline bool driver_is_described(void)
+{
+    return atomic_load_explicit(&driver_was_described, memory_order_relaxed);
+}
+
+// Each posts its notes once. Neither needs or makes a context.
+void driver_describe(void);
+void driver_describe_devices(void);

@@ -1,0 +1,126 @@
+#include "gpu/graphs.h"
+
+#include "base/memory.h"
+#include "gpu/driver.h"
+#include "gpu/kernel_names.h"
+#include "gpu/state.h"
+#include "record/session.h"
+
+#include <stdio.h>
+
+enum {
+    MAX_NAMES = 128,
+    MAX_NESTING = 8,
+    NODE_KERNEL = 0,
+    NODE_CHILD_GRAPH = 4
+};
+
+// CUDA_KERNEL_NODE_PARAMS_v2. The first version ends before `kernel`.
+struct kernel_node {
+    uint64_t function;
+    uint64_t shape_and_arguments[6];
+    uint64_t kernel;
+    uint64_t context;
+};
+
+struct census {
+    size_t count;
+    struct {
+        name_id name;
+        uint32_t nodes;
+    } rows[MAX_NAMES + 1];
+};
+
+static struct map nodes_by_executable; // Under the lock.
+
+static void count_node(struct census *census, name_id name)
+{
+    size_t row = 0;
+    while (row < census->count && row < MAX_NAMES && census->rows[row].name != name)
+        row++;
+    census->count = max_u64(census->count, row + 1);
+    census->rows[row].name = row < MAX_NAMES ? name : names_add("(others)");
+    census->rows[row].nodes++;
+}
+
+static name_id name_of_node(uint64_t node, unsigned type)
+{
+    static const char *const types[] = {"(unnamed)",         "Memcpy",       "Memset",
+                                        "Host function",     "Child graph",  "Empty",
+                                        "Event wait",        "Event record", "Semaphore signal",
+                                        "Semaphore wait",    "Allocation",   "Free",
+                                        "Memory operations", "Conditional"};
+    struct kernel_node params = {0};
+    if (type == NODE_KERNEL &&
+        DRIVER(cuGraphKernelNodeGetParams_v2, node, &params) == CUDA_ERROR_NOT_SUPPORTED)
+        DRIVER(cuGraphKernelNodeGetParams, node, &params);
+    uint64_t kernel = params.function ?: params.kernel;
+    name_id name = kernel ? kernel_name(kernel, true) : 0;
+    return name ?: names_add(type < COUNT_OF(types) ? types[type] : "(unknown)");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it.
+static void count_graph(struct census *census, uint64_t graph, int nesting)
+{
+    size_t count = 0;
+    if (DRIVER(cuGraphGetNodes, graph, NULL, &count) != CUDA_SUCCESS || count == 0)
+        return;
+    uint64_t *nodes = memory_zeroed(count * sizeof *nodes);
+    if (nodes && DRIVER(cuGraphGetNodes, graph, nodes, &count) == CUDA_SUCCESS) {
+        for (size_t i = 0; i < count; i++) {
+            unsigned type = UINT32_MAX;
+            uint64_t child = 0;
+            DRIVER(cuGraphNodeGetType, nodes[i], &type);
+            if (type == NODE_CHILD_GRAPH && nesting < MAX_NESTING &&
+                DRIVER(cuGraphChildGraphNodeGetGraph, nodes[i], &child) == CUDA_SUCCESS)
+                count_graph(census, child, nesting + 1);
+            else
+                count_node(census, name_of_node(nodes[i], type));
+        }
+    }
+    memory_free(nodes);
+}
+
+static void remember(uint64_t executable, uint64_t graph)
+{
+    if (session_settings()->gpu == GPU_OFF)
+        return;
+    struct census census = {0};
+    count_graph(&census, graph, 0);
+    char text[(MAX_NAMES + 1) * 23] = "";
+    for (size_t row = 0, length = 0; row < census.count; row++)
+        length += (size_t)snprintf(text + length, sizeof text - length, "%u*%u ",
+                                   census.rows[row].name, census.rows[row].nodes);
+    name_id nodes = names_add(text);
+    gpu_lock();
+    map_put(&nodes_by_executable, executable, nodes);
+    gpu_unlock();
+}
+
+void graphs_after_instantiate(struct observed_call *observed)
+{
+    const uint64_t *words = observed->call.words;
+    if (observed->call.succeeded)
+        remember(load_integer(as_pointer(words[0]), sizeof *words), words[1]);
+}
+
+void graphs_after_update(struct observed_call *observed)
+{
+    if (observed->call.succeeded)
+        remember(observed->call.words[0], observed->call.words[1]);
+}
+
+void graphs_forget(struct observed_call *observed)
+{
+    gpu_lock();
+    map_remove(&nodes_by_executable, observed->call.words[0]);
+    gpu_unlock();
+}
+
+name_id graphs_nodes_of(uint64_t executable)
+{
+    gpu_lock();
+    name_id nodes = (name_id)map_get(&nodes_by_executable, executable);
+    gpu_unlock();
+    return nodes;
+}

@@ -1,0 +1,182 @@
+#include "gpu/reading.h"
+
+#include "base/clock.h"
+#include "gpu/driver.h"
+
+// What a pair of events adds to the work between them, in hundredths of the gap between two bare
+// events. Measured on an H200 against CUPTI: 3.0 us on a busy stream, and on an idle one 1.35 us
+// beyond the host's time from the first event to the end of the launch.
+enum {
+    BUSY_OVERHEAD = 235,
+    IDLE_OVERHEAD = 105,
+    OVERHEAD_AFTER_WORK = 100
+};
+enum {
+    SHORTEST_WORK_NS = 500,
+    ANCHOR_JITTER_NS = 100000
+};
+
+// More than ticks and the system clock disagree by, so that the encoder need not move a slice.
+enum {
+    AFTER_CALL_SITE_NS = 300
+};
+
+static void emit(const struct work_record *work)
+{
+    thread_emit(RECORD_WORK, 0, work, sizeof *work);
+}
+
+static void emit_gap(struct stream_tag tag, uint64_t start_ns, uint64_t end_ns)
+{
+    if (start_ns && start_ns < end_ns)
+        emit(&(struct work_record){start_ns, end_ns, tag, .kind = WORK_GAP});
+}
+
+static struct stream_tag tag_of_device(int device)
+{
+    return (struct stream_tag){.device = (uint8_t)device, .kind = STREAM_WHOLE_DEVICE};
+}
+
+static bool measure(const struct device_clock *clock, const struct operation *operation,
+                    uint64_t *start_ns, uint64_t *end_ns)
+{
+    int64_t pair_ns = 0;
+    if (!device_clock_time_of(clock, operation->end_event, end_ns) ||
+        (operation->start_event &&
+         !device_elapsed_ns(operation->start_event, operation->end_event, &pair_ns)))
+        return false;
+    *start_ns = *end_ns;
+    if (!operation->start_event)
+        return true;
+
+    int64_t gap = (int64_t)clock->event_gap_ns;
+    uint64_t first_ns =
+        max_u64(*end_ns - (uint64_t)pair_ns, operation->marked_ns + DEVICE_LATENCY_NS);
+    int64_t overhead = gap * BUSY_OVERHEAD / 100;
+    // On an idle stream the first event is reached while the host is still busy launching.
+    int64_t host_lag = (int64_t)(operation->returned_ns + DEVICE_LATENCY_NS - first_ns);
+    if (operation->starts_after_return && host_lag + gap * IDLE_OVERHEAD / 100 > overhead)
+        overhead = host_lag + gap * IDLE_OVERHEAD / 100;
+    int64_t duration = pair_ns - overhead;
+    *end_ns -= (uint64_t)(gap * OVERHEAD_AFTER_WORK / 100);
+    // And if the call waited for the work, the second event came late.
+    if (operation->ends_before_return && *end_ns > operation->returned_ns) {
+        duration -= (int64_t)(*end_ns - operation->returned_ns);
+        *end_ns = operation->returned_ns;
+    }
+    *start_ns = *end_ns - (uint64_t)(duration > SHORTEST_WORK_NS ? duration : SHORTEST_WORK_NS);
+    return true;
+}
+
+// Expects the lock. It emits nothing, since that may wait for the writer.
+static struct work_record take_measured(struct operation *operation, uint64_t start_ns,
+                                        uint64_t end_ns, uint64_t *stream_gap, uint64_t *device_gap)
+{
+    struct stream *stream = operation->stream;
+    struct device *device = &gpu.devices[stream->context->device];
+    // A stream runs one thing at a time, so a small overlap only means that the anchor moved.
+    struct work_record work = operation->work;
+    work.start_ns = max_u64(start_ns, operation->began_ns + AFTER_CALL_SITE_NS);
+    uint64_t overlap = stream->measured_until_ns - work.start_ns;
+    work.start_ns += overlap < ANCHOR_JITTER_NS ? overlap : 0;
+    work.end_ns = work.start_ns + (end_ns - start_ns);
+
+    *stream_gap = operation->follows_gap ? stream->measured_until_ns : 0;
+    *device_gap = operation->window > device->window ? device->measured_until_ns : 0;
+    device->window = (uint32_t)max_u64(device->window, operation->window);
+    // One past the end, which leaves room for the nanosecond that an event lasts.
+    stream->measured_until_ns = max_u64(stream->measured_until_ns, work.end_ns + 1);
+    device->measured_until_ns = max_u64(device->measured_until_ns, work.end_ns + 1);
+    return work;
+}
+
+// False if the stream has nothing more to give for now.
+static bool read_oldest(struct context *context, struct stream *stream)
+{
+    gpu_lock();
+    struct operation *operation = stream->context == context ? stream->first : NULL;
+    uint32_t generation = context->generation;
+    struct operation timed = operation ? *operation : (struct operation){0};
+    gpu_unlock();
+    int result = operation ? DRIVER(cuEventQuery, timed.end_event) : CUDA_ERROR_NOT_READY;
+    if (result == CUDA_ERROR_NOT_READY)
+        return false;
+    uint64_t start_ns = 0, end_ns = 0, stream_gap = 0, device_gap = 0;
+    bool is_measured =
+        result == CUDA_SUCCESS && measure(&context->clock, &timed, &start_ns, &end_ns);
+
+    struct work_record work = {0};
+    gpu_lock();
+    bool is_alive = context->generation == generation;
+    if (is_alive && is_measured) {
+        work = take_measured(operation, start_ns, end_ns, &stream_gap, &device_gap);
+        stream->first = operation->next;
+        context->pending--;
+        operation_release(operation);
+    }
+    // An error from a kernel is sticky: nothing in the context will finish again.
+    context->has_failed |= is_alive && !is_measured;
+    gpu_unlock();
+    if (!is_alive || !is_measured)
+        return false;
+    emit_gap(tag_of_device(work.stream.device), device_gap, work.start_ns);
+    emit_gap(work.stream, stream_gap, work.start_ns);
+    emit(&work);
+    return true;
+}
+
+static bool read_context(struct context *context)
+{
+    gpu_lock();
+    uint64_t handle = context->handle;
+    unsigned stream_count = gpu.stream_count;
+    bool is_due = handle && context->pending && !context->pauses && !context->has_failed;
+    context->is_being_read = is_due;
+    gpu_unlock();
+    if (!is_due)
+        return false;
+
+    if (DRIVER(cuCtxSetCurrent, handle) == CUDA_SUCCESS && device_clock_refresh(&context->clock))
+        for (struct stream *stream = gpu.streams; stream < gpu.streams + stream_count; stream++)
+            while (read_oldest(context, stream) && device_clock_refresh(&context->clock))
+                continue;
+    DRIVER(cuCtxSetCurrent, 0);
+    gpu_lock();
+    context->is_being_read = false;
+    gpu_unlock();
+    return true;
+}
+
+void reading_mark_unmeasured(struct context *context)
+{
+    uint64_t now_ns = clock_now_ns();
+    for (struct stream *stream = gpu.streams; stream < gpu.streams + gpu.stream_count; stream++) {
+        if (stream->context != context ||
+            !(stream->first || stream->has_missed || stream->window != gpu.window))
+            continue;
+        uint64_t start_ns =
+            stream->measured_until_ns ?: (stream->first ? stream->first->began_ns : 0);
+        emit_gap(stream->tag, start_ns, now_ns);
+        stream->measured_until_ns = now_ns;
+    }
+    struct device *device = &gpu.devices[context->device];
+    if (device->window != gpu.window) {
+        emit_gap(tag_of_device(context->device), device->measured_until_ns, now_ns);
+        device->measured_until_ns = now_ns;
+    }
+}
+
+bool reading_pass(bool is_last)
+{
+    bool is_busy = false;
+    for (struct context *context = gpu.contexts; context < gpu.contexts + MAX_CONTEXTS; context++) {
+        is_busy |= read_context(context);
+        if (!is_last)
+            continue;
+        gpu_lock();
+        if (context->handle)
+            reading_mark_unmeasured(context);
+        gpu_unlock();
+    }
+    return is_busy;
+}

@@ -1,0 +1,10 @@
+// Turns pairs of events that the device has reached into records, and marks the gaps between them.
+#pragma once
+
+#include "gpu/state.h"
+
+// For the poller. True if operations are still waiting. The last pass also marks what will now
+// never be measured.
+bool reading_pass(bool is_last);
+// For a thread with the lock, before a context is forgotten.
+void reading_mark_unmeasured(struct context *context);

@@ -1,0 +1,126 @@
+// The contexts, streams and operations that are being timed. Calling threads and the poller
+// share them under one lock. It is never held across a call to the driver: a thread that is stuck
+// on one device must not keep another from launching the work that would free it.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "gpu/device_clock.h"
+#include "record/thread.h"
+#include "record/timeline_record.h"
+
+#include <pthread.h>
+
+enum {
+    MAX_CONTEXTS = 128,
+    MAX_OPERATIONS = 1 << 15
+};
+
+struct context {
+    uint64_t handle; // Zero while the place is free.
+    uint64_t id;
+    uint32_t generation; // Grows each time the place is freed.
+    int device;
+    struct buffer spare_events;
+    unsigned pending;
+    unsigned pauses;    // Calls in flight that may destroy it. The poller keeps away.
+    bool is_being_read; // By the poller.
+    bool has_failed;
+    struct device_clock clock; // The poller's alone, while it is reading.
+};
+
+struct stream {
+    struct context *context; // NULL while the place is free.
+    uint64_t key;
+    struct stream_tag tag;
+    struct operation *first, *last; // Waiting for the poller, oldest first.
+    unsigned users;                 // Operations that have begun and are not done with.
+    uint64_t last_work;             // An operation's number.
+    uint32_t window;                // Of its last timed operation.
+    bool has_missed;                // Since then, inside that window.
+    uint64_t measured_until_ns;
+};
+
+struct operation {
+    uint64_t number; // Never reused, unlike its place.
+    bool is_in_use;
+    bool follows_gap;
+    bool starts_after_return; // False if it may run while its call is still at work.
+    bool ends_before_return;
+    uint32_t window;
+    uint32_t generation; // Of its context.
+    uint32_t correlation;
+    struct stream *stream;
+    struct operation *next;
+    uint64_t stream_handle;
+    uint64_t start_event, end_event;
+    uint64_t began_ns, marked_ns, returned_ns; // Before and after the start event; after the call.
+    struct work_record work;
+};
+
+struct device {
+    name_id name;
+    uint32_t window;
+    uint64_t measured_until_ns;
+    int known_retains;
+    unsigned retains_in_flight;
+    uint64_t retains_begun;
+};
+
+struct gpu_state {
+    pthread_mutex_t lock;
+    bool is_shut_down;
+    uint32_t window; // Grows each time operations start to go untimed.
+    uint32_t stream_serial;
+    unsigned stream_count, next_eviction;
+    uint64_t operation_count;
+    struct map stream_places;
+    struct map stream_names; // By handle.
+    struct device devices[MAX_DEVICES];
+    struct context contexts[MAX_CONTEXTS];
+    struct stream *streams;
+    struct operation *operations;
+};
+
+extern struct gpu_state gpu;
+
+// Readies the state for fork. Call it before taking the lock for the first time.
+void gpu_prepare(void);
+
+static inline void gpu_lock(void)
+{
+    pthread_mutex_lock(&gpu.lock);
+}
+
+static inline void gpu_unlock(void)
+{
+    pthread_mutex_unlock(&gpu.lock);
+}
+
+// From NVTX. These two take the lock themselves; everything below them expects it.
+void gpu_name_stream(uint64_t handle, name_id name);
+void gpu_name_device(int device, name_id name);
+
+// What the driver says a stream is.
+struct stream_identity {
+    uint64_t handle;
+    uint64_t id; // Zero before driver 12.0, as is the context's.
+    uint64_t context;
+    uint64_t context_id;
+    int device;
+};
+
+struct context *context_find(uint64_t handle);
+// NULL if it was never timed.
+struct stream *stream_find(uint64_t handle, uint64_t context);
+// Adds what is new. NULL if there is no room.
+struct stream *stream_for(const struct stream_identity *identity);
+// Drops everything of a context without a word to the driver, which has freed it or will.
+void context_forget(struct context *context);
+
+// NULL if too many are waiting.
+struct operation *operation_take(struct stream *stream);
+// NULL once its place has been reused.
+struct operation *operation_numbered(uint64_t number);
+// Its record stays readable by number.
+void operation_release(struct operation *operation);

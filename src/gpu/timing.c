@@ -1,0 +1,208 @@
+#include "gpu/timing.h"
+
+#include "base/clock.h"
+#include "gpu/budget.h"
+#include "gpu/capture.h"
+#include "gpu/cupti.h"
+#include "gpu/describe.h"
+#include "gpu/driver.h"
+#include "gpu/poller.h"
+#include "record/session.h"
+
+_Atomic bool gpu_gate_is_open = true;
+static struct budget budget;
+
+void timing_reopen_gate(bool regardless)
+{
+    if (!gpu.is_shut_down && (budget_wakes(&budget, clock_now_ns()) || regardless))
+        atomic_store(&gpu_gate_is_open, true);
+}
+
+static bool is_admitted(uint64_t now_ns)
+{
+    gpu_lock();
+    bool was_timing = budget.phase == BUDGET_TIMING;
+    bool admits = !gpu.is_shut_down &&
+                  (session_settings()->gpu != GPU_AUTO || budget_admits(&budget, now_ns));
+    gpu.window += was_timing && !admits;
+    // Only the poller opens the gate again.
+    if (gpu.is_shut_down || (budget.phase == BUDGET_RESTING && poller_is_running()))
+        atomic_store(&gpu_gate_is_open, false);
+    gpu_unlock();
+    return admits;
+}
+
+// Some questions need the stream's context to be current, and it nearly always is.
+static bool borrow_context(uint64_t context)
+{
+    uint64_t current = 0;
+    return DRIVER(cuCtxGetCurrent, &current) == CUDA_SUCCESS && current != context &&
+           DRIVER(cuCtxPushCurrent_v2, context) == CUDA_SUCCESS;
+}
+
+static void return_context(bool was_borrowed)
+{
+    uint64_t popped;
+    if (was_borrowed)
+        DRIVER(cuCtxPopCurrent_v2, &popped);
+}
+
+// Capture is checked first: asking a capturing stream for its id ruins the capture.
+static bool identify(struct stream_identity *identity)
+{
+    if (!stream_is_free_of_capture(identity->handle) ||
+        DRIVER(cuStreamGetCtx, identity->handle, &identity->context) != CUDA_SUCCESS ||
+        !identity->context)
+        return false;
+    DRIVER(cuStreamGetId, identity->handle, &identity->id);
+    DRIVER(cuCtxGetId, identity->context, &identity->context_id);
+    bool was_borrowed = borrow_context(identity->context);
+    int result = DRIVER(cuCtxGetDevice, &identity->device);
+    return_context(was_borrowed);
+    return result == CUDA_SUCCESS && identity->device >= 0;
+}
+
+static uint64_t take_spare_event(struct context *context)
+{
+    struct buffer *spares = &context->spare_events;
+    if (!spares->size)
+        return 0;
+    spares->size -= sizeof(uint64_t);
+    return BUFFER_ITEMS(spares, uint64_t)[BUFFER_COUNT(spares, uint64_t)];
+}
+
+static bool ensure_event(uint64_t *event, uint64_t context)
+{
+    if (*event)
+        return true;
+    bool was_borrowed = borrow_context(context);
+    int result = DRIVER(cuEventCreate, event, 0);
+    return_context(was_borrowed);
+    return result == CUDA_SUCCESS;
+}
+
+static void abandon(struct operation *operation, bool did_run)
+{
+    gpu_lock();
+    operation->stream->has_missed |= did_run;
+    operation_release(operation);
+    gpu_unlock();
+}
+
+// NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
+static struct operation *begin(const struct observed_call *observed, enum work_kind kind)
+{
+    uint64_t now_ns = clock_now_ns();
+    struct stream_identity identity = {.handle = call_stream(&observed->call)};
+    // Work that is captured does not run, and must not use up the budget.
+    if ((atomic_load(&capture_was_ever_begun) && !stream_is_free_of_capture(identity.handle)) ||
+        !is_admitted(now_ns) || !identify(&identity) || !poller_start())
+        return NULL;
+    bool needs_end = !cupti_is_active() || kind >= WORK_GRAPH;
+    bool needs_start = needs_end && kind != WORK_EVENT;
+
+    gpu_lock();
+    struct stream *stream = stream_for(&identity);
+    struct operation *operation = stream ? operation_take(stream) : NULL;
+    if (operation) {
+        operation->start_event = needs_start ? take_spare_event(stream->context) : 0;
+        operation->end_event = needs_end ? take_spare_event(stream->context) : 0;
+        operation->stream_handle = identity.handle;
+        operation->began_ns = now_ns;
+        operation->work.kind = (uint8_t)kind;
+        operation->work.launch = observed->site;
+        operation->work.is_aside = cupti_is_active();
+    } else if (stream) {
+        stream->has_missed = true;
+    }
+    gpu_unlock();
+    if (operation && ((needs_start && !ensure_event(&operation->start_event, identity.context)) ||
+                      (needs_end && !ensure_event(&operation->end_event, identity.context)))) {
+        abandon(operation, true);
+        return NULL;
+    }
+    return operation;
+}
+
+static void submit_locked(struct operation *operation)
+{
+    struct stream *stream = operation->stream;
+    if (!stream->context || stream->context->generation != operation->generation) {
+        operation_release(operation);
+        return;
+    }
+    operation->follows_gap = stream->has_missed || stream->window != operation->window;
+    stream->has_missed = false;
+    stream->window = operation->window;
+    if (operation->work.kind != WORK_EVENT)
+        stream->last_work = operation->number;
+    if (cupti_is_active())
+        cupti_expect(operation);
+    if (!operation->end_event) {
+        operation_release(operation);
+        return;
+    }
+    *(stream->first ? &stream->last->next : &stream->first) = operation;
+    stream->last = operation;
+    stream->context->pending++;
+}
+
+static void finish(struct operation *operation, const struct finished_call *call)
+{
+    operation->returned_ns = clock_now_ns();
+    operation->correlation = cupti_last_correlation();
+    if (operation->end_event &&
+        DRIVER(cuEventRecord, operation->end_event, operation->stream_handle) != CUDA_SUCCESS) {
+        abandon(operation, true);
+        return;
+    }
+    describe_operation(operation, call);
+    uint64_t host_ns =
+        operation->marked_ns - operation->began_ns + clock_now_ns() - operation->returned_ns;
+    gpu_lock();
+    budget_charge(&budget, host_ns);
+    submit_locked(operation);
+    gpu_unlock();
+}
+
+static enum work_kind kind_of(const struct api_function *function)
+{
+    if (function->category == API_CATEGORY_launch)
+        return WORK_KERNEL;
+    if (function->category == API_CATEGORY_graph_launch)
+        return WORK_GRAPH;
+    return function->category == API_CATEGORY_copy ? WORK_COPY : WORK_FILL;
+}
+
+void timing_before(struct observed_call *observed)
+{
+    struct operation *operation = begin(observed, kind_of(observed->call.function));
+    if (!operation)
+        return;
+    if (operation->start_event &&
+        DRIVER(cuEventRecord, operation->start_event, operation->stream_handle) != CUDA_SUCCESS) {
+        abandon(operation, true);
+        return;
+    }
+    operation->marked_ns = clock_now_ns();
+    observed->operation = operation;
+}
+
+void timing_after(struct observed_call *observed)
+{
+    if (observed->operation && observed->call.succeeded)
+        finish(observed->operation, &observed->call);
+    else if (observed->operation)
+        abandon(observed->operation, false);
+}
+
+void timing_follow_event(struct observed_call *observed, uint64_t event)
+{
+    bool is_timing = session_settings()->gpu != GPU_OFF && atomic_load(&gpu_gate_is_open);
+    struct operation *operation = is_timing ? begin(observed, WORK_EVENT) : NULL;
+    if (!operation)
+        return;
+    operation->work.event = event;
+    operation->marked_ns = clock_now_ns();
+    finish(operation, &observed->call);
+}

@@ -1,0 +1,17 @@
+// NVTX's ranges and marks, apart from how NVTX calls them. Any thread may call. Nothing is
+// recorded until the process has called CUDA, but ranges that are still open by then do show.
+#pragma once
+
+#include "record/timeline_record.h"
+
+// Domain 0 is the default one, and also stands in once there are MAX_DOMAINS.
+uint8_t ranges_domain_named(name_id name);
+void ranges_name_category(uint8_t domain, uint32_t category, name_id name);
+
+// These take a record with its domain, text, category and payload set, and finish it.
+void ranges_mark(struct range_record *range);
+void ranges_push(struct range_record *range);
+void ranges_pop(uint8_t domain);
+// Returns the id for ranges_stop(), which any thread may call.
+uint64_t ranges_start(struct range_record *range);
+void ranges_stop(uint64_t id);

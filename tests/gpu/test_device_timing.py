@@ -1,0 +1,172 @@
+"""Device timing against CUPTI. These run one at a time, so that each has the GPU to itself."""
+
+import itertools
+import os
+import statistics
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from harness import LIBRARY, counts, execute, run_in
+from toolkit import HERE, build_counter, compile_with_nvcc
+
+WORKLOADS = HERE / "workloads"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "timing"
+    path.mkdir(parents=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def start(folder):
+    counter = build_counter(folder)
+    numbers = itertools.count()
+
+    def run(command, mode=None, under_cupti=False, status=0):
+        place = folder / f"{next(numbers)}-{mode}"
+        env = {"LD_PRELOAD": LIBRARY, "CUTRACE_GPU": mode} if mode else {}
+        if under_cupti:
+            env.update(CUDA_INJECTION64_PATH=counter, KERNEL_COUNTER_FOLDER=place)
+        done = run_in(place, command, env, timeout=200)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+def cupti_times(run):
+    """Each kernel's durations, by its demangled name."""
+    text = "".join(path.read_text() for path in run.folder.glob("cupti-*.tsv"))
+    times = defaultdict(list)
+    for line in execute(
+        ["c++filt", "--no-recurse-limit", "--no-verbose"], input=text
+    ).stdout.splitlines():
+        duration, name = line.split("\t")
+        times[name].append(int(duration))
+    return times
+
+
+@pytest.fixture(scope="module")
+def known_times(folder, start):
+    program = [compile_with_nvcc(folder / "known", WORKLOADS / "known_times.cu", "-arch=native")]
+    reference = cupti_times(start(program, under_cupti=True))
+    return program, {name: statistics.median(times) for name, times in reference.items()}
+
+
+@pytest.mark.parametrize("mode", ["all", "cupti"])
+def test_kernels_read_as_cupti_reads_them(start, known_times, mode):
+    program, reference = known_times
+    run = start(program, mode)
+    launches, kernels = run.slices("launch"), run.slices("gpu_kernel")
+    assert [k["name"] for k in kernels] == [call["args"]["kernel"] for call in launches]
+    assert all(k["start_ns"] > c["start_ns"] for k, c in zip(kernels, launches, strict=True))
+    assert all(k["args"].get("exact", False) == (mode == "cupti") for k in kernels)
+    assert all(k["args"]["registers"] > 0 and k["args"]["blockDimX"] == 32 for k in kernels)
+    shares = []
+    for name, true_ns in reference.items():
+        errors = sorted(k["duration_ns"] - true_ns for k in kernels if k["name"] == name)
+        within = sum(abs(error) <= max(2000, 0.02 * true_ns) for error in errors) / len(errors)
+        middle = statistics.median(errors)
+        print(
+            f"\n{mode} {name}: median error {middle:.0f} ns, {within:.1%} within the bound", end=""
+        )
+        if true_ns >= 10_000:
+            shares.append(within)
+    # A host thread that is interrupted between an event and its launch spoils that one reading.
+    assert min(shares) >= 0.95
+
+
+@pytest.mark.parametrize("shape", [(1000, 256, 128), (400, 1024, 1024)], ids=["small", "large"])
+def test_sampled_totals_of_a_training_run(start, shape):
+    command = [sys.executable, WORKLOADS / "transformer.py", *shape]
+    reference = cupti_times(start(command, under_cupti=True))
+    run = start(command, "auto")
+    report = run.report()
+    rows = {row["name"]: row for row in report["kernels"]}
+    device = report["processes"][0]["devices"][0]
+    print(f"\n{run.stdout.strip()}, busy {device['busy_share']:.1%}", end="")
+    failures = []
+    for name, times in sorted(reference.items(), key=lambda item: -sum(item[1]))[:10]:
+        row, total = rows[name], sum(times)
+        error = row["total_ns"] - total
+        print(
+            f"\n{total / len(times) / 1e3:7.1f} us, {row['timed']} of {row['count']} timed: "
+            f"{error / total:+.1%}, bound {row['error_ns'] / total:.1%}  {name[:50]}",
+            end="",
+        )
+        assert (row["count"], row["estimated"]) == (len(times), True)
+        is_long = total / len(times) > 10_000
+        if abs(error) > row["error_ns"] or (is_long and abs(error) > 0.05 * total):
+            failures.append(name)
+    assert failures == []
+
+    ranges = {row["name"]: row for row in report["ranges"]}
+    assert ranges["step"]["count"] == ranges["forward"]["count"] == shape[0]
+    everything = sum(
+        row["total_ns"] for key in ("kernels", "copies", "other_work") for row in report[key]
+    )
+    assert ranges["step"]["total_ns"] == pytest.approx(everything, rel=0.05)
+    assert 0 < ranges["forward"]["total_ns"] < ranges["step"]["total_ns"] / 2
+
+
+@pytest.mark.parametrize(
+    ("hazard", "status"), [("graphs", 0), ("profiler", 0), ("device_assert", 4)]
+)
+def test_pytorch_behaves_as_without_cutrace(start, hazard, status):
+    command = [sys.executable, WORKLOADS / "torch_hazards.py", hazard]
+    bare = start(command, status=status)
+    for mode in ("auto", "all"):
+        traced = start(command, mode, status=status)
+        assert traced.stdout == bare.stdout != ""
+        assert sum(counts(traced.report()["kernels"], "timed").values()) > 0
+    if hazard == "graphs":
+        graphs = traced.slices("gpu_graph")
+        assert [graph["args"]["node_count"] for graph in graphs] == [2] * 200
+        assert "elementwise" in graphs[0]["args"]["nodes[0].name"]
+
+
+def test_callbacks_directly_in_graphs_and_after_an_error(start):
+    command = [sys.executable, WORKLOADS / "callbacks.py"]
+    traced = start(command, "all")
+    assert traced.stdout == start(command).stdout
+    assert "True 22\n719\n[(True, 0, 11), 22, 22, 22, (True, 719, 44)]" in traced.stdout
+    callbacks = traced.slices("callback")
+    assert ["queued_ns" in c["args"] for c in callbacks] == [True, False, False, False, True, True]
+    assert (callbacks[4]["name"], callbacks[4]["duration_ns"] > 2e8) == ("usleep", True)
+
+
+@pytest.fixture(scope="module")
+def runtime(folder):
+    return [compile_with_nvcc(folder / "runtime", WORKLOADS / "runtime.cu", "-arch=native")]
+
+
+@pytest.mark.parametrize("mode", ["auto", "cupti"])
+def test_a_short_program_is_seen_whole(start, runtime, mode):
+    run = start(runtime, mode)
+    report = run.report()
+    assert not any(
+        row["estimated"] for key in ("kernels", "copies", "other_work") for row in report[key]
+    )
+    assert report["dropped_events"] == 0
+    assert sum(counts(report["kernels"], "in_graphs").values()) == (15 if mode == "cupti" else 0)
+    assert counts(report["other_work"], "timed") == {"Graph": 5}
+    assert counts(report["callbacks"]) == {"count_callback(void*)": 1}
+    copies = [(c["name"], c["args"]["bytes"]) for c in run.slices("gpu_copy")]
+    assert copies == [("Memcpy HtoD", 4096), ("Memcpy DtoH", 4096)]
+    assert run.slices("gpu_copy")[0]["args"]["host_memory"] == "pageable"
+
+
+def test_cupti_mode_times_every_launch_of_pytorch(start):
+    report = start([sys.executable, WORKLOADS / "transformer.py", 30, 256, 128], "cupti").report()
+    assert counts(report["kernels"], "timed") == counts(report["kernels"])
+
+
+def test_cupti_mode_falls_back_when_cupti_is_taken(start, runtime):
+    run = start(runtime, "cupti", under_cupti=True)
+    assert "CUPTI is taken" in run.stderr
+    assert sum(map(len, cupti_times(run).values())) == 102 + 15
+    assert len(run.slices("gpu_kernel")) == 102

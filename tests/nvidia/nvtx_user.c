@@ -1,0 +1,39 @@
+// Uses NVTX through NVIDIA's own headers, on the simulated driver.
+#include "../programs/scenario.h"
+
+#include <nvtx3/nvToolsExt.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// From nvToolsExtCuda.h, which would bring in cuda.h's own types.
+#define NAME_STREAM NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxNameCuStreamA_impl_fnptr
+#define NAME_DEVICE NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxNameCuDeviceA_impl_fnptr
+
+SCENARIO(nvtx)
+{
+    struct gpu gpu = gpu_start();
+    CUstream stream;
+    OK(cuStreamCreate(&stream, 0));
+    nvtxNameOsThreadA((uint32_t)syscall(SYS_gettid), "a name of more than sixteen bytes");
+    if (NAME_STREAM && NAME_DEVICE) {
+        NAME_STREAM(stream, "compute");
+        NAME_DEVICE(0, "left");
+    }
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+    nvtxDomainNameCategoryA(domain, 3, "io");
+    nvtxEventAttributes_t attributes = {
+        NVTX_VERSION,         NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+        .category = 3,        .payloadType = NVTX_PAYLOAD_TYPE_INT32,
+        .payload.iValue = -5, .messageType = NVTX_MESSAGE_TYPE_REGISTERED};
+    attributes.message.registered = nvtxDomainRegisterStringW(domain, L"registered");
+
+    // The two domains' ranges cross.
+    SHOW(nvtxRangePushW(L"wide \u00e9\u20ac\U0001f600"));
+    SHOW(nvtxDomainRangePushEx(domain, &attributes));
+    SHOW(nvtxRangePop());
+    OK(gpu_launch(gpu.empty, stream, 0));
+    SHOW(nvtxDomainRangePop(domain));
+    nvtxMarkA("mark");
+    nvtxRangeEnd(nvtxRangeStartA("started"));
+    nvtxDomainDestroy(domain);
+}

@@ -1,0 +1,125 @@
+// The timing budget and the estimates, played against jobs whose true answer is known.
+#include "../programs/scenario.h"
+#include "analyze/busy.h"
+#include "analyze/work.h"
+#include "gpu/budget.h"
+
+#include <math.h>
+
+enum {
+    COST_NS = 5000,
+    STEP = 570
+};
+
+SCENARIO(a_launch_bound_job_pays_a_quarter_percent_and_every_place_is_sampled)
+{
+    struct budget budget = {0};
+    uint64_t now_ns = 1, spent_ns = 0, windows = 0, timed_at[STEP] = {0};
+    bool was_timed = true;
+    for (uint64_t i = 0; i < 20000000; i++, now_ns += 50000) {
+        bool is_timed = budget_admits(&budget, now_ns);
+        EXPECT(is_timed || i >= BUDGET_FREE_OPERATIONS);
+        if (is_timed)
+            budget_charge(&budget, COST_NS - 700);
+        if (is_timed && i >= BUDGET_FREE_OPERATIONS) {
+            spent_ns += COST_NS;
+            timed_at[i % STEP]++;
+            windows += !was_timed;
+        }
+        was_timed = is_timed;
+    }
+    EXPECT(spent_ns <= now_ns / 400 + COST_NS && spent_ns > now_ns / 410);
+    EXPECT(spent_ns / COST_NS / windows >= 50);
+    double mean = (double)spent_ns / COST_NS / STEP;
+    for (size_t i = 0; i < STEP; i++)
+        EXPECT(fabs((double)timed_at[i] - mean) < 0.15 * mean);
+}
+
+// The host queues a thousand kernels of 3 ms in a moment, and then waits for them.
+SCENARIO(a_job_of_long_kernels_has_every_one_timed)
+{
+    struct budget budget = {0};
+    uint64_t now_ns = 1;
+    for (int step = 0; step < 200; step++, now_ns += 3 * NS_PER_SECOND) {
+        for (int i = 0; i < 1000; i++, now_ns += 5000) {
+            EXPECT(budget_admits(&budget, now_ns));
+            budget_charge(&budget, COST_NS);
+        }
+    }
+}
+
+// A bound of three standard errors is missed about three times in a thousand.
+SCENARIO(estimates_lie_within_their_bounds)
+{
+    int misses = 0;
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        struct totals table = {0};
+        struct work work = {0};
+        double truth = 0;
+        for (uint64_t i = 0; i < 50000; i++) {
+            uint64_t luck = hash_integer(hash_integer(seed << 32 | i));
+            uint64_t shape = i % 7;
+            uint64_t ns = (10000 << shape) + luck % (20000 << shape);
+            struct work_group *group =
+                work_group_for(&work, &table, totals_row(&table, "k", ""), shape);
+            group->count++;
+            truth += (double)ns;
+            if (hash_integer(seed ^ i / 64 << 8) % 25 == 0)
+                EXPECT(work_add_time(group, ns, true));
+        }
+        work_estimate(&work);
+        const struct total *row = totals_at(&table, 0);
+        misses += fabs(row->device_ns - truth) > row->error_ns;
+        EXPECT(row->untimed > 0 && row->error_ns < 0.06 * truth);
+        work_free(&work);
+        totals_free(&table);
+    }
+    SHOW(misses);
+    EXPECT(misses <= 3);
+}
+
+SCENARIO(percentiles_are_close)
+{
+    struct totals table = {0};
+    for (uint64_t i = 1; i <= 10000; i++) {
+        EXPECT(totals_add_sample(&table, totals_row(&table, "spread", ""), 1000 * i));
+        EXPECT(totals_add_sample(&table, totals_row(&table, "tight", ""), i > 9900 ? 200 : 100));
+    }
+    totals_sort(&table);
+    EXPECT(fabs((double)totals_at(&table, 0)->median_ns / 5000000 - 1) < 0.004);
+    EXPECT(fabs((double)totals_at(&table, 0)->p99_ns / 9900000 - 1) < 0.004);
+    EXPECT(totals_at(&table, 1)->median_ns == 100 && totals_at(&table, 1)->p99_ns == 100);
+    totals_free(&table);
+}
+
+// Two streams overlap by half, and one is reported a thousand operations late.
+SCENARIO(busy_time_counts_an_overlap_once)
+{
+    struct busy busy = {0};
+    const uint64_t count = 400000, lag = 1000;
+    for (uint64_t i = 0; i < count + lag; i++) {
+        if (i < count)
+            busy_add_work(&busy, 100 * i + 1, 100 * i + 21);
+        if (i >= lag)
+            busy_add_work(&busy, 100 * (i - lag) + 11, 100 * (i - lag) + 31);
+    }
+    busy_finish(&busy);
+    EXPECT(busy.busy_ns == 30 * count);
+}
+
+SCENARIO(a_map_agrees_with_an_array)
+{
+    struct map map = {0};
+    uint64_t model[300] = {0};
+    for (uint64_t i = 1; i < 100000; i++) {
+        uint64_t luck = hash_integer(i), key = luck % COUNT_OF(model);
+        model[key] = luck >> 40 & 1 ? i : 0;
+        if (model[key])
+            EXPECT(map_put(&map, key, i));
+        else
+            map_remove(&map, key);
+        for (uint64_t other = 0; i % 50 == 0 && other < COUNT_OF(model); other++)
+            EXPECT(map_get(&map, other) == model[other]);
+    }
+    map_free(&map);
+}
