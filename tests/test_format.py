@@ -24,7 +24,8 @@ def zstd(data, *flags):
 
 @pytest.fixture
 def long_trace(run):
-    return run.traced("linked", "threads", 1, 2, 20_000, env={"CUTRACE_CALLS": "all"}).trace
+    env = {"CUTRACE_CALLS": "all", "CUTRACE_GPU": "off"}
+    return run.traced("linked", "threads", 1, 2, 20_000, env=env).trace
 
 
 def test_zstd_chunks_are_plain_frames_of_whole_packets(long_trace):

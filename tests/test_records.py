@@ -135,6 +135,7 @@ def test_the_trace_describes_the_process_driver_and_devices(run):
         "pci_bus_id": "0000:01:00.0",
         "span_ns": 0,
         "busy_ns": 0,
+        "busy_error_ns": 0,
         "unmeasured_ns": 0,
         "estimated": False,
     }

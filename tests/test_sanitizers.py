@@ -22,6 +22,7 @@ THREADED = [
     ["linked", "timeline"],
     ["linked", "tears_down_while_busy"],
     ["linked", "annotates"],
+    ["linked", "many_streams", 50],
     ["linked", "callback_kinds"],
 ]
 OTHERS = [

@@ -143,6 +143,22 @@ def test_all_times_everything_with_pooled_events(run):
     assert int(traced.stderr.split()[0]) < 30_000
 
 
+@pytest.mark.parametrize(
+    ("mode", "queues", "milliseconds", "timed"),
+    [("auto", None, 500, 6), ("auto", 4, 500, 2), ("auto", None, 0, 12), ("all", 1, 500, 12)],
+)
+def test_events_never_hold_up_every_hardware_queue(run, mode, queues, milliseconds, timed):
+    env = {"CUTRACE_GPU": mode, "CUDA_DEVICE_MAX_CONNECTIONS": queues}
+    traced = run.same("linked", "many_streams", milliseconds, env=env)
+    assert (len(traced.slices("gpu_kernel")), len(traced.slices("gpu_gap"))) == (timed, 12 - timed)
+
+
+def test_auto_uses_no_events_with_a_single_hardware_queue(run):
+    traced = run.same("linked", "work", env={"CUDA_DEVICE_MAX_CONNECTIONS": 1}, warns=True)
+    assert "set CUTRACE_GPU=cupti" in traced.stderr
+    assert traced.slices("gpu_kernel") == []
+
+
 def test_a_drifting_device_clock_is_followed(run):
     """Uncorrected, a clock that is 1% fast would put the last kernel 30 ms late."""
     traced = run.traced("linked", "bursts", 30, 1, 100, env={"SIM_DRIFT_PPM": 10_000})
@@ -219,6 +235,9 @@ def test_ranges_are_charged_with_the_work_launched_in_them(run):
     totals.update(epoch=forward + orphan + loader, deep=[])
     assert counts(rows.values(), "total_ns") == pytest.approx(
         {k: sum(v) for k, v in totals.items()}, abs=5
+    )
+    assert rows["forward"]["error_ns"] == pytest.approx(
+        3 * 0.02 * sum(forward + orphan + loader) / 9, abs=5
     )
     assert rows["forward"]["median_ns"] == pytest.approx(sorted(forward)[1], rel=0.004)
     assert traced.slices("nvtx")[0]["start_ns"] < traced.call("cuInit")["start_ns"]

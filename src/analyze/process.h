@@ -11,6 +11,7 @@ struct device_facts {
     uint64_t memory_bytes;
     uint64_t span_ns; // From its first work to its last.
     uint64_t busy_ns;
+    uint64_t busy_error_ns;
     uint64_t unmeasured_ns;
     bool is_estimate;
 };

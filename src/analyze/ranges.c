@@ -14,6 +14,8 @@ enum {
 // Running sums, for a thread. An open range keeps what they were when it began.
 struct account {
     double ns;
+    double error_ns;
+    double variance;
     int64_t launches;
     int64_t timed;
     int64_t open_ranges;
@@ -30,15 +32,22 @@ static struct account *account_for(struct ranges *ranges, uint64_t key)
     return account && map_put(&ranges->account_positions, key, count + 1) ? account : NULL;
 }
 
+static void add_account(struct account *account, struct account more)
+{
+    account->ns += more.ns;
+    account->error_ns += more.error_ns;
+    account->variance += more.variance;
+    account->launches += more.launches;
+    account->timed += more.timed;
+    account->open_ranges += more.open_ranges;
+}
+
 static bool add_to(struct ranges *ranges, uint64_t key, struct account more, struct account *sum)
 {
     struct account *account = account_for(ranges, key);
     if (!account)
         return false;
-    account->ns += more.ns;
-    account->launches += more.launches;
-    account->timed += more.timed;
-    account->open_ranges += more.open_ranges;
+    add_account(account, more);
     *sum = *account;
     return true;
 }
@@ -46,10 +55,13 @@ static bool add_to(struct ranges *ranges, uint64_t key, struct account more, str
 // Every launch counts for its group's mean, and one that was timed then makes up the difference.
 static bool play_launch(struct ranges *ranges, const struct work *work, const struct moment *moment)
 {
-    double mean = work_group_mean(work_group_at(work, moment->target));
-    struct account more = moment->kind == MOMENT_LAUNCH
-                              ? (struct account){mean, .launches = 1}
-                              : (struct account){(double)moment->value - mean, .timed = 1};
+    struct work_guess guess = work_guess_for(work_group_at(work, moment->target));
+    struct account more =
+        moment->kind == MOMENT_LAUNCH
+            ? (struct account){guess.ns, guess.timing_error_ns + guess.mean_error_ns,
+                               guess.variance, .launches = 1}
+            : (struct account){(double)moment->value - guess.ns, -guess.mean_error_ns,
+                               -guess.variance, .timed = 1};
     struct account own, unused;
     return add_to(ranges, (uint32_t)moment->tid, more, &own) &&
            add_to(ranges, WHOLE_ACCOUNT, more, &unused) &&
@@ -64,8 +76,7 @@ static bool play_range(struct ranges *ranges, const struct moment *moment)
                                 (struct account){.open_ranges = begins ? 1 : -1}, &now)) ||
         !add_to(ranges, moment->tid ? SHARED_ACCOUNT : WHOLE_ACCOUNT, (struct account){0}, &shared))
         return false;
-    now = (struct account){now.ns + shared.ns, now.launches + shared.launches,
-                           .timed = now.timed + shared.timed};
+    add_account(&now, shared);
     struct account *then = account_for(ranges, OPEN_RANGE_ACCOUNT | moment->value);
     if (then && begins)
         *then = now;
@@ -76,6 +87,8 @@ static bool play_range(struct ranges *ranges, const struct moment *moment)
     uint64_t ns = totals_whole(now.ns - then->ns);
     int64_t untimed = now.launches - then->launches - (now.timed - then->timed);
     row->device_ns += (double)ns;
+    row->error_ns += now.error_ns - then->error_ns;
+    row->variance += now.variance - then->variance;
     row->operations += (uint64_t)(now.launches - then->launches);
     row->untimed += untimed > 0 ? (uint64_t)untimed : 0;
     return totals_add_sample(&ranges->table, row, ns);
@@ -124,4 +137,12 @@ bool ranges_finish_process(struct ranges *ranges, const struct work *work)
     map_free(&ranges->account_positions);
     ranges->has_ranges = false;
     return is_fine;
+}
+
+void ranges_estimate(struct ranges *ranges)
+{
+    for (size_t i = 0; i < totals_count(&ranges->table); i++) {
+        struct total *row = totals_at(&ranges->table, i);
+        row->error_ns += row->untimed ? work_bound_of_variance(row->variance) : 0;
+    }
 }

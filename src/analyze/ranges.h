@@ -32,5 +32,7 @@ struct ranges {
 
 // These return false if memory runs out.
 bool ranges_add(struct ranges *ranges, const struct work *work, struct moment moment);
+// After the last trace, and before the table is sorted.
+void ranges_estimate(struct ranges *ranges);
 // After each process, whose threads have nothing to do with the next one's.
 bool ranges_finish_process(struct ranges *ranges, const struct work *work);

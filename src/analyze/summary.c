@@ -194,7 +194,8 @@ static bool add_item(struct summary *summary, struct call_reader *reader, const 
 // Untimed work is taken to overlap, and to spread over the devices, as the timed work did.
 static bool finish_process(struct summary *summary)
 {
-    double estimate_ns = work_take_trace_total(&summary->work);
+    double error_ns;
+    double estimate_ns = work_take_trace_total(&summary->work, &error_ns);
     bool is_estimate = summary->timed_operations < summary->operations;
     double scale =
         is_estimate && summary->measured_ns ? estimate_ns / (double)summary->measured_ns : 1;
@@ -206,6 +207,8 @@ static bool finish_process(struct summary *summary)
             struct device_facts *device = &BUFFER_ITEMS(devices, struct device_facts)[i];
             device->span_ns = busy->last_ns - busy->first_ns;
             device->busy_ns = min_u64(device->span_ns, totals_whole(scale * (double)busy->busy_ns));
+            device->busy_error_ns = totals_whole(
+                estimate_ns > 0 ? (double)device->busy_ns * error_ns / estimate_ns : 0);
             device->unmeasured_ns = busy->unmeasured_ns;
             device->is_estimate = is_estimate;
         }
@@ -275,6 +278,7 @@ static void each_table(struct summary *summary, void (*act)(struct totals *))
 void summary_sort(struct summary *summary)
 {
     work_estimate(&summary->work);
+    ranges_estimate(&summary->ranges);
     each_table(summary, totals_sort);
 }
 

@@ -59,8 +59,7 @@ static void set_percentiles(struct totals *totals)
     struct map *samples = &totals->samples;
     if (samples->count)
         qsort(samples->entries, samples->capacity, sizeof *samples->entries, compare_keys);
-    const struct total *previous = NULL;
-    uint64_t below = 0;
+    uint64_t previous = 0, below = 0;
     for (size_t i = 0; i < samples->capacity; i++) {
         struct map_entry bucket = samples->entries[i];
         if (!bucket.value)
@@ -68,13 +67,13 @@ static void set_percentiles(struct totals *totals)
         struct total *row = totals_at(totals, bucket.key >> BUCKET_BITS);
         unsigned shift = (uint8_t)(bucket.key >> KEPT_BITS);
         uint64_t middle = ((uint64_t)(uint8_t)bucket.key << shift) + (UINT64_C(1) << shift) / 2;
-        below = row == previous ? below : 0;
+        below = bucket.key >> BUCKET_BITS == previous ? below : 0;
         if (2 * below < row->timed)
             row->median_ns = min_u64(middle, row->longest_device_ns);
         if (100 * below < 99 * row->timed)
             row->p99_ns = min_u64(middle, row->longest_device_ns);
         below += bucket.value;
-        previous = row;
+        previous = bucket.key >> BUCKET_BITS;
     }
     map_free(samples);
 }

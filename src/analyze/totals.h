@@ -62,3 +62,9 @@ static inline uint64_t totals_whole(double value)
 {
     return value > 0 ? (uint64_t)(value < 1e19 ? value + 0.5 : 1e19) : 0;
 }
+
+// False if its work ran and nothing like it was ever timed, which is not the same as no time.
+static inline bool total_has_device_time(const struct total *row)
+{
+    return row->device_ns > 0 || !row->untimed;
+}

@@ -43,20 +43,47 @@ bool work_add_time(struct work_group *group, uint64_t duration_ns, bool is_exact
     return totals_add_sample(group->table, totals_at(group->table, group->row), duration_ns);
 }
 
-double work_group_mean(const struct work_group *group)
+double work_bound_of_variance(double variance)
 {
-    const struct total *row = totals_at(group->table, group->row);
-    if (group->timed)
-        return group->sum_ns / (double)group->timed;
-    return row->timed ? (double)row->measured_ns / (double)row->timed : 0;
+    return STANDARD_ERRORS * sqrt(fmax(0, variance));
 }
 
-double work_take_trace_total(struct work *work)
+struct work_guess work_guess_for(const struct work_group *group)
+{
+    const struct total *row = totals_at(group->table, group->row);
+    double timed = (double)group->timed;
+    struct work_guess guess = {0};
+    if (row->timed)
+        guess.ns =
+            group->timed ? group->sum_ns / timed : (double)row->measured_ns / (double)row->timed;
+    if (group->timed_by_events)
+        guess.timing_error_ns = fmax(EVENT_ERROR_NS, EVENT_ERROR_SHARE * guess.ns);
+    if (group->timed < 2) {
+        // With no spread to go by, it may be as long as the longest of this name.
+        guess.mean_error_ns = (double)row->longest_device_ns;
+    } else {
+        guess.variance = fmax(0, group->sum_of_squares - timed * guess.ns * guess.ns) / (timed - 1);
+        guess.mean_error_ns = work_bound_of_variance(guess.variance / timed);
+    }
+    return guess;
+}
+
+static double untimed_in(const struct work_group *group)
+{
+    return (double)(max_u64(group->count, group->timed) - group->timed);
+}
+
+double work_take_trace_total(struct work *work, double *error_ns)
 {
     double total = 0;
+    *error_ns = 0;
     for (size_t i = 0; i < group_count(work); i++) {
         struct work_group *group = work_group_at(work, i);
-        total += (double)group->count_in_trace * work_group_mean(group);
+        struct work_guess guess = work_guess_for(group);
+        double count = (double)group->count_in_trace;
+        total += count * guess.ns;
+        *error_ns +=
+            count * guess.timing_error_ns + fmin(count, untimed_in(group)) * guess.mean_error_ns;
         group->count_in_trace = 0;
     }
     return total;
@@ -65,20 +92,15 @@ double work_take_trace_total(struct work *work)
 static void estimate_group(const struct work_group *group)
 {
     struct total *row = totals_at(group->table, group->row);
-    double timed = (double)group->timed;
-    double untimed = (double)(max_u64(group->count, group->timed) - group->timed);
-    double mean = work_group_mean(group);
+    struct work_guess guess = work_guess_for(group);
+    double timed = (double)group->timed, untimed = untimed_in(group);
     row->untimed += (uint64_t)untimed;
-    row->device_ns += group->sum_ns + untimed * mean;
-    if (group->timed_by_events)
-        row->error_ns += (timed + untimed) * fmax(EVENT_ERROR_NS, EVENT_ERROR_SHARE * mean);
-    if (group->timed < 2) {
-        // With no spread to go by, any of them may be as long as the longest of this name.
-        row->error_ns += untimed * (double)row->longest_device_ns;
-        return;
-    }
-    double variance = fmax(0, group->sum_of_squares - timed * mean * mean) / (timed - 1);
-    row->variance += untimed * (timed + untimed) * variance / timed;
+    row->device_ns += group->sum_ns + untimed * guess.ns;
+    row->error_ns += (timed + untimed) * guess.timing_error_ns;
+    if (group->timed < 2)
+        row->error_ns += untimed * guess.mean_error_ns;
+    else
+        row->variance += untimed * (timed + untimed) * guess.variance / timed;
 }
 
 void work_estimate(struct work *work)
@@ -88,7 +110,7 @@ void work_estimate(struct work *work)
     for (size_t i = 0; i < group_count(work); i++) {
         const struct work_group *group = work_group_at(work, i);
         struct total *row = totals_at(group->table, group->row);
-        row->error_ns += STANDARD_ERRORS * sqrt(row->variance);
+        row->error_ns += work_bound_of_variance(row->variance);
         row->variance = 0;
     }
 }

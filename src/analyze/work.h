@@ -26,9 +26,17 @@ struct work_group *work_group_for(struct work *work, struct totals *table, const
                                   uint64_t shape);
 bool work_add_time(struct work_group *group, uint64_t duration_ns, bool is_exact);
 // The best guess for one untimed operation, from what has been read so far.
-double work_group_mean(const struct work_group *group);
-// The estimated time of the operations that were counted since the last call.
-double work_take_trace_total(struct work *work);
+struct work_guess {
+    double ns;
+    double timing_error_ns; // What a timed one can be off by, too.
+    double mean_error_ns;   // Shared by the whole group, so it adds up without cancelling.
+    double variance;        // Of one operation about the mean.
+};
+
+struct work_guess work_guess_for(const struct work_group *group);
+double work_bound_of_variance(double variance);
+// The estimated time of the operations that were counted since the last call, and its bound.
+double work_take_trace_total(struct work *work, double *error_ns);
 // Sets each row's device time and its bound. Call it before the tables are sorted.
 void work_estimate(struct work *work);
 void work_free(struct work *work);

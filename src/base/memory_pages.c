@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 struct mapping {
@@ -12,28 +13,27 @@ static struct mapping *mapping_of(void *block)
     return (struct mapping *)((char *)block - offsetof(struct mapping, block));
 }
 
-static void *block_of(struct mapping *mapping, size_t length)
+void *memory_zeroed(size_t size)
 {
+    size_t length = sizeof(struct mapping) + size;
+    struct mapping *mapping =
+        mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return NULL;
     mapping->length = length;
     return mapping->block;
 }
 
-void *memory_zeroed(size_t size)
-{
-    size_t length = sizeof(struct mapping) + size;
-    return block_of(mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                    length);
-}
-
+// Not mremap(), which the thread sanitizer cannot follow.
 void *memory_resize(void *block, size_t size)
 {
-    if (!block)
-        return memory_zeroed(size);
-    struct mapping *old = mapping_of(block);
-    size_t length = sizeof(struct mapping) + size;
-    return block_of(mremap(old, old->length, length, MREMAP_MAYMOVE), length);
+    void *resized = memory_zeroed(size);
+    if (resized && block) {
+        size_t old_size = mapping_of(block)->length - sizeof(struct mapping);
+        memcpy(resized, block, old_size < size ? old_size : size);
+        memory_free(block);
+    }
+    return resized;
 }
 
 void memory_free(void *block)

@@ -37,6 +37,7 @@ static void put_devices(FILE *out, const struct buffer *devices)
         put_text(out, "pci_bus_id", device->pci_bus_id);
         put_number(out, "span_ns", device->span_ns);
         put_number(out, "busy_ns", device->busy_ns);
+        put_number(out, "busy_error_ns", device->busy_error_ns);
         put_number(out, "unmeasured_ns", device->unmeasured_ns);
         put_flag(out, "estimated", device->is_estimate);
         if (device->span_ns)
@@ -90,6 +91,10 @@ static void put_device_time(FILE *out, const struct total *row)
     put_number(out, "median_ns", row->median_ns);
     put_number(out, "p99_ns", row->p99_ns);
     put_flag(out, "estimated", row->untimed > 0);
+    if (total_has_device_time(row))
+        put_number(out, "error_ns", totals_whole(row->error_ns));
+    else
+        fputs(", \"error_ns\": null", out);
 }
 
 static void put_work(FILE *out, const struct total *row)
@@ -99,10 +104,6 @@ static void put_work(FILE *out, const struct total *row)
     put_number(out, "in_graphs", row->in_graphs);
     put_number(out, "timed", row->timed);
     put_device_time(out, row);
-    if (row->timed || !row->untimed)
-        put_number(out, "error_ns", totals_whole(row->error_ns));
-    else
-        fputs(", \"error_ns\": null", out);
 }
 
 static void put_copy(FILE *out, const struct total *row)

@@ -28,11 +28,11 @@ static void print_process(FILE *out, const struct process_facts *process)
         fprintf(out, "Device   %" PRIu64 ": ", device->index);
         print_plain(out, device->name);
         fprintf(out, ", %s", format_bytes(device->memory_bytes).text);
+        double percent = device->span_ns ? 100 / (double)device->span_ns : 0;
         if (device->span_ns)
-            fprintf(out, ", busy %s%.1f%% of the %s from its first work to its last",
-                    device->is_estimate ? "an estimated " : "",
-                    100 * (double)device->busy_ns / (double)device->span_ns,
-                    format_duration(device->span_ns).text);
+            fprintf(out, ", busy %s%.1f%% (+/- %.1f) of the %s from its first work to its last",
+                    device->is_estimate ? "an estimated " : "", percent * (double)device->busy_ns,
+                    percent * (double)device->busy_error_ns, format_duration(device->span_ns).text);
         fputc('\n', out);
     }
     fputc('\n', out);
@@ -83,23 +83,24 @@ static void print_error(FILE *out, const struct total *row)
     fprintf(out, "%12s  ", format_count(row->count).text);
 }
 
-// A dash is time that nothing measured, which is not the same as none.
-static void print_device_time(FILE *out, const struct total *row, bool is_known)
+static void print_device_time(FILE *out, const struct total *row)
 {
+    if (!total_has_device_time(row) || !row->timed) {
+        fprintf(out, "%10s %9s %9s %9s  ", "-", "-", "-", "-");
+        return;
+    }
     char total[40];
     snprintf(total, sizeof total, "%s%s", row->untimed ? "~" : "",
              format_duration(totals_whole(row->device_ns)).text);
-    fprintf(out, "%10s %9s %9s ", is_known ? total : "-",
-            is_known ? format_duration(row->median_ns).text : "-",
-            is_known ? format_duration(row->p99_ns).text : "-");
+    fprintf(out, "%10s %9s %9s %9s  ", total, format_duration(totals_whole(row->error_ns)).text,
+            format_duration(row->median_ns).text, format_duration(row->p99_ns).text);
 }
 
 static void print_work(FILE *out, const struct total *row)
 {
     fprintf(out, "%12s %9s %10s ", format_count(row->count + row->in_graphs).text,
             format_count(row->captured).text, format_count(row->timed).text);
-    print_device_time(out, row, row->timed);
-    fprintf(out, "%9s  ", row->timed ? format_duration(totals_whole(row->error_ns)).text : "-");
+    print_device_time(out, row);
 }
 
 static void print_copy(FILE *out, const struct total *row)
@@ -112,8 +113,7 @@ static void print_range(FILE *out, const struct total *row)
 {
     fprintf(out, "%12s %9s %10s ", format_count(row->count).text,
             format_duration(row->host_ns).text, format_count(row->operations).text);
-    print_device_time(out, row, row->device_ns > 0 || !row->untimed);
-    fputc(' ', out);
+    print_device_time(out, row);
 }
 
 static void print_callback(FILE *out, const struct total *row)
@@ -149,7 +149,7 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
                 "       Count   Errors       Folded     Total      Mean   Longest  Call",
                 print_call);
     print_table(out, &summary->errors, rows, "Errors\n       Count  Call and result", print_error);
-#define WORK_COLUMNS "       Count  Captured      Timed      Total    Median       p99 Total +/-  "
+#define WORK_COLUMNS "       Count  Captured      Timed      Total       +/-    Median       p99  "
     print_table(out, &summary->kernels, rows,
                 "Kernels, by time on the device\n" WORK_COLUMNS "Kernel", print_work);
     print_table(out, &summary->copies, rows,
@@ -160,13 +160,13 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
                 print_work);
     print_table(out, &summary->ranges.table, rows,
                 "NVTX ranges, by the device time of the work launched in them\n"
-                "       Count Host time Operations      Total    Median       p99  Range",
+                "       Count Host time Operations      Total       +/-    Median       p99  Range",
                 print_range);
     print_table(out, &summary->callbacks, rows,
                 "Stream callbacks\n       Count     Total   Longest  Function", print_callback);
     if (summary->work.groups.size)
-        fputs("\nA total with ~ is an estimate from the operations that were timed; counts are "
-              "exact.\n"
+        fputs("\nCounts are exact. In a row with ~, times are estimates from the operations that "
+              "were timed.\n"
               "Captured work went into a graph, and ran only as part of its launches.\n",
               out);
 }

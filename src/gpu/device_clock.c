@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "gpu/driver.h"
 
+#include <time.h>
+
 enum {
     NON_BLOCKING_STREAM = 1,
     ATTEMPTS = 4,
@@ -11,11 +13,17 @@ enum {
     USUAL_EVENT_GAP_NS = 1280,
     LARGEST_EVENT_GAP_NS = 4000,
 };
-// The clocks drift apart by about 10 us a second.
+// The clocks drift apart by about 10 us a second. This allows for twice that.
+enum {
+    DRIFT_ONE_IN = 50000
+};
 #define ANCHOR_LIFE_NS (25 * NS_PER_MS)
-// The stream may share a hardware queue with one that is busy, and is then given up on for now.
+#define USUAL_JITTER_NS (3 * NS_PER_US)
+// The stream may share a hardware queue with one that is busy, and is then given up on. Only an
+// anchor that is missing or long overdue is worth a long wait.
 #define PATIENCE_NS (200 * NS_PER_US)
-#define FIRST_PATIENCE_NS (20 * NS_PER_MS)
+#define LONG_PATIENCE_NS (400 * NS_PER_MS)
+#define OVERDUE_NS (5 * NS_PER_SECOND)
 
 bool device_elapsed_ns(uint64_t from_event, uint64_t to_event, int64_t *ns)
 {
@@ -35,14 +43,19 @@ bool device_clock_time_of(const struct device_clock *clock, uint64_t event, uint
     return true;
 }
 
-// Returns when the event was seen to be reached, or 0.
-static uint64_t await(uint64_t event, uint64_t patience_ns)
+// Returns when the event was seen to be reached, or 0. It raises `unreached_ns` to the last time
+// at which it was not.
+static uint64_t await(uint64_t event, uint64_t patience_ns, uint64_t *unreached_ns)
 {
-    for (uint64_t deadline = clock_now_ns() + patience_ns;;) {
+    for (uint64_t start = clock_now_ns(), now = start;;) {
+        uint64_t asked = now;
         int result = DRIVER(cuEventQuery, event);
-        uint64_t now = clock_now_ns();
-        if (result != CUDA_ERROR_NOT_READY || now > deadline)
+        now = clock_now_ns();
+        if (result != CUDA_ERROR_NOT_READY || now - start > patience_ns)
             return result == CUDA_SUCCESS ? now : 0;
+        *unreached_ns = asked;
+        if (now - start > PATIENCE_NS)
+            nanosleep(&(struct timespec){.tv_nsec = NS_PER_US}, NULL);
     }
 }
 
@@ -62,9 +75,10 @@ static void calibrate(struct device_clock *clock)
     uint64_t least = LARGEST_EVENT_GAP_NS;
     for (int pair = 0; pair < CALIBRATION_PAIRS; pair++) {
         int64_t gap = 0;
+        uint64_t unused;
         if (DRIVER(cuEventRecord, clock->spares[0], clock->stream) != CUDA_SUCCESS ||
             DRIVER(cuEventRecord, clock->spares[1], clock->stream) != CUDA_SUCCESS ||
-            !await(clock->spares[1], PATIENCE_NS) ||
+            !await(clock->spares[1], PATIENCE_NS, &unused) ||
             !device_elapsed_ns(clock->spares[0], clock->spares[1], &gap))
             break;
         least = min_u64(least, (uint64_t)gap);
@@ -72,34 +86,51 @@ static void calibrate(struct device_clock *clock)
     clock->event_gap_ns = least > 0 && least < LARGEST_EVENT_GAP_NS ? least : USUAL_EVENT_GAP_NS;
 }
 
+// False if the stream is too busy for another attempt.
+static bool try_anchor(struct device_clock *clock, uint64_t patience_ns, uint64_t *best_doubt_ns)
+{
+    uint64_t event = clock->spares[0];
+    uint64_t called_ns = clock_now_ns();
+    if (DRIVER(cuEventRecord, event, clock->stream) != CUDA_SUCCESS)
+        return false;
+    uint64_t returned_ns = clock_now_ns();
+    uint64_t unreached_ns = 0;
+    uint64_t reached_ns = await(event, patience_ns, &unreached_ns);
+    if (!reached_ns)
+        return false;
+    // If it had to queue, only the polling says when it was reached.
+    bool has_queued = unreached_ns > returned_ns + 4 * DEVICE_LATENCY_NS;
+    uint64_t doubt_ns =
+        has_queued ? reached_ns - unreached_ns + 4 * DEVICE_LATENCY_NS : reached_ns - called_ns;
+    if (doubt_ns < *best_doubt_ns) {
+        *best_doubt_ns = clock->doubt_ns = doubt_ns;
+        clock->spares[0] = clock->anchor;
+        clock->anchor = event;
+        clock->anchor_ns = has_queued ? (unreached_ns + reached_ns) / 2 - DEVICE_LATENCY_NS
+                                      : min_u64(returned_ns + DEVICE_LATENCY_NS, reached_ns);
+    }
+    return true;
+}
+
 bool device_clock_refresh(struct device_clock *clock)
 {
     uint64_t now = clock_now_ns();
     if ((clock->anchor_ns && now - clock->tried_ns < ANCHOR_LIFE_NS) || !create(clock))
         return clock->anchor_ns != 0;
-    clock->tried_ns = now;
-    uint64_t patience_ns = clock->anchor_ns ? PATIENCE_NS : FIRST_PATIENCE_NS;
-    // The quickest round trip pins the moment down best. It must beat what drift has done to
-    // the old anchor, which a few microseconds always do.
-    uint64_t best_ns =
-        clock->anchor_ns ? 10 * NS_PER_US + (now - clock->anchor_ns) / 10000 : UINT64_MAX;
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        uint64_t event = clock->spares[0];
-        uint64_t called_ns = clock_now_ns();
-        if (DRIVER(cuEventRecord, event, clock->stream) != CUDA_SUCCESS)
+    bool is_overdue =
+        !clock->anchor_ns || now - max_u64(clock->anchor_ns, clock->waited_ns) > OVERDUE_NS;
+    if (is_overdue)
+        clock->waited_ns = now;
+    // A new anchor has to be about as sure as the old one is by now.
+    uint64_t best_doubt_ns = clock->anchor_ns ? clock->doubt_ns + USUAL_JITTER_NS +
+                                                    (now - clock->anchor_ns) / DRIFT_ONE_IN
+                                              : UINT64_MAX;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++)
+        if (!try_anchor(clock, is_overdue && attempt == 0 ? LONG_PATIENCE_NS : PATIENCE_NS,
+                        &best_doubt_ns))
             break;
-        uint64_t returned_ns = clock_now_ns();
-        uint64_t reached_ns = await(event, patience_ns);
-        if (!reached_ns)
-            break;
-        if (reached_ns - called_ns >= best_ns)
-            continue;
-        best_ns = reached_ns - called_ns;
-        clock->spares[0] = clock->anchor;
-        clock->anchor = event;
-        clock->anchor_ns = min_u64(returned_ns + DEVICE_LATENCY_NS, reached_ns);
-    }
     if (clock->anchor_ns && !clock->event_gap_ns)
         calibrate(clock);
+    clock->tried_ns = clock_now_ns();
     return clock->anchor_ns != 0;
 }

@@ -5,6 +5,11 @@
 
 #include <stdatomic.h>
 
+// In any other mode, asking about an event would ruin a capture on another thread.
+enum {
+    CAPTURE_MODE_RELAXED = 2
+};
+
 // Takes up to four integers or pointers. It returns CUDA_ERROR_NOT_SUPPORTED if no driver is
 // loaded, or if it lacks the function.
 #define DRIVER(symbol, ...) DRIVER_WORDS(API_##symbol, __VA_ARGS__, 0, 0, 0, 0)

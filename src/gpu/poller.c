@@ -17,9 +17,6 @@
 #define BUSY_NAP_NS (5 * NS_PER_MS)
 #define IDLE_NAP_NS (40 * NS_PER_MS)
 #define PATIENCE_NS NS_PER_SECOND
-enum {
-    CAPTURE_MODE_RELAXED = 2
-};
 enum phase {
     STOPPED,
     STARTING,
@@ -47,7 +44,6 @@ static bool pin_driver(void)
 static void *run(void *unused)
 {
     prctl(PR_SET_NAME, "cutrace-gpu");
-    // In any other mode, reading an event would ruin a capture on one of the program's threads.
     int mode = CAPTURE_MODE_RELAXED;
     bool can_read = pin_driver() &&
                     DRIVER(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS &&

@@ -145,6 +145,13 @@ struct stream *stream_for(const struct stream_identity *identity)
     return stream;
 }
 
+void stream_set_holds_queue(struct stream *stream, bool holds)
+{
+    if (stream->context)
+        stream->context->held_queues += (unsigned)holds - stream->may_hold_queue;
+    stream->may_hold_queue = holds;
+}
+
 void context_forget(struct context *context)
 {
     context->generation++;
@@ -175,6 +182,7 @@ struct operation *operation_take(struct stream *stream)
                                         .stream = stream,
                                         .work.stream = stream->tag};
         stream->users++;
+        stream->newest_operation = number;
         return operation;
     }
     return NULL;
@@ -195,6 +203,7 @@ void operation_release(struct operation *operation)
             if (events[i])
                 buffer_append(&context->spare_events, &events[i], sizeof *events);
     }
-    operation->stream->users--;
+    if (--operation->stream->users == 0)
+        stream_set_holds_queue(operation->stream, false);
     operation->is_in_use = false;
 }

@@ -23,8 +23,9 @@ struct context {
     int device;
     struct buffer spare_events;
     unsigned pending;
-    unsigned pauses;    // Calls in flight that may destroy it. The poller keeps away.
-    bool is_being_read; // By the poller.
+    unsigned held_queues; // Its streams that have `may_hold_queue` set.
+    unsigned pauses;      // Calls in flight that may destroy it. The poller keeps away.
+    bool is_being_read;   // By the poller.
     bool has_failed;
     struct device_clock clock; // The poller's alone, while it is reading.
 };
@@ -35,9 +36,11 @@ struct stream {
     struct stream_tag tag;
     struct operation *first, *last; // Waiting for the poller, oldest first.
     unsigned users;                 // Operations that have begun and are not done with.
-    uint64_t last_work;             // An operation's number.
-    uint32_t window;                // Of its last timed operation.
-    bool has_missed;                // Since then, inside that window.
+    bool may_hold_queue;            // See queues.h.
+    uint64_t newest_operation;
+    uint64_t last_work; // An operation's number.
+    uint32_t window;    // Of its last timed operation.
+    bool has_missed;    // Since then, inside that window.
     uint64_t measured_until_ns;
 };
 
@@ -115,6 +118,7 @@ struct context *context_find(uint64_t handle);
 struct stream *stream_find(uint64_t handle, uint64_t context);
 // Adds what is new. NULL if there is no room.
 struct stream *stream_for(const struct stream_identity *identity);
+void stream_set_holds_queue(struct stream *stream, bool holds);
 // Drops everything of a context without a word to the driver, which has freed it or will.
 void context_forget(struct context *context);
 

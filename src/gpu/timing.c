@@ -7,6 +7,7 @@
 #include "gpu/describe.h"
 #include "gpu/driver.h"
 #include "gpu/poller.h"
+#include "gpu/queues.h"
 #include "record/session.h"
 
 _Atomic bool gpu_gate_is_open = true;
@@ -92,21 +93,29 @@ static void abandon(struct operation *operation, bool did_run)
 // NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
 static struct operation *begin(const struct observed_call *observed, enum work_kind kind)
 {
+    bool needs_end = !cupti_is_active() || kind >= WORK_GRAPH;
+    if (needs_end && !queues_allow_events()) {
+        // CUPTI still times a graph's nodes.
+        needs_end = false;
+        if (!cupti_is_active() || kind == WORK_EVENT)
+            return NULL;
+    }
+    bool needs_start = needs_end && kind != WORK_EVENT;
     uint64_t now_ns = clock_now_ns();
     struct stream_identity identity = {.handle = call_stream(&observed->call)};
     // Work that is captured does not run, and must not use up the budget.
     if ((atomic_load(&capture_was_ever_begun) && !stream_is_free_of_capture(identity.handle)) ||
         !is_admitted(now_ns) || !identify(&identity) || !poller_start())
         return NULL;
-    bool needs_end = !cupti_is_active() || kind >= WORK_GRAPH;
-    bool needs_start = needs_end && kind != WORK_EVENT;
 
     gpu_lock();
     struct stream *stream = stream_for(&identity);
-    struct operation *operation = stream ? operation_take(stream) : NULL;
+    bool has_room = stream && (!needs_end || queues_have_room_for(stream));
+    struct operation *operation = has_room ? operation_take(stream) : NULL;
     if (operation) {
         operation->start_event = needs_start ? take_spare_event(stream->context) : 0;
         operation->end_event = needs_end ? take_spare_event(stream->context) : 0;
+        stream_set_holds_queue(stream, stream->may_hold_queue || needs_end);
         operation->stream_handle = identity.handle;
         operation->began_ns = now_ns;
         operation->work.kind = (uint8_t)kind;
@@ -114,6 +123,8 @@ static struct operation *begin(const struct observed_call *observed, enum work_k
         operation->work.is_aside = cupti_is_active();
     } else if (stream) {
         stream->has_missed = true;
+        stream->measured_until_ns = stream->measured_until_ns ?: now_ns;
+        budget_charge(&budget, 0);
     }
     gpu_unlock();
     if (operation && ((needs_start && !ensure_event(&operation->start_event, identity.context)) ||

@@ -34,7 +34,7 @@ static struct event *add_event(uint64_t handle)
         return NULL;
     events_added++;
     struct event *event = &BUFFER_ITEMS(&events, struct event)[place];
-    if (find_event(event->handle) == event)
+    if (map_get(&event_places, event->handle) == place + 1)
         map_remove(&event_places, event->handle);
     return map_put(&event_places, handle, place + 1) ? event : NULL;
 }
@@ -70,7 +70,7 @@ void waits_after_record(struct observed_call *observed)
     uint64_t stream = call_stream(&observed->call);
     uint64_t context = context_of(stream);
     gpu_lock();
-    struct event *event = find_event(handle) ?: add_event(handle);
+    struct event *event = map_get(&event_places, handle) ? find_event(handle) : add_event(handle);
     if (event)
         *event = (struct event){handle, observed->site, last_work_of(stream_find(stream, context))};
     gpu_unlock();

@@ -46,27 +46,39 @@ static ALWAYS_INLINE uint64_t abi_forward_integers(const struct abi_frame *frame
     return abi_forward(frame, target, stack_words);
 }
 
-// Gives a word for each argument, which for API_COPIED is its address. Returns how many stack
-// words the arguments fill, and with no frame does only that.
-static inline size_t abi_gather(const struct abi_frame *frame, const struct api_function *function,
-                                uint64_t *words)
+static inline bool abi_is_float(const struct api_param *param)
 {
-    size_t integers = 0, vectors = 0, stack = 0;
+    return param->passing == API_VALUE && param->type->kind == API_FLOAT;
+}
+
+static inline size_t abi_stack_words(const struct api_function *function)
+{
+    size_t integers = 0, copied = 0;
+    for (size_t i = 0; i < function->arity; i++) {
+        const struct api_param *param = &function->params[i];
+        if (param->passing == API_COPIED)
+            copied += round_up(param->type->size, 8) / 8;
+        else
+            integers += !abi_is_float(param);
+    }
+    return copied + max_u64(integers, ABI_INTEGER_REGISTERS) - ABI_INTEGER_REGISTERS;
+}
+
+// Gives a word for each argument, which for API_COPIED is its address.
+static inline void abi_gather(const struct abi_frame *frame, const struct api_function *function,
+                              uint64_t *words)
+{
+    size_t integers = 0, vectors = 0, stack = ABI_INTEGER_REGISTERS;
     for (size_t i = 0; i < function->arity; i++) {
         const struct api_param *param = &function->params[i];
         if (param->passing == API_COPIED) {
-            words[i] = frame ? (uintptr_t)&frame->words[ABI_INTEGER_REGISTERS + stack] : 0;
+            words[i] = (uintptr_t)&frame->words[stack];
             stack += round_up(param->type->size, 8) / 8;
-        } else if (param->passing == API_VALUE && param->type->kind == API_FLOAT) {
-            words[i] = frame ? frame->vectors[vectors++][0] : 0;
-        } else if (integers < ABI_INTEGER_REGISTERS) {
-            words[i] = frame ? frame->words[integers] : 0;
-            integers++;
+        } else if (abi_is_float(param)) {
+            words[i] = frame->vectors[vectors++][0];
         } else {
-            words[i] = frame ? frame->words[ABI_INTEGER_REGISTERS + stack] : 0;
-            stack++;
+            words[i] = frame->words[integers < ABI_INTEGER_REGISTERS ? integers++ : stack++];
         }
     }
-    return stack;
 }
 #endif

@@ -37,14 +37,13 @@ bool slots_is_stub(const void *address)
 static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
 {
     const struct api_function *function = &api_functions[id];
-    uint64_t unused[API_MAX_PARAMS];
     slot->function = function;
     slot->observer = observer_for(function);
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
     slot->pointee_bytes = (uint16_t)pointees_max_size(function);
     slot->stack_words =
-        (uint8_t)(function->undeclared ? UNKNOWN_STACK_WORDS : abi_gather(NULL, function, unused));
+        (uint8_t)(function->undeclared ? UNKNOWN_STACK_WORDS : abi_stack_words(function));
     slot->getter = NOT_A_GETTER;
     for (size_t i = 0; i < API_GETTER_COUNT; i++)
         if (api_getter_functions[i] == id)
@@ -52,8 +51,7 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     slot->takes_integers = !function->undeclared;
     for (size_t i = 0; i < function->arity; i++) {
         const struct api_param *param = &function->params[i];
-        if (param->passing == API_COPIED ||
-            (param->passing == API_VALUE && param->type->kind == API_FLOAT))
+        if (param->passing == API_COPIED || abi_is_float(param))
             slot->takes_integers = false;
     }
 }

@@ -26,12 +26,12 @@ def start(folder):
     counter = build_counter(folder)
     numbers = itertools.count()
 
-    def run(command, mode=None, under_cupti=False, status=0):
+    def run(command, mode=None, under_cupti=False, status=0, **variables):
         place = folder / f"{next(numbers)}-{mode}"
         env = {"LD_PRELOAD": LIBRARY, "CUTRACE_GPU": mode} if mode else {}
         if under_cupti:
             env.update(CUDA_INJECTION64_PATH=counter, KERNEL_COUNTER_FOLDER=place)
-        done = run_in(place, command, env, timeout=200)
+        done = run_in(place, command, {**env, **variables}, timeout=200)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
@@ -57,10 +57,10 @@ def known_times(folder, start):
     return program, {name: statistics.median(times) for name, times in reference.items()}
 
 
-@pytest.mark.parametrize("mode", ["all", "cupti"])
-def test_kernels_read_as_cupti_reads_them(start, known_times, mode):
+@pytest.mark.parametrize(("mode", "queues"), [("all", None), ("all", 1), ("cupti", None)])
+def test_kernels_read_as_cupti_reads_them(start, known_times, mode, queues):
     program, reference = known_times
-    run = start(program, mode)
+    run = start(program, mode, CUDA_DEVICE_MAX_CONNECTIONS=queues)
     launches, kernels = run.slices("launch"), run.slices("gpu_kernel")
     assert [k["name"] for k in kernels] == [call["args"]["kernel"] for call in launches]
     assert all(k["start_ns"] > c["start_ns"] for k, c in zip(kernels, launches, strict=True))
@@ -74,10 +74,21 @@ def test_kernels_read_as_cupti_reads_them(start, known_times, mode):
         print(
             f"\n{mode} {name}: median error {middle:.0f} ns, {within:.1%} within the bound", end=""
         )
+        assert abs(middle) <= max(2000, 0.02 * true_ns)
         if true_ns >= 10_000:
             shares.append(within)
     # A host thread that is interrupted between an event and its launch spoils that one reading.
-    assert min(shares) >= 0.95
+    # With one queue, the events that tie the two clocks together wait behind the kernels too.
+    assert min(shares) >= (0.5 if queues else 0.95)
+
+
+@pytest.mark.parametrize("queues", [None, 1, 2])
+def test_kernels_that_wait_for_each_other_still_meet(start, folder, queues):
+    program = [compile_with_nvcc(folder / "handshake", WORKLOADS / "handshake.cu", "-arch=native")]
+    bare = start(program, CUDA_DEVICE_MAX_CONNECTIONS=queues).stdout
+    assert "1:0 2:0" in bare
+    for mode in ("auto", "cupti"):
+        assert start(program, mode, CUDA_DEVICE_MAX_CONNECTIONS=queues).stdout == bare
 
 
 @pytest.mark.parametrize("shape", [(1000, 256, 128), (400, 1024, 1024)], ids=["small", "large"])
@@ -110,6 +121,9 @@ def test_sampled_totals_of_a_training_run(start, shape):
         row["total_ns"] for key in ("kernels", "copies", "other_work") for row in report[key]
     )
     assert ranges["step"]["total_ns"] == pytest.approx(everything, rel=0.05)
+    true_ns = sum(map(sum, reference.values()))
+    print(f"\nbusy {device['busy_ns'] / true_ns - 1:+.1%} against CUPTI's kernels", end="")
+    assert abs(device["busy_ns"] - true_ns) < device["busy_error_ns"]
     assert 0 < ranges["forward"]["total_ns"] < ranges["step"]["total_ns"] / 2
 
 

@@ -121,6 +121,22 @@ SCENARIO(releases_but_keeps)
     OK(gpu_launch(gpu.sleep, NULL, 100000 * MS));
 }
 
+// Takes the milliseconds that a kernel lasts, in each of 12 streams.
+SCENARIO(many_streams)
+{
+    struct gpu gpu = gpu_start();
+    for (int i = 0; i < 12; i++) {
+        CUstream stream;
+        uint64_t ns = (uint64_t)number_in(arguments[0]) * MS;
+        OK(cuStreamCreate(&stream, STREAM_NON_BLOCKING));
+        OK(gpu_launch(ns ? gpu.sleep : gpu.empty, stream, ns));
+    }
+    OK(cuCtxSynchronize());
+    int mode = CAPTURE_GLOBAL;
+    OK(cuThreadExchangeStreamCaptureMode(&mode));
+    SHOW(mode);
+}
+
 // Takes the number of bursts, the launches in each, and the pause between them in milliseconds.
 SCENARIO(bursts)
 {

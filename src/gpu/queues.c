@@ -1,0 +1,78 @@
+#include "gpu/queues.h"
+
+#include "base/message.h"
+#include "gpu/driver.h"
+#include "record/session.h"
+
+#include <stdlib.h>
+
+enum {
+    DEFAULT_QUEUES = 8,
+    MOST_QUEUES = 32
+};
+
+// One queue stays free, and one more is left for the program's own events.
+static unsigned most_busy_streams(void)
+{
+    static _Atomic unsigned queues;
+    if (!queues) {
+        long asked = strtol(getenv("CUDA_DEVICE_MAX_CONNECTIONS") ?: "", NULL, 10);
+        queues = asked > 0 ? (unsigned)min_u64((uint64_t)asked, MOST_QUEUES) : DEFAULT_QUEUES;
+    }
+    return queues > 2 ? queues - 2 : queues - 1;
+}
+
+bool queues_allow_events(void)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (session_settings()->gpu == GPU_ALL || most_busy_streams() > 0)
+        return true;
+    if (session_settings()->gpu == GPU_AUTO && !atomic_flag_test_and_set(&has_warned))
+        message_print(
+            "not timing the device: with CUDA_DEVICE_MAX_CONNECTIONS=1, events would keep "
+            "streams from overlapping: set CUTRACE_GPU=cupti to time it, or off");
+    return false;
+}
+
+// The poller reads events only now and then, so most streams that look busy have finished.
+static void notice_idle_streams(struct context *context)
+{
+    struct {
+        struct stream *stream;
+        uint64_t operation;
+        uint64_t event;
+    } tails[MOST_QUEUES];
+    size_t count = 0;
+    for (struct stream *at = gpu.streams;
+         at < gpu.streams + gpu.stream_count && count < MOST_QUEUES; at++) {
+        if (at->context == context && at->may_hold_queue && at->first) {
+            tails[count].stream = at;
+            tails[count].operation = at->last->number;
+            tails[count++].event = at->last->end_event;
+        }
+    }
+    gpu_unlock();
+    int mode = CAPTURE_MODE_RELAXED;
+    bool may_ask = DRIVER(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS;
+    for (size_t i = 0; i < count; i++)
+        if (!may_ask || DRIVER(cuEventQuery, tails[i].event) != CUDA_SUCCESS)
+            tails[i].stream = NULL;
+    if (may_ask)
+        DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+    gpu_lock();
+    for (size_t i = 0; i < count; i++)
+        if (tails[i].stream && tails[i].stream->newest_operation == tails[i].operation)
+            stream_set_holds_queue(tails[i].stream, false);
+}
+
+bool queues_have_room_for(struct stream *stream)
+{
+    struct context *context = stream->context;
+    if (session_settings()->gpu == GPU_ALL || stream->may_hold_queue ||
+        context->held_queues < most_busy_streams())
+        return true;
+    stream->users++;
+    notice_idle_streams(context);
+    stream->users--;
+    return stream->context == context && context->held_queues < most_busy_streams();
+}
