@@ -117,6 +117,12 @@ def test_no_thread(run):
     assert "ulimit -u" in run.same("linked", "no_threads_left", warns=True).stderr
 
 
+def test_no_thread_for_device_timing(run):
+    traced = run.same("linked", "no_second_thread", warns=True)
+    assert "not timing the device" in traced.stderr
+    assert traced.counts()["cuLaunchKernel"] == 2
+
+
 def test_memory_runs_out_at_every_stage(run):
     outcomes = set()
     for spare_mib in [0, *range(90, 120)]:

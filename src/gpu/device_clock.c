@@ -8,10 +8,6 @@
 enum {
     NON_BLOCKING_STREAM = 1,
     ATTEMPTS = 4,
-    CALIBRATION_PAIRS = 24,
-    // Measured on an H200. It stands in where the stream is too busy to calibrate on.
-    USUAL_EVENT_GAP_NS = 1280,
-    LARGEST_EVENT_GAP_NS = 4000,
 };
 // The clocks drift apart by about 10 us a second. This allows for twice that.
 enum {
@@ -69,23 +65,6 @@ static bool create(struct device_clock *clock)
            DRIVER(cuStreamCreate, &clock->stream, NON_BLOCKING_STREAM) == CUDA_SUCCESS;
 }
 
-// A host that is slow to send the second event only ever widens the gap, so the least counts.
-static void calibrate(struct device_clock *clock)
-{
-    uint64_t least = LARGEST_EVENT_GAP_NS;
-    for (int pair = 0; pair < CALIBRATION_PAIRS; pair++) {
-        int64_t gap = 0;
-        uint64_t unused;
-        if (DRIVER(cuEventRecord, clock->spares[0], clock->stream) != CUDA_SUCCESS ||
-            DRIVER(cuEventRecord, clock->spares[1], clock->stream) != CUDA_SUCCESS ||
-            !await(clock->spares[1], PATIENCE_NS, &unused) ||
-            !device_elapsed_ns(clock->spares[0], clock->spares[1], &gap))
-            break;
-        least = min_u64(least, (uint64_t)gap);
-    }
-    clock->event_gap_ns = least > 0 && least < LARGEST_EVENT_GAP_NS ? least : USUAL_EVENT_GAP_NS;
-}
-
 // False if the stream is too busy for another attempt.
 static bool try_anchor(struct device_clock *clock, uint64_t patience_ns, uint64_t *best_doubt_ns)
 {
@@ -129,8 +108,6 @@ bool device_clock_refresh(struct device_clock *clock)
         if (!try_anchor(clock, is_overdue && attempt == 0 ? LONG_PATIENCE_NS : PATIENCE_NS,
                         &best_doubt_ns))
             break;
-    if (clock->anchor_ns && !clock->event_gap_ns)
-        calibrate(clock);
     clock->tried_ns = clock_now_ns();
     return clock->anchor_ns != 0;
 }

@@ -19,7 +19,7 @@ struct device_clock {
     uint64_t doubt_ns;  // The width of the span in which it was reached.
     uint64_t tried_ns;
     uint64_t waited_ns;    // When it last waited long for one.
-    uint64_t event_gap_ns; // Between two events with nothing else to do.
+    uint64_t event_gap_ns; // Between two events that were queued back to back, once seen.
 };
 
 // Renews an anchor that is old: the clocks drift apart, and the driver's differences are floats.

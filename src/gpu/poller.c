@@ -1,6 +1,7 @@
 #include "gpu/poller.h"
 
 #include "base/clock.h"
+#include "base/message.h"
 #include "gpu/cupti.h"
 #include "gpu/driver.h"
 #include "gpu/reading.h"
@@ -127,6 +128,9 @@ bool poller_start(void)
     poller.pid = getpid();
     session_set_companion(&companion);
     bool is_started = own_thread_start(&poller.thread, run) == 0;
+    if (!is_started)
+        message_print(
+            "not timing the device: cannot start a thread: raise the limit that `ulimit -u` shows");
     atomic_store(&poller.phase, is_started ? RUNNING : FINISHED);
     return is_started;
 }

@@ -11,7 +11,7 @@ enum {
     MOST_QUEUES = 32
 };
 
-// One queue stays free, and one more is left for the program's own events.
+// One queue stays free, and one more is left for the poller's events and the program's own.
 static unsigned most_busy_streams(void)
 {
     static _Atomic unsigned queues;
@@ -19,7 +19,7 @@ static unsigned most_busy_streams(void)
         long asked = strtol(getenv("CUDA_DEVICE_MAX_CONNECTIONS") ?: "", NULL, 10);
         queues = asked > 0 ? (unsigned)min_u64((uint64_t)asked, MOST_QUEUES) : DEFAULT_QUEUES;
     }
-    return queues > 2 ? queues - 2 : queues - 1;
+    return queues > 2 ? queues - 2 : 0;
 }
 
 bool queues_allow_events(void)
@@ -29,8 +29,8 @@ bool queues_allow_events(void)
         return true;
     if (session_settings()->gpu == GPU_AUTO && !atomic_flag_test_and_set(&has_warned))
         message_print(
-            "not timing the device: with CUDA_DEVICE_MAX_CONNECTIONS=1, events would keep "
-            "streams from overlapping: set CUTRACE_GPU=cupti to time it, or off");
+            "not timing the device: with CUDA_DEVICE_MAX_CONNECTIONS under 3, events "
+            "would keep streams from overlapping: set CUTRACE_GPU=cupti to time it, or off");
     return false;
 }
 

@@ -21,6 +21,13 @@ enum {
     AFTER_CALL_SITE_NS = 300
 };
 
+// The H200's gap stands in until a busy stream shows this device's.
+enum {
+    USUAL_EVENT_GAP_NS = 1280,
+    LARGEST_EVENT_GAP_NS = 4000,
+    PLAIN_BACKLOG_NS = 10000
+};
+
 static void emit(const struct work_record *work)
 {
     thread_emit(RECORD_WORK, 0, work, sizeof *work);
@@ -37,21 +44,43 @@ static struct stream_tag tag_of_device(int device)
     return (struct stream_tag){.device = (uint8_t)device, .kind = STREAM_WHOLE_DEVICE};
 }
 
-static bool measure(const struct device_clock *clock, const struct operation *operation,
-                    uint64_t *start_ns, uint64_t *end_ns)
+// When the start event was reached, for comparing with the host's times. The anchor can be a few
+// microseconds off, so where the stream was plainly idle the host's own clock is the better guide.
+// Where it was plainly busy, this learns the gap between two events.
+static uint64_t place_start_event(struct device_clock *clock, const struct operation *operation,
+                                  uint64_t read_ns, struct event_time previous)
+{
+    uint64_t earliest_ns = operation->marked_ns + DEVICE_LATENCY_NS;
+    uint64_t spacing = read_ns - previous.ns;
+    if (read_ns <= earliest_ns)
+        return earliest_ns;
+    if (read_ns - earliest_ns < PLAIN_BACKLOG_NS) {
+        bool follows_at_once = spacing < (clock->event_gap_ns ?: USUAL_EVENT_GAP_NS) * 4 / 3;
+        return follows_at_once ? read_ns : earliest_ns;
+    }
+    if (previous.anchor_ns == clock->anchor_ns && spacing > 0 &&
+        spacing < (clock->event_gap_ns ?: LARGEST_EVENT_GAP_NS))
+        clock->event_gap_ns = spacing;
+    return read_ns;
+}
+
+// `end_event` holds the stream's previous one, and is replaced.
+static bool measure(struct device_clock *clock, const struct operation *operation,
+                    struct event_time *end_event, uint64_t *start_ns, uint64_t *end_ns)
 {
     int64_t pair_ns = 0;
     if (!device_clock_time_of(clock, operation->end_event, end_ns) ||
         (operation->start_event &&
          !device_elapsed_ns(operation->start_event, operation->end_event, &pair_ns)))
         return false;
+    struct event_time previous = *end_event;
+    *end_event = (struct event_time){*end_ns, clock->anchor_ns};
     *start_ns = *end_ns;
     if (!operation->start_event)
         return true;
 
-    int64_t gap = (int64_t)clock->event_gap_ns;
-    uint64_t first_ns =
-        max_u64(*end_ns - (uint64_t)pair_ns, operation->marked_ns + DEVICE_LATENCY_NS);
+    uint64_t first_ns = place_start_event(clock, operation, *end_ns - (uint64_t)pair_ns, previous);
+    int64_t gap = (int64_t)(clock->event_gap_ns ?: USUAL_EVENT_GAP_NS);
     int64_t overhead = gap * BUSY_OVERHEAD / 100;
     // On an idle stream the first event is reached while the host is still busy launching.
     int64_t host_lag = (int64_t)(operation->returned_ns + DEVICE_LATENCY_NS - first_ns);
@@ -97,19 +126,21 @@ static bool read_oldest(struct context *context, struct stream *stream)
     struct operation *operation = stream->context == context ? stream->first : NULL;
     uint32_t generation = context->generation;
     struct operation timed = operation ? *operation : (struct operation){0};
+    struct event_time end_event = stream->last_end_event;
     gpu_unlock();
     int result = operation ? DRIVER(cuEventQuery, timed.end_event) : CUDA_ERROR_NOT_READY;
     if (result == CUDA_ERROR_NOT_READY)
         return false;
     uint64_t start_ns = 0, end_ns = 0, stream_gap = 0, device_gap = 0;
     bool is_measured =
-        result == CUDA_SUCCESS && measure(&context->clock, &timed, &start_ns, &end_ns);
+        result == CUDA_SUCCESS && measure(&context->clock, &timed, &end_event, &start_ns, &end_ns);
 
     struct work_record work = {0};
     gpu_lock();
     bool is_alive = context->generation == generation;
     if (is_alive && is_measured) {
         work = take_measured(operation, start_ns, end_ns, &stream_gap, &device_gap);
+        stream->last_end_event = end_event;
         stream->first = operation->next;
         context->pending--;
         operation_release(operation);

@@ -30,6 +30,12 @@ struct context {
     struct device_clock clock; // The poller's alone, while it is reading.
 };
 
+// Times that share an anchor can be compared to the nanosecond.
+struct event_time {
+    uint64_t ns;
+    uint64_t anchor_ns;
+};
+
 struct stream {
     struct context *context; // NULL while the place is free.
     uint64_t key;
@@ -42,6 +48,7 @@ struct stream {
     uint32_t window;    // Of its last timed operation.
     bool has_missed;    // Since then, inside that window.
     uint64_t measured_until_ns;
+    struct event_time last_end_event;
 };
 
 struct operation {

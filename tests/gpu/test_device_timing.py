@@ -78,11 +78,10 @@ def test_kernels_read_as_cupti_reads_them(start, known_times, mode, queues):
         if true_ns >= 10_000:
             shares.append(within)
     # A host thread that is interrupted between an event and its launch spoils that one reading.
-    # With one queue, the events that tie the two clocks together wait behind the kernels too.
-    assert min(shares) >= (0.5 if queues else 0.95)
+    assert min(shares) >= 0.95
 
 
-@pytest.mark.parametrize("queues", [None, 1, 2])
+@pytest.mark.parametrize("queues", [None, 1, 3])
 def test_kernels_that_wait_for_each_other_still_meet(start, folder, queues):
     program = [compile_with_nvcc(folder / "handshake", WORKLOADS / "handshake.cu", "-arch=native")]
     bare = start(program, CUDA_DEVICE_MAX_CONNECTIONS=queues).stdout

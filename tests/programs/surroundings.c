@@ -179,6 +179,14 @@ SCENARIO(no_threads_left)
     SHOW(cuCtxSynchronize());
 }
 
+SCENARIO(no_second_thread)
+{
+    struct gpu gpu = gpu_start();
+    refuse_system_call(SYS_clone3, EAGAIN);
+    refuse_system_call(SYS_clone, EAGAIN);
+    SHOW(gpu_launch(gpu.empty, NULL, 0) + gpu_launch(gpu.empty, NULL, 0));
+}
+
 SCENARIO(disk_is_full)
 {
     refuse_system_call(SYS_pwrite64, ENOSPC);
