@@ -52,10 +52,10 @@ static int run(int argc, char **argv)
 
 const struct verb report_verb = {
     "report",
-    "sum up calls, errors, kernels and copies",
+    "sum up calls, errors and device time",
     "usage: cutrace report [OPTIONS] TRACE...\n"
     "\n"
-    "Sums up the calls, errors, kernel launches and copies of traces.\n"
+    "Sums up the calls, errors, kernels, copies, NVTX ranges and callbacks of traces.\n"
     "A TRACE is a file (gzipped or not), a folder, or - for standard input.\n"
     "\n"
     "  --top N   rows in each table (15; 0 for all)\n"
