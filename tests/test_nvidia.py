@@ -80,9 +80,14 @@ def test_nvtx_through_its_own_headers(run, tmp_path):
     assert [(item["name"], item["thread"], item["args"]) for item in traced.slices("nvtx")] == [
         ("wide é€😀", "NVTX", {}),
         ("registered", "NVTX library", {"domain": "library", "category": "io", "payload": -5}),
+        ("ends with a payload", "NVTX", {}),
+        ("(payload)", "NVTX", {}),
+        ("(payload)", "NVTX ranges", {}),
         ("mark", "NVTX", {}),
         ("started", "NVTX ranges", {}),
     ]
+    ended = traced.slices("nvtx")[2]
+    assert ended["start_ns"] + ended["duration_ns"] < traced.call("cuCtxSynchronize")["start_ns"]
     assert traced.slices("gpu_kernel")[0]["thread"].endswith(": compute")
     cutrace("convert", "--compress", "none", traced.trace, "-o", tmp_path / "plain")
     assert b"a name of more than sixteen bytes" in (tmp_path / "plain").read_bytes()

@@ -30,10 +30,6 @@ enum {
     PAYLOAD_I32,
     PAYLOAD_FLOAT
 };
-// What a push and a pop return when no tool is attached.
-enum {
-    NO_DEPTH_TRACKING = -2
-};
 
 struct attributes {
     uint16_t version, size;
@@ -104,18 +100,12 @@ static void read_payload(const struct attributes *attributes, struct range_recor
         range->payload_type = types[type > PAYLOAD_DOUBLE ? type - PAYLOAD_DOUBLE : type];
 }
 
-// A domain's handle is its number plus one, because NULL is the default domain.
-static uint8_t domain_of(uintptr_t handle)
-{
-    return (uint8_t)(handle ? (handle - 1) % MAX_DOMAINS : 0);
-}
-
 // A message of type 0 is a struct attributes. The text is left unset past its terminator.
 static struct range_record *fill(struct range_record *range, uintptr_t domain, int type,
                                  const void *message)
 {
     memset(range, 0, offsetof(struct range_record, text));
-    range->domain = domain_of(domain);
+    range->domain = ranges_domain_of(domain);
     const struct attributes *attributes = type ? NULL : message;
     if (attributes && attributes->size >= sizeof *attributes) {
         range->category = attributes->category;
@@ -148,7 +138,7 @@ static int push(uintptr_t domain, int type, const void *message)
 
 static int pop_in(uintptr_t domain)
 {
-    ranges_pop(domain_of(domain));
+    ranges_pop(ranges_domain_of(domain));
     return NO_DEPTH_TRACKING;
 }
 
@@ -186,7 +176,7 @@ static void name_thread(uint32_t id, name_id name)
 #define FOR_NAMES(suffix, type)                                                                    \
     static void name_category_in_##suffix(uintptr_t domain, uint32_t category, const void *text)   \
     {                                                                                              \
-        ranges_name_category(domain_of(domain), category, name_from(type, text));                  \
+        ranges_name_category(ranges_domain_of(domain), category, name_from(type, text));           \
     }                                                                                              \
     static void name_category_##suffix(uint32_t category, const void *text)                        \
     {                                                                                              \
@@ -290,12 +280,4 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id))
     install(callbacks, MODULE_CUDA, driver, COUNT_OF(driver));
     install(callbacks, MODULE_RUNTIME, runtime, COUNT_OF(runtime));
     return true;
-}
-
-// Declines NVTX's extensions. If this were missing, the search for it would leave a dlerror behind.
-EXPORTED int InitializeInjectionNvtxExtension(void *module);
-int InitializeInjectionNvtxExtension(void *module)
-{
-    (void)module;
-    return false;
 }

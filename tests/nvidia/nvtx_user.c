@@ -2,6 +2,7 @@
 #include "../programs/scenario.h"
 
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,6 +34,13 @@ SCENARIO(nvtx)
     SHOW(nvtxRangePop());
     OK(gpu_launch(gpu.empty, stream, 0));
     SHOW(nvtxDomainRangePop(domain));
+    // NCCL ends a plain range through the payload extension.
+    nvtxRangePushA("ends with a payload");
+    SHOW(nvtxRangePushPayload(NULL, NULL, 0));
+    SHOW(nvtxRangePop());
+    SHOW(nvtxRangePopPayload(NULL, NULL, 0));
+    nvtxRangeEndPayload(NULL, nvtxRangeStartPayload(NULL, NULL, 0), NULL, 0);
+    OK(cuCtxSynchronize());
     nvtxMarkA("mark");
     nvtxRangeEnd(nvtxRangeStartA("started"));
     nvtxDomainDestroy(domain);
