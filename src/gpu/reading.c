@@ -124,11 +124,15 @@ static bool read_oldest(struct context *context, struct stream *stream)
 {
     gpu_lock();
     struct operation *operation = stream->context == context ? stream->first : NULL;
+    if (!operation) {
+        gpu_unlock();
+        return false;
+    }
     uint32_t generation = context->generation;
-    struct operation timed = operation ? *operation : (struct operation){0};
+    struct operation timed = *operation;
     struct event_time end_event = stream->last_end_event;
     gpu_unlock();
-    int result = operation ? DRIVER(cuEventQuery, timed.end_event) : CUDA_ERROR_NOT_READY;
+    int result = DRIVER(cuEventQuery, timed.end_event);
     if (result == CUDA_ERROR_NOT_READY)
         return false;
     uint64_t start_ns = 0, end_ns = 0, stream_gap = 0, device_gap = 0;

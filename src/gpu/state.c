@@ -108,21 +108,27 @@ static struct stream *vacant_stream(void)
     return NULL;
 }
 
+static enum stream_kind kind_of_stream(uint64_t handle)
+{
+    if (handle == HANDLE_LEGACY)
+        return STREAM_LEGACY;
+    return handle == HANDLE_PER_THREAD ? STREAM_PER_THREAD : STREAM_CREATED;
+}
+
 static struct stream *add_stream(const struct stream_identity *identity, struct context *context)
 {
     struct stream *stream = vacant_stream();
     if (!stream)
         return NULL;
     uint32_t serial = ++gpu.stream_serial;
-    *stream = (struct stream){
-        context,
-        stream_key(identity->handle, identity->context),
-        {.id = identity->id ?: serial,
-         .serial = serial,
-         .position = (uint16_t)(stream - gpu.streams),
-         .device = (uint8_t)context->device,
-         .kind = identity->handle > HANDLE_PER_THREAD ? STREAM_CREATED : (uint8_t)identity->handle},
-        .window = gpu.window};
+    *stream = (struct stream){context,
+                              stream_key(identity->handle, identity->context),
+                              {.id = identity->id ?: serial,
+                               .serial = serial,
+                               .position = (uint16_t)(stream - gpu.streams),
+                               .device = (uint8_t)context->device,
+                               .kind = (uint8_t)kind_of_stream(identity->handle)},
+                              .window = gpu.window};
     return map_put(&gpu.stream_places, stream->key, stream->tag.position + 1U) ? stream : NULL;
 }
 
