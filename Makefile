@@ -10,7 +10,8 @@ PYTHON ?= /usr/bin/python3
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/trace/*.c))
 LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
-	$(wildcard src/stack/*.c src/record/*.c src/gpu/*.c src/hook/*.c) src/hook/abi_x86_64.S
+	$(wildcard src/stack/*.c src/record/*.c src/gpu/*.c src/memory/*.c src/hook/*.c) \
+	src/hook/abi_x86_64.S
 TOOLS = $(SHARED) src/base/memory_heap.c $(wildcard src/analyze/*.c)
 COMPRESSORS = -l:libzstd.a -l:libz.a
 DEMANGLER = -l:libsupc++.a
@@ -29,7 +30,7 @@ $(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/hook/exports.map
 		-Wl,-soname,libcutrace.so,-z,now,-z,nodelete,-z,defs
 
 $(BUILD)/cutrace: $(call objects,$(TOOLS) $(wildcard src/cli/*.c))
-	$(LINK) -o $@ $^ $(COMPRESSORS) -pthread -ldl -lm
+	$(LINK) -o $@ $^ $(COMPRESSORS) $(DEMANGLER) -pthread -ldl -lm
 
 $(BUILD)/obj/src/%.o: src/%.c
 	@mkdir -p $(@D)

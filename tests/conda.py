@@ -31,7 +31,12 @@ ENVIRONMENTS = {
     ],
     "perfetto": ["--no-deps", "viztracer=0.17.1"],
     "linters": ["ruff=0.16", "mypy=2"],
+    "python-free-threaded": ["python=3.14.*=*_cp314t"],
 }
+PYTHONS = [f"3.{minor}" for minor in range(9, 15)]
+for version in PYTHONS:
+    build = "*_cpython" if version in PYTHONS[:4] else f"*_cp{version.replace('.', '')}"
+    ENVIRONMENTS[f"python-{version}"] = [f"python={version}.*={build}"]
 
 
 def install(name):

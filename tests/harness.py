@@ -41,6 +41,17 @@ def counts(rows, key="count"):
     return {row["name"]: row[key] for row in rows}
 
 
+def marked_line(path, mark):
+    """The number of the one line of a source file that ends with this comment."""
+    lines = Path(path).read_text().splitlines()
+    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith((f"// {mark}", f"# {mark}")))
+    return number
+
+
+def users_frame(row):
+    return next((frame for frame in row["stack"] if frame["user"]), {"file": "", "line": 0})
+
+
 @dataclass
 class Run:
     returncode: int
@@ -59,6 +70,9 @@ class Run:
 
     def report(self):
         return cutrace_json("report", self.folder)
+
+    def leaks(self, *options):
+        return cutrace_json("leaks", *options, self.folder)
 
     def counts(self):
         return counts(self.report()["calls"])

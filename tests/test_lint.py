@@ -6,8 +6,8 @@ import conda
 import pytest
 from harness import BUILD, ROOT, execute
 
-LAYERS = ["base", "api", "trace", "stack", "record", "gpu", "hook", "analyze", "cli"]
-IN_THE_PROGRAM_ONLY = {"stack", "record", "gpu", "hook"}
+LAYERS = ["base", "api", "trace", "stack", "record", "gpu", "memory", "hook", "analyze", "cli"]
+IN_THE_PROGRAM_ONLY = {"stack", "record", "gpu", "memory", "hook"}
 C_FOLDERS = sorted({path.parent for top in ("src", "tests") for path in (ROOT / top).rglob("*.c")})
 WARNINGS = re.search(r"^WARNINGS = (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
 

@@ -47,7 +47,7 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-WRITER = $(filter-out %/session.c %/thread.c %/writer.c,$(wildcard src/stack/*.c src/record/*.c)) \
+WRITER = $(filter-out %/observer.c %/session.c %/thread.c %/writer.c,$(wildcard src/stack/*.c src/record/*.c)) \
 	src/gpu/budget.c
 $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(WRITER)) $(call program,scenario)
 	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
@@ -67,7 +67,7 @@ $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/tex
 		$(wildcard src/*/*.h)
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-o $@ $(filter %.c,$^) $(COMPRESSORS) -lm
+		-o $@ $(filter %.c,$^) $(COMPRESSORS) $(DEMANGLER) -lm
 
 test: test-programs asan-programs tsan-programs $(T)/fuzz_reader
 	TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n auto --ignore=tests/gpu tests

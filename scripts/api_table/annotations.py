@@ -19,15 +19,8 @@ CATEGORIES = {
     ".*": "other",
 }
 
-# What the hook does besides recording; see enum api_role.
+# See enum api_role.
 ROLES = {
-    "cuInit": "INITIALISES",
-    "cuGetProcAddress": "LOOKS_UP",
-    "cuModuleGetFunction": "NAMES_FUNCTION",
-    "cuLibraryGetKernel": "NAMES_KERNEL",
-    "cuKernelGetFunction": "ALIASES_KERNEL",
-    "cu(Module|Library)Unload|cuCtx(Destroy|Detach)|cuDevicePrimaryCtx(Reset|Release)": "UNLOADS",
-    "cuStreamBeginCapture(ToGraph)?": "BEGINS_CAPTURE",
     # Pure, and never waits. cuEventQuery and cuStreamQuery are absent: polling is worth seeing.
     "cuGetError(Name|String)|cuDriverGetVersion"
     "|cuDevice(Get|GetCount|GetAttribute|CanAccessPeer|PrimaryCtxGetState)"

@@ -137,7 +137,7 @@ class Prototype:
             lines = ["NO_PARAMS"]
         if self.symbol.endswith(("_ptds", "_ptsz")):
             lines.append(".per_thread_stream = true")
-        if role != "ALIASES_KERNEL" and (kernel := self.kernel_place()):
+        if self.name != "cuKernelGetFunction" and (kernel := self.kernel_place()):
             lines.append(f".kernel = {kernel}")
         enqueues = matching.listed(annotations.ENQUEUES, self.name)
         if enqueues and (stream := self.place("hStream", "stream")):

@@ -133,6 +133,10 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
 {
     struct packet_reader *packets = &reader->events.packets;
     for (struct trace_event event; event_reader_next(&reader->events, &event);) {
+        if (event.type == EVENT_LEDGER) {
+            *item = (struct item){ITEM_LEDGER, "", "", .begin_fields = event.fields};
+            return true;
+        }
         reader->last_ns = max_u64(reader->last_ns, event.time_ns);
         if (event.type == EVENT_INSTANT) {
             *item = item_of(reader, &event);
@@ -248,6 +252,8 @@ struct outcome item_outcome(struct call_reader *reader, const struct item *item)
             outcome.bytes = arg.value;
         else if (strcmp(arg.key, KEY_DIRECTION) == 0)
             outcome.direction = label;
+        else if (strcmp(arg.key, KEY_STACK_ID) == 0)
+            outcome.stack_id = arg.value;
         else if (item->kind != ITEM_CALL)
             take_other_arg(&outcome, &arg, label);
     }

@@ -11,6 +11,7 @@ enum item_kind {
     ITEM_RANGE_BEGINS, // Comes early, and with no duration. ITEM_RANGE follows.
     ITEM_RANGE,
     ITEM_MARK,
+    ITEM_LEDGER, // It has nothing but `begin_fields`, which are those of a PACKET_LEDGER.
 };
 
 // Its pointers last until the next item is read.
@@ -46,6 +47,7 @@ struct outcome {
     uint64_t device;
     uint64_t tid;
     uint64_t queued_ns;
+    uint64_t stack_id;
 };
 
 struct call_reader {

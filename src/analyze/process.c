@@ -1,8 +1,6 @@
 #include "analyze/process.h"
 
-enum {
-    MAX_DEVICES = 256
-};
+#include "trace/memory_schema.h"
 
 struct fact_field {
     const char *key;

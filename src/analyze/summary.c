@@ -172,6 +172,9 @@ static bool add_note(struct summary *summary, struct call_reader *reader, const 
 
 static bool add_item(struct summary *summary, struct call_reader *reader, const struct item *item)
 {
+    replay_take(&summary->replay, reader, item);
+    if (item->kind == ITEM_LEDGER)
+        return true;
     struct outcome outcome = item_outcome(reader, item);
     struct total once = {.count = 1, .errors = outcome.is_error, .host_ns = item->duration_ns};
     switch (item->kind) {
@@ -185,6 +188,7 @@ static bool add_item(struct summary *summary, struct call_reader *reader, const 
     case ITEM_CALLBACK:
         return add_to_row(&summary->callbacks, item->name, "", &once);
     case ITEM_MARK:
+
         return true;
     default:
         return add_range(summary, item);
@@ -192,8 +196,24 @@ static bool add_item(struct summary *summary, struct call_reader *reader, const 
 }
 
 // Untimed work is taken to overlap, and to spread over the devices, as the timed work did.
+static void finish_memory(struct summary *summary)
+{
+    struct replay *replay = &summary->replay;
+    BUFFER_FOR_EACH(const struct replayed_site, site, &replay->sites) {
+        if (kind_class(site->kind) == CLASS_MEMORY)
+            summary->memory.unfreed_bytes += replay_select(replay, site).all.bytes;
+        else if (kind_class(site->kind) == CLASS_INCIDENT)
+            summary->memory.errors += site->tallies[CHANGE_MADE].count;
+    }
+    summary->memory.peak_bytes =
+        max_u64(summary->memory.peak_bytes, replay->allocations.peak_bytes);
+    summary->memory.folded_changes += replay->folded_changes;
+    replay_reset(replay);
+}
+
 static bool finish_process(struct summary *summary)
 {
+    finish_memory(summary);
     double error_ns;
     double estimate_ns = work_take_trace_total(&summary->work, &error_ns);
     bool is_estimate = summary->timed_operations < summary->operations;

@@ -4,6 +4,7 @@
 #include "analyze/busy.h"
 #include "analyze/process.h"
 #include "analyze/ranges.h"
+#include "analyze/replay.h"
 
 enum {
     SUMMARY_DEVICES = 64
@@ -22,9 +23,14 @@ struct summary {
     struct total all;
     uint64_t unstored; // Counted in all.count and all.dropped, but under no name.
     uint64_t dropped_events;
+    struct {
+        uint64_t peak_bytes; // The highest of any process.
+        uint64_t unfreed_bytes, errors, folded_changes;
+    } memory;
 
     // Of the process that is being read.
     struct process_facts *process;
+    struct replay replay;
     struct busy busy[SUMMARY_DEVICES];
     uint64_t operations, timed_operations, measured_ns;
 };

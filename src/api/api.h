@@ -91,14 +91,7 @@ enum api_category {
 
 enum api_role {
     API_PLAIN,
-    API_GETTER,         // Pure and quick, so it may be folded.
-    API_INITIALISES,    // Devices can be described once it succeeds.
-    API_LOOKS_UP,       // (name, function out, ...)
-    API_NAMES_FUNCTION, // (CUfunction out, module, name)
-    API_NAMES_KERNEL,   // (CUkernel out, library, name)
-    API_ALIASES_KERNEL, // (CUfunction out, CUkernel)
-    API_UNLOADS,        // Kernel handles may be reused afterwards.
-    API_BEGINS_CAPTURE,
+    API_GETTER, // Pure and quick, so it may be folded.
 };
 
 // The values of CUmemorytype.
@@ -147,13 +140,6 @@ enum api_id {
 #define API_IF_GETTER(role, ...) API_IF_GETTER_##role(__VA_ARGS__)
 #define API_IF_GETTER_GETTER(...) __VA_ARGS__
 #define API_IF_GETTER_PLAIN(...)
-#define API_IF_GETTER_INITIALISES(...)
-#define API_IF_GETTER_LOOKS_UP(...)
-#define API_IF_GETTER_NAMES_FUNCTION(...)
-#define API_IF_GETTER_NAMES_KERNEL(...)
-#define API_IF_GETTER_ALIASES_KERNEL(...)
-#define API_IF_GETTER_UNLOADS(...)
-#define API_IF_GETTER_BEGINS_CAPTURE(...)
 
 enum api_getter {
 #define FUNCTION(symbol, name, category, role, ...) API_IF_GETTER(role, API_GETTER_##symbol, )

@@ -48,3 +48,7 @@ static inline void *buffer_push(struct buffer *buffer, size_t size)
 
 #define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+// The buffer must not grow meanwhile.
+#define BUFFER_FOR_EACH(type, name, buffer)                                                        \
+    for (type *name = BUFFER_ITEMS(buffer, type);                                                  \
+         name && name < BUFFER_ITEMS(buffer, type) + BUFFER_COUNT(buffer, type); name++)

@@ -6,6 +6,7 @@
 #include <time.h>
 
 bool clock_uses_cycles;
+_Atomic uint64_t clock_ticks_per_ms = NS_PER_MS;
 
 // The kernel watches the counter, and takes it off this list if cores disagree or it wanders.
 static bool kernel_trusts_cycles(void)
@@ -19,6 +20,7 @@ static bool kernel_trusts_cycles(void)
 void clock_choose(void)
 {
     clock_uses_cycles = cycles_have_fixed_rate() && kernel_trusts_cycles();
+    clock_ticks_per_ms = (clock_uses_cycles ? 3 : 1) * NS_PER_MS;
 }
 
 const char *clock_name(void)
@@ -54,6 +56,13 @@ void clock_scale_update(struct clock_scale *scale, struct clock_reading now)
 {
     if (now.ticks > scale->latest.ticks && now.ns > scale->latest.ns)
         scale->latest = scale->history[scale->count++ % CLOCK_HISTORY] = now;
+}
+
+void clock_publish_rate(const struct clock_scale *scale)
+{
+    uint64_t ms = (scale->latest.ns - scale->history[0].ns) / NS_PER_MS;
+    if (scale->count < CLOCK_HISTORY && ms >= 10 && ms < 2000)
+        clock_ticks_per_ms = (scale->latest.ticks - scale->history[0].ticks) / ms;
 }
 
 static uint64_t oldest(const struct clock_scale *scale)

@@ -5,6 +5,8 @@
 #include "base/cpu_x86_64.h"
 
 extern bool clock_uses_cycles;
+// A guess until the writer thread has measured it.
+extern _Atomic uint64_t clock_ticks_per_ms;
 
 // Picks the cycle counter if it is stable. Call it before any tick is read.
 void clock_choose(void);
@@ -35,6 +37,7 @@ struct clock_scale {
 
 struct clock_reading clock_read_both(void);
 void clock_scale_update(struct clock_scale *scale, struct clock_reading now);
+void clock_publish_rate(const struct clock_scale *scale);
 uint64_t clock_scale_ns(const struct clock_scale *scale, uint64_t ticks);
 // False for ticks from before its history, whose time is only approximate.
 bool clock_scale_remembers(const struct clock_scale *scale, uint64_t ticks);

@@ -16,6 +16,9 @@
 #define RUNS_FIRST __attribute__((no_sanitize("address", "thread", "undefined")))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+// The initial-exec model avoids __tls_get_addr, which is slow and may allocate.
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define NS_PER_US UINT64_C(1000)

@@ -1,4 +1,4 @@
-// The cycle counter and a cache hint on x86-64.
+// The cycle counter, a cache hint and register numbers on x86-64.
 #pragma once
 
 #include "base/common.h"
@@ -7,6 +7,11 @@
 
 // The kernel's name for this counter.
 #define CYCLES_CLOCKSOURCE "tsc"
+
+enum {
+    DWARF_FRAME_POINTER = 6,
+    DWARF_STACK_POINTER = 7
+};
 
 static inline uint64_t cycles_now(void)
 {

@@ -3,6 +3,8 @@
 
 #include "base/common.h"
 
+#include <sys/stat.h>
+
 // Reads the start of a file and terminates it. Returns the length, which is 0 on failure.
 size_t file_read_text(const char *path, char *text, size_t capacity);
 // Creates the folders above `path`. Returns 0 or an errno value.
@@ -10,3 +12,8 @@ int file_make_parents(const char *path);
 bool text_ends_with(const char *text, const char *ending);
 // strerror() translates, which can load files and allocate.
 const char *errno_text(int error);
+
+static inline uint64_t file_modified_ns(const struct stat *status)
+{
+    return (uint64_t)status->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_mtim.tv_nsec;
+}

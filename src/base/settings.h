@@ -16,6 +16,12 @@ enum gpu_mode {
     GPU_CUPTI,
     GPU_OFF
 };
+enum stacks_mode {
+    STACKS_AUTO,
+    STACKS_LAUNCH,
+    STACKS_ALL,
+    STACKS_NONE
+};
 enum compression {
     COMPRESSION_ZSTD,
     COMPRESSION_DEFLATE,
@@ -28,6 +34,8 @@ struct settings {
     char manifest[PATH_MAX];
     int calls;
     int gpu;
+    int stacks;
+    int tensors;
     int compression;
     int quiet;
 };

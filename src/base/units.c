@@ -33,31 +33,48 @@ static const char *parse_decimal(const char *text, double *number)
     }
 }
 
-bool parse_duration(const char *text, uint64_t *ns)
+struct unit {
+    const char *name;
+    double worth;
+};
+
+static bool parse_amount(const char *text, const struct unit *units, size_t count, uint64_t *amount)
 {
-    static const struct {
-        const char *name;
-        double ns;
-    } units[] = {{"ns", 1},     {"us", 1e3},   {"µs", 1e3},    {"μs", 1e3},
-                 {"ms", 1e6},   {"s", 1e9},    {"sec", 1e9},   {"m", 60e9},
-                 {"min", 60e9}, {"h", 3600e9}, {"d", 86400e9}, {"", 0}};
     double number;
     const char *unit = parse_decimal(skip_spaces(text), &number);
     if (!unit)
         return false;
     unit = skip_spaces(unit);
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
+    for (size_t i = 0; i < count; i++) {
         size_t length = strlen(units[i].name);
         if (strncasecmp(unit, units[i].name, length) != 0 || *skip_spaces(unit + length))
             continue;
-        double total = number * units[i].ns;
-        if (!(total < 1e19) || (length == 0 && number != 0))
+        double total = number * units[i].worth;
+        if (!(total < 1e19) || (units[i].worth == 0 && number != 0))
             return false;
-        *ns = (uint64_t)total;
-        *ns += total - (double)*ns >= 0.5;
+        *amount = (uint64_t)total;
+        *amount += total - (double)*amount >= 0.5;
         return true;
     }
     return false;
+}
+
+bool parse_duration(const char *text, uint64_t *ns)
+{
+    static const struct unit units[] = {{"ns", 1},     {"us", 1e3},   {"µs", 1e3},    {"μs", 1e3},
+                                        {"ms", 1e6},   {"s", 1e9},    {"sec", 1e9},   {"m", 60e9},
+                                        {"min", 60e9}, {"h", 3600e9}, {"d", 86400e9}, {"", 0}};
+    return parse_amount(text, units, COUNT_OF(units), ns);
+}
+
+bool parse_size(const char *text, uint64_t *bytes)
+{
+    static const struct unit units[] = {{"", 1},         {"B", 1},    {"K", 0x1p10}, {"Ki", 0x1p10},
+                                        {"KiB", 0x1p10}, {"KB", 1e3}, {"M", 0x1p20}, {"Mi", 0x1p20},
+                                        {"MiB", 0x1p20}, {"MB", 1e6}, {"G", 0x1p30}, {"Gi", 0x1p30},
+                                        {"GiB", 0x1p30}, {"GB", 1e9}, {"T", 0x1p40}, {"Ti", 0x1p40},
+                                        {"TiB", 0x1p40}, {"TB", 1e12}};
+    return parse_amount(text, units, COUNT_OF(units), bytes);
 }
 
 static struct short_text scaled(uint64_t amount, double step, const char *const *names, int count)
@@ -76,6 +93,21 @@ struct short_text format_duration(uint64_t ns)
 {
     static const char *const names[] = {"ns", "us", "ms", "s"};
     return scaled(ns, 1000, names, COUNT_OF(names));
+}
+
+struct short_text format_long_duration(uint64_t ns)
+{
+    double minutes = (double)ns / 60e9;
+    if (minutes < 2)
+        return format_duration(ns);
+    struct short_text out;
+    if (minutes < 120)
+        snprintf(out.text, sizeof out.text, "%.1f min", minutes);
+    else if (minutes < 48 * 60)
+        snprintf(out.text, sizeof out.text, "%.1f h", minutes / 60);
+    else
+        snprintf(out.text, sizeof out.text, "%.1f d", minutes / (24 * 60));
+    return out;
 }
 
 struct short_text format_bytes(uint64_t bytes)

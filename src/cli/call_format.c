@@ -50,7 +50,8 @@ static const char *append_args(struct buffer *out, struct call_reader *reader, s
     for (struct trace_arg arg; item_next_arg(reader, &call, &arg);) {
         if (strcmp(arg.key, KEY_SYMBOL) == 0 && arg.type == ARG_LABEL) {
             symbol = arg.text;
-        } else if (strcmp(arg.key, KEY_RESULT) != 0) {
+        } else if (strcmp(arg.key, KEY_RESULT) != 0 && strcmp(arg.key, KEY_STACK) != 0 &&
+                   strcmp(arg.key, KEY_STACK_ID) != 0) {
             append_word(out, separator);
             append_text(out, arg.key, strlen(arg.key), as_json ? QUOTE_JSON : QUOTE_NONE);
             append_word(out, as_json ? ": " : "=");

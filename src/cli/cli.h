@@ -19,7 +19,7 @@ struct verb {
     int (*run)(int argc, char **argv);
 };
 
-extern const struct verb run_verb, report_verb, dump_verb, convert_verb, doctor_verb;
+extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, convert_verb, doctor_verb;
 
 // One line on stderr.
 void cli_error(const char *format, ...) PRINTF_LIKE(1);
@@ -33,6 +33,13 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
     {                                                                                              \
         "help", no_argument, NULL, 'h'                                                             \
     }
+
+// An option's value. A bad one is a usage error that names the flag.
+uint64_t cli_number(const char *flag, const char *text, uint64_t largest);
+uint64_t cli_duration(const char *flag, const char *text);
+uint64_t cli_size(const char *flag, const char *text);
+// For --top, where 0 means all.
+size_t cli_rows(const char *text);
 
 // Like asprintf. It exits if memory runs out.
 char *cli_format(const char *format, ...) PRINTF_LIKE(1);

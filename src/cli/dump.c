@@ -3,11 +3,16 @@
 #include "cli/cli.h"
 #include "cli/inputs.h"
 #include "cli/line_window.h"
+#include "cli/stack_format.h"
 #include "cli/text.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
+
+enum {
+    STACK_INDENT = 14
+};
 
 struct dump {
     struct buffer names;   // Patterns, each with its terminator.
@@ -16,7 +21,9 @@ struct dump {
     bool failed_only;
     uint64_t min_duration_ns;
     bool as_json;
+    bool shows_stacks;
 
+    struct stacks stacks;
     struct line_window window;
     struct totals unlisted; // Folded and dropped calls.
     uint64_t unstored;
@@ -105,15 +112,36 @@ static void print_lines(struct dump *dump, bool drain)
     }
 }
 
+static void add_stack(struct dump *dump, struct buffer *line, uint64_t id)
+{
+    const struct stack *stack = stacks_resolve(&dump->stacks, id);
+    if (dump->as_json) {
+        line->size -= strlen("}");
+        append_word(line, ", \"stack\": ");
+        format_stack_json(line, stack);
+        append_word(line, "}");
+    } else {
+        append_word(line, "\n");
+        format_stack_text(line, stack, STACK_INDENT, true);
+        line->size -= strlen("\n");
+    }
+}
+
 static void dump_trace(struct call_reader *reader, const char *path, void *context)
 {
     struct dump *dump = context;
     struct buffer line = {0};
     uint64_t origin_ns = 0;
     for (struct item item; !ferror(stdout) && call_reader_next(reader, &item);) {
+        if (item.kind == ITEM_LEDGER) {
+            if (dump->shows_stacks && !stacks_define(&dump->stacks, item.begin_fields))
+                packet_reader_fail(&reader->events.packets, "has more stacks than fit in memory");
+            continue;
+        }
         struct outcome outcome = item_outcome(reader, &item);
         if (item.kind == ITEM_NOTE && strcmp(item.name, NOTE_PROCESS) == 0) {
             print_lines(dump, true);
+            stacks_end_process(&dump->stacks);
             origin_ns = item.start_ns;
             if (dump->has_several_inputs && !dump->as_json) {
                 printf("# process %d, in ", item.track->pid);
@@ -128,6 +156,8 @@ static void dump_trace(struct call_reader *reader, const char *path, void *conte
                 format_call_json(&line, reader, &item, &outcome);
             else
                 format_call_text(&line, reader, &item, &outcome, origin_ns);
+            if (dump->shows_stacks && outcome.stack_id)
+                add_stack(dump, &line, outcome.stack_id);
             if (line.failed)
                 cli_out_of_memory();
             line_window_add(&dump->window, item.start_ns, &line);
@@ -168,6 +198,8 @@ static void parse_options(struct dump *dump, int argc, char **argv)
                                           {"failed", no_argument, NULL, 'f'},
                                           {"min-duration", required_argument, NULL, 'd'},
                                           {"timeline", no_argument, NULL, 'l'},
+                                          {"stacks", no_argument, NULL, 's'},
+                                          {"debug-dir", required_argument, NULL, 'D'},
                                           {"json", no_argument, NULL, 'j'},
                                           HELP_OPTION,
                                           {0}};
@@ -182,10 +214,12 @@ static void parse_options(struct dump *dump, int argc, char **argv)
             dump->lists_timeline = true;
         else if (option == 'j')
             dump->as_json = true;
-        else if (!parse_duration(optarg, &dump->min_duration_ns))
-            cli_usage_error("--min-duration cannot be \"%s\": give a number and a unit, such as "
-                            "250us, 1.5ms or 2s",
-                            optarg);
+        else if (option == 's')
+            dump->shows_stacks = true;
+        else if (option == 'D')
+            stacks_add_debug_folder(&dump->stacks, optarg);
+        else
+            dump->min_duration_ns = cli_duration("--min-duration", optarg);
     }
     if (optind == argc)
         cli_usage_error("give a trace, or a folder of traces");
@@ -202,6 +236,8 @@ static int run(int argc, char **argv)
         print_unlisted_text(&dump);
     else if (status == EXIT_OK || dump.lines_printed)
         print_unlisted_json(&dump);
+    stacks_explain_missing_lines(&dump.stacks);
+    stacks_free(&dump.stacks);
     totals_free(&dump.unlisted);
     buffer_free(&dump.names);
     buffer_free(&dump.threads);
@@ -221,6 +257,8 @@ const struct verb dump_verb = {
     "  --failed             only calls that returned an error\n"
     "  --min-duration TIME  only calls that took this long, such as 250us or 2s\n"
     "  --timeline           device work, callbacks and NVTX ranges too\n"
+    "  --stacks             the stack of each call that has one\n"
+    "  --debug-dir FOLDER   look for binaries and debug files here too\n"
     "  --json               one JSON object, with a call on each line\n"
     "\n"
     "Example:\n"

@@ -25,15 +25,6 @@ int report_traces(FILE *out, char **paths, int count, struct report_options opti
     return status;
 }
 
-static size_t parse_rows(const char *text)
-{
-    char *end;
-    long long rows = strtoll(text, &end, 10);
-    if (end == text || *end || rows < 0)
-        cli_usage_error("--top cannot be \"%s\": give a number of rows, or 0 for all", text);
-    return rows ? (size_t)rows : SIZE_MAX;
-}
-
 static int run(int argc, char **argv)
 {
     static const struct option known[] = {
@@ -43,7 +34,7 @@ static int run(int argc, char **argv)
         if (option == 'j')
             options.as_json = true;
         else
-            options.rows = parse_rows(optarg);
+            options.rows = cli_rows(optarg);
     }
     if (optind == argc)
         cli_usage_error("give a trace, or a folder of traces");

@@ -19,3 +19,4 @@ int report_traces(FILE *out, char **paths, int count, struct report_options opti
 
 void report_print_text(FILE *out, const struct summary *summary, size_t rows);
 void report_print_json(FILE *out, const struct summary *summary);
+void print_process_heading(FILE *out, const struct process_facts *process);

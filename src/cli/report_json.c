@@ -154,6 +154,10 @@ void report_print_json(FILE *out, const struct summary *summary)
     put_number(out, "folded", summary->all.folded);
     put_number(out, "dropped", summary->all.dropped);
     put_number(out, "dropped_events", summary->dropped_events);
+    put_number(out, "peak_bytes", summary->memory.peak_bytes);
+    put_number(out, "leaked_bytes", summary->memory.unfreed_bytes);
+    put_number(out, "memory_errors", summary->memory.errors);
+    put_number(out, "folded_changes", summary->memory.folded_changes);
     put_number(out, "unstored", summary->unstored);
     put_number(out, "unfinished", summary->all.unfinished);
     fputs("\n}\n", out);

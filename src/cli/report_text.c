@@ -8,7 +8,7 @@ enum {
     PROCESSES_SHOWN = 4
 };
 
-static void print_process(FILE *out, const struct process_facts *process)
+void print_process_heading(FILE *out, const struct process_facts *process)
 {
     fputs("Trace    ", out);
     print_plain(out, process->path);
@@ -16,7 +16,13 @@ static void print_process(FILE *out, const struct process_facts *process)
     print_clipped(out, process->command, NAME_WIDTH);
     fprintf(out, "\nProcess  %" PRIu64 " on ", process->pid);
     print_plain(out, process->host);
-    fprintf(out, ", traced for %s\n", format_duration(process->end_ns - process->start_ns).text);
+    fprintf(out, ", traced for %s\n",
+            format_long_duration(process->end_ns - process->start_ns).text);
+}
+
+static void print_process(FILE *out, const struct process_facts *process)
+{
+    print_process_heading(out, process);
     if (process->driver_path[0]) {
         fprintf(out, "Driver   CUDA %s, ", format_cuda_version(process->cuda_version).text);
         print_plain(out, process->driver_path);
@@ -63,6 +69,16 @@ static void print_overview(FILE *out, const struct summary *summary)
     if (summary->dropped_events)
         fprintf(out, "%s device slices, callbacks, flows or ranges were dropped.\n",
                 format_count(summary->dropped_events).text);
+    if (summary->memory.peak_bytes || summary->memory.unfreed_bytes || summary->memory.errors)
+        fprintf(out,
+                "Memory: %s at the peak, %s never freed, %s errors. `cutrace leaks` says where.\n",
+                format_bytes(summary->memory.peak_bytes).text,
+                format_bytes(summary->memory.unfreed_bytes).text,
+                format_count(summary->memory.errors).text);
+    if (summary->memory.folded_changes)
+        fprintf(out,
+                "%s changes of memory were folded into exact sums, so the peak may be too low.\n",
+                format_count(summary->memory.folded_changes).text);
     if (all->unfinished)
         fprintf(out, "%s never returned; `cutrace dump` shows them.\n",
                 format_count(all->unfinished).text);

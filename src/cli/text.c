@@ -60,17 +60,23 @@ void print_plain(FILE *out, const char *text)
     print_text(out, text, strlen(text), QUOTE_NONE);
 }
 
+void append_clipped(struct buffer *out, const char *text, size_t width)
+{
+    bool fits = strlen(text) <= width;
+    size_t length = fits ? strlen(text) : width - strlen("...");
+    while (!fits && length > 0 && ((uint8_t)text[length] & 0xc0) == 0x80)
+        length--;
+    append_text(out, text, length, QUOTE_NONE);
+    append_word(out, fits ? "" : "...");
+}
+
 void print_clipped(FILE *out, const char *text, size_t width)
 {
-    if (strlen(text) <= width) {
-        print_plain(out, text);
-        return;
-    }
-    size_t length = width - strlen("...");
-    while (length > 0 && ((uint8_t)text[length] & 0xc0) == 0x80)
-        length--;
-    print_text(out, text, length, QUOTE_NONE);
-    fputs("...", out);
+    struct buffer clipped = {0};
+    append_clipped(&clipped, text, width);
+    if (clipped.size)
+        fwrite(clipped.data, 1, clipped.size, out);
+    buffer_free(&clipped);
 }
 
 void print_json(FILE *out, const char *text)

@@ -16,6 +16,7 @@ enum quoting {
 void append_text(struct buffer *out, const char *text, size_t length, enum quoting quoting);
 void print_plain(FILE *out, const char *text);
 // Cut to `width` bytes, with an ellipsis.
+void append_clipped(struct buffer *out, const char *text, size_t width);
 void print_clipped(FILE *out, const char *text, size_t width);
 void print_json(FILE *out, const char *text);
 // 13020 is "13.2".

@@ -2,7 +2,7 @@
 
 #include "gpu/capture.h"
 #include "gpu/state.h"
-#include "stack/modules.h"
+#include "stack/binaries.h"
 
 enum {
     THUNK_COUNT = 512,
@@ -17,7 +17,7 @@ typedef void callback_function(uint64_t stream_or_data, uint64_t status, uint64_
 struct target {
     callback_function *function;
     bool has_status;
-    name_id module;
+    binary_id module;
     uint64_t offset;
 };
 
@@ -99,8 +99,8 @@ static struct target *find_target(const struct target *wanted)
 static const struct target *target_for(callback_function *function, bool has_status)
 {
     struct module module = module_holding((const void *)function);
-    const char *path = module.position == 1 ? "/proc/self/exe" : module.path;
-    struct target wanted = {function, has_status, module.position ? names_add(path) : 0,
+
+    struct target wanted = {function, has_status, module.position ? binary_of(&module) : 0,
                             (uintptr_t)function - module.base};
     gpu_lock();
     struct target *target = find_target(&wanted);

@@ -1,6 +1,6 @@
 #include "gpu/driver.h"
 
-#include "record/notes.h"
+#include "base/notes.h"
 #include "stack/modules.h"
 #include "trace/schema.h"
 

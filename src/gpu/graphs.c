@@ -1,7 +1,7 @@
 #include "gpu/graphs.h"
 
-#include "base/memory.h"
 #include "gpu/driver.h"
+#include "gpu/graph_nodes.h"
 #include "gpu/kernel_names.h"
 #include "gpu/state.h"
 #include "record/session.h"
@@ -10,9 +10,7 @@
 
 enum {
     MAX_NAMES = 128,
-    MAX_NESTING = 8,
-    NODE_KERNEL = 0,
-    NODE_CHILD_GRAPH = 4
+    NODE_KERNEL = 0
 };
 
 // CUDA_KERNEL_NODE_PARAMS_v2. The first version ends before `kernel`.
@@ -59,26 +57,9 @@ static name_id name_of_node(uint64_t node, unsigned type)
     return name ?: names_add(type < COUNT_OF(types) ? types[type] : "(unknown)");
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it.
-static void count_graph(struct census *census, uint64_t graph, int nesting)
+static void visit_node(uint64_t node, unsigned type, void *census)
 {
-    size_t count = 0;
-    if (DRIVER(cuGraphGetNodes, graph, NULL, &count) != CUDA_SUCCESS || count == 0)
-        return;
-    uint64_t *nodes = memory_zeroed(count * sizeof *nodes);
-    if (nodes && DRIVER(cuGraphGetNodes, graph, nodes, &count) == CUDA_SUCCESS) {
-        for (size_t i = 0; i < count; i++) {
-            unsigned type = UINT32_MAX;
-            uint64_t child = 0;
-            DRIVER(cuGraphNodeGetType, nodes[i], &type);
-            if (type == NODE_CHILD_GRAPH && nesting < MAX_NESTING &&
-                DRIVER(cuGraphChildGraphNodeGetGraph, nodes[i], &child) == CUDA_SUCCESS)
-                count_graph(census, child, nesting + 1);
-            else
-                count_node(census, name_of_node(nodes[i], type));
-        }
-    }
-    memory_free(nodes);
+    count_node(census, name_of_node(node, type));
 }
 
 static void remember(uint64_t executable, uint64_t graph)
@@ -86,7 +67,7 @@ static void remember(uint64_t executable, uint64_t graph)
     if (session_settings()->gpu == GPU_OFF)
         return;
     struct census census = {0};
-    count_graph(&census, graph, 0);
+    graph_nodes_visit(graph, visit_node, &census);
     char text[(MAX_NAMES + 1) * 23] = "";
     for (size_t row = 0, length = 0; row < census.count; row++)
         length += (size_t)snprintf(text + length, sizeof text - length, "%u*%u ",

@@ -15,6 +15,7 @@ struct kernel {
     _Atomic name_id name;
     _Atomic uint32_t checked_in_epoch;
     _Atomic bool is_library_kernel;
+    _Atomic bool was_launched;
 };
 
 static _Atomic arena_id buckets[1 << BUCKET_BITS];
@@ -38,7 +39,8 @@ static ALWAYS_INLINE struct kernel *find(uint64_t handle)
 
 static void update(struct kernel *kernel, name_id name, bool is_library_kernel, uint32_t as_of)
 {
-    atomic_store(&kernel->name, name);
+    if (atomic_exchange(&kernel->name, name) != name)
+        atomic_store(&kernel->was_launched, false);
     atomic_store(&kernel->is_library_kernel, is_library_kernel);
     atomic_store(&kernel->checked_in_epoch, as_of);
 }
@@ -102,15 +104,30 @@ static __attribute__((noinline)) name_id check_with_driver(uint64_t handle,
     return name;
 }
 
-name_id kernel_name(uint64_t handle, bool was_accepted)
+static ALWAYS_INLINE name_id name_of(const struct kernel *known, uint64_t handle, bool was_accepted)
 {
-    const struct kernel *known = find(handle);
     bool is_current =
         known && atomic_load_explicit(&known->checked_in_epoch, memory_order_acquire) ==
                      atomic_load_explicit(&epoch, memory_order_relaxed);
     if (UNLIKELY(!is_current) && was_accepted && handle)
         return check_with_driver(handle, known);
     return known ? atomic_load_explicit(&known->name, memory_order_relaxed) : 0;
+}
+
+name_id kernel_name(uint64_t handle, bool was_accepted)
+{
+    return name_of(find(handle), handle, was_accepted);
+}
+
+struct launched_kernel kernel_launched(uint64_t handle)
+{
+    struct kernel *known = find(handle);
+    name_id name = name_of(known, handle, true);
+    known = known ?: find(handle);
+    bool is_first = known && !atomic_load_explicit(&known->was_launched, memory_order_relaxed);
+    if (UNLIKELY(is_first))
+        atomic_store(&known->was_launched, true);
+    return (struct launched_kernel){name, is_first};
 }
 
 void kernel_names_alias(const uint64_t *function, uint64_t kernel)

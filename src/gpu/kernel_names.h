@@ -11,6 +11,14 @@ void kernel_names_doubt_all(void);
 // Zero if the name is unknown. Only a handle that the driver has just accepted is asked about.
 name_id kernel_name(uint64_t handle, bool was_accepted);
 
+struct launched_kernel {
+    name_id name;
+    bool is_first_launch;
+};
+
+// For a launch that succeeded.
+struct launched_kernel kernel_launched(uint64_t handle);
+
 // A CUfunction_attribute of either kind of handle, after kernel_name() has seen it. 0 if unknown.
 uint32_t kernel_attribute(uint64_t handle, int attribute, int device);
 

@@ -9,9 +9,7 @@
 #include "gpu/waits.h"
 #include "record/session.h"
 
-#include <errno.h>
-
-static const struct observer work = {timing_before, timing_after, .only_while_timing = true};
+static const struct observer work = {timing_before, timing_after, &gpu_gate_is_open};
 
 static const struct {
     const char *call;
@@ -43,12 +41,8 @@ static const struct {
     {"cuDevicePrimaryCtxRetain", {teardown_before_retain, .after = teardown_after_retain}},
 };
 
-// A signal handler that calls CUDA must not wait for a lock that its own thread holds.
-static THREAD_LOCAL bool is_observing;
-
-const struct observer *observer_for(const struct api_function *function)
+const struct observer *gpu_observer_for(const struct api_function *function)
 {
-    session_prepare();
     switch (function->category) {
     case API_CATEGORY_launch:
     case API_CATEGORY_graph_launch:
@@ -66,40 +60,12 @@ const struct observer *observer_for(const struct api_function *function)
     }
 }
 
-static void run(void (*step)(struct observed_call *), struct observed_call *observed)
+bool gpu_admit_thread(void)
 {
-    if (!step)
-        return;
-    int saved_errno = errno;
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    is_observing = true;
-    step(observed);
-    is_observing = false;
-    pthread_setcancelstate(cancel_state, NULL);
-    errno = saved_errno;
-}
-
-static void resume_poller(struct observed_call *observed)
-{
-    (void)observed;
-    poller_resume();
-}
-
-void observe_before(struct observed_call *observed)
-{
-    if (is_observing || !thread_is_attached()) {
-        observed->observer = NULL;
-        return;
-    }
+    if (!thread_is_attached())
+        return false;
     gpu_prepare();
     if (UNLIKELY(!poller_is_running()))
-        run(resume_poller, observed);
-    run(observed->observer->before, observed);
-}
-
-void observe_after(struct observed_call *observed)
-{
-    if (observed->observer)
-        run(observed->observer->after, observed);
+        poller_resume();
+    return true;
 }

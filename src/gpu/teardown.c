@@ -7,10 +7,6 @@
 
 #include <sched.h>
 
-enum {
-    NO_DEVICE = -1
-};
-
 // The contexts that this thread's call in flight has paused.
 static THREAD_LOCAL bool is_paused_here[MAX_CONTEXTS];
 
@@ -64,7 +60,7 @@ static struct device *device_of(uint64_t word)
 
 void teardown_before_context(struct observed_call *observed)
 {
-    pause_contexts(observed->call.words[0], NO_DEVICE);
+    pause_contexts(observed->call.words[0], DEVICE_NONE);
 }
 
 void teardown_before_green_context(struct observed_call *observed)
@@ -72,7 +68,7 @@ void teardown_before_green_context(struct observed_call *observed)
     uint64_t context = 0;
     if (poller_is_running())
         DRIVER(cuCtxFromGreenCtx, &context, observed->call.words[0]);
-    pause_contexts(context, NO_DEVICE);
+    pause_contexts(context, DEVICE_NONE);
 }
 
 // Some drivers drop the retains too, so from here on any release may be the last.

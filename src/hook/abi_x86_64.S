@@ -135,6 +135,17 @@ diverted dlsym
 #define X(name, before) diverted name;
 #include "hook/process_calls.def"
 
+.macro diverted_hidden name, symbol
+function export_\name
+    .symver export_\name, \symbol@CUTRACE
+    lea choose_\name(%rip), %r11
+    jmp divert
+    .size export_\name, . - export_\name
+.endm
+
+#define X(name, symbol, step, device_at) diverted_hidden name, symbol;
+#include "hook/torch_calls.def"
+
 // One @ makes a hidden version. The loader binds a program's unversioned reference to it, but
 // dlsym never returns it, so a look-up by name fails or succeeds as if cutrace were not there.
 .set slot_number, 0

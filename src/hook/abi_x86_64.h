@@ -8,6 +8,7 @@
 
 #ifndef __ASSEMBLER__
 #include "api/api.h"
+#include "stack/native.h"
 
 enum {
     ABI_INTEGER_REGISTERS = 6,
@@ -24,6 +25,19 @@ struct abi_frame {
     const void *return_address;
     uint64_t words[]; // If every argument is an integer, these are the arguments.
 };
+
+// The caller's registers, as they will be after the return.
+static inline struct registers abi_origin(const struct abi_frame *frame)
+{
+    return (struct registers){(uintptr_t)frame->return_address,
+                              (uintptr_t)&frame->words[ABI_INTEGER_REGISTERS],
+                              frame->saved_frame_pointer};
+}
+
+// The same for a function that has no abi_frame. It gets a frame pointer by using this.
+#define ABI_CALLER_ORIGIN()                                                                        \
+    ((struct registers){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(),  \
+                        *(const uintptr_t *)__builtin_frame_address(0)})
 
 // Calls `target` with the frame's registers and a copy of its first stack words.
 uint64_t abi_forward(const struct abi_frame *frame, void *target, size_t stack_words);

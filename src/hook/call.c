@@ -5,24 +5,31 @@
 #include "gpu/capture.h"
 #include "gpu/driver.h"
 #include "gpu/kernel_names.h"
-#include "gpu/observe.h"
-#include "hook/lookup.h"
+#include "memory/allocations.h"
+#include "memory/usage.h"
 #include "record/session.h"
-#include "record/thread.h"
 #include "stack/modules.h"
-
-#include <errno.h>
 
 THREAD_LOCAL const struct slot *interposed_call;
 
-// Returns the queue that holds the begin, or NULL if the call is dropped.
-static ALWAYS_INLINE struct queue *record_begin(const struct slot *slot, const uint64_t *words,
-                                                uint8_t flags)
+struct begun_call {
+    struct queue *queue; // NULL if the call is dropped.
+    uint64_t ticks;
+};
+
+struct ended_call {
+    uint64_t result; // The whole register, for a function that the table lacks.
+    uint64_t ticks;
+    stack_id stack;
+};
+
+static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, const uint64_t *words,
+                                                    uint8_t flags)
 {
     size_t arity = slot->function->arity;
     struct record *record = thread_reserve(RECORD_BEGIN, API_MAX_PARAMS * sizeof *words);
     if (UNLIKELY(!record))
-        return NULL;
+        return (struct begun_call){NULL, UINT64_MAX};
     // Most calls have a few arguments, and copying a fixed number is quicker than counting them.
     // Volatile keeps each load one word wide: a wider one would stall on the stub's stores.
     const volatile uint64_t *source = words;
@@ -38,27 +45,40 @@ static ALWAYS_INLINE struct queue *record_begin(const struct slot *slot, const u
                               .function = slot->id,
                               .frame = (uint32_t)(uintptr_t)words,
                               .name = slot->unknown_symbol};
-    record->ticks = clock_ticks();
+    uint64_t ticks = record->ticks = clock_ticks();
     struct queue *queue = this_thread.queue;
     OWNER_INCREMENT(queue->begun_calls);
     thread_commit(size);
-    return queue;
+    return (struct begun_call){queue, ticks};
+}
+
+static __attribute__((noinline)) void notice_first_launch(struct finished_call call)
+{
+    observers_run(usage_after_suspect, &(struct observed_call){.call = call});
 }
 
 static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *words,
-                                     uint32_t result, uint64_t ticks, const struct queue *queue)
+                                     struct ended_call ended, const struct queue *queue)
 {
+    uint32_t result = (uint32_t)ended.result;
     struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
-    name_id kernel = kernel_name_of_call(&call);
     bool is_captured = call_was_captured(&call);
+    struct launched_kernel launched =
+        slot->launches_kernel && call.succeeded && !is_captured
+            ? kernel_launched(place_read(&call, slot->function->kernel, 0))
+            : (struct launched_kernel){.name = kernel_name_of_call(&call)};
+    name_id kernel = launched.name;
+    if (UNLIKELY(launched.is_first_launch))
+        notice_first_launch(call);
     if (UNLIKELY(!queue)) {
         thread_count_drop(
             (struct dropped_call){slot->id, kernel ?: slot->unknown_symbol, is_captured}, result);
         return;
     }
     // The queues differ in a child that was forked during the call.
-    struct record *record =
-        queue == this_thread.queue ? thread_reserve(RECORD_END, slot->pointee_bytes) : NULL;
+    struct record *record = queue == this_thread.queue
+                                ? thread_reserve(RECORD_END, slot->pointee_bytes + sizeof(uint64_t))
+                                : NULL;
     if (UNLIKELY(!record))
         return;
     *record = (struct record){.kind = RECORD_END,
@@ -66,10 +86,15 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
                               .result = result,
                               .frame = (uint32_t)(uintptr_t)words,
                               .name = kernel};
-    record->ticks = ticks;
+    record->ticks = ended.ticks;
     size_t size = sizeof *record;
     if (slot->pointee_bytes)
         size += pointees_copy(&call, record);
+    if (UNLIKELY(ended.stack)) {
+        record->flags |= RECORD_HAS_STACK;
+        record->payload[(size - sizeof *record) / sizeof(uint64_t)] = ended.stack;
+        size += sizeof(uint64_t);
+    }
     record->size = (uint16_t)size;
     thread_commit(size);
 }
@@ -80,15 +105,25 @@ static ALWAYS_INLINE void attend_if_asked(void)
         session_attend();
 }
 
-void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, uint32_t result)
+// Gives a failed or slow call its stack, and puts a lack of memory on record.
+static __attribute__((noinline)) stack_id examine(struct observed_call *observed)
 {
-    struct queue *queue = record_begin(slot, words, RECORD_UNTIMED);
+    observers_run(allocations_after_failure, observed);
+    return session_pool() ? observed_stack(observed) : 0;
+}
+
+void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, uint32_t result,
+                               struct registers origin)
+{
+    struct queue *queue = record_begin(slot, words, RECORD_UNTIMED).queue;
     // Time the next calls, in case they fail too.
     if (queue) {
         atomic_store(&queue->getters[slot->getter].is_folding, false);
         atomic_store(&queue->getters[slot->getter].recently_timed, 0);
     }
-    record_end(slot, words, result, 0, queue);
+    stack_id stack =
+        examine(&(struct observed_call){{slot->function, words, false}, result, .origin = origin});
+    record_end(slot, words, (struct ended_call){result, 0, stack}, queue);
     attend_if_asked();
 }
 
@@ -105,36 +140,6 @@ static __attribute__((noinline)) bool should_fold(const struct slot *slot)
     }
     atomic_store_explicit(&tally->is_folding, true, memory_order_relaxed);
     return true;
-}
-
-static __attribute__((noinline)) void play_role(const struct slot *slot, const uint64_t *words)
-{
-    int saved_errno = errno;
-    switch (slot->function->role) {
-    case API_INITIALISES:
-        driver_describe_devices();
-        break;
-    case API_LOOKS_UP:
-        lookup_substitute(as_pointer(words[0]), as_pointer(words[1]));
-        break;
-    case API_NAMES_FUNCTION:
-    case API_NAMES_KERNEL:
-        kernel_names_learn(as_pointer(words[0]), as_pointer(words[2]),
-                           slot->function->role == API_NAMES_KERNEL);
-        break;
-    case API_ALIASES_KERNEL:
-        kernel_names_alias(as_pointer(words[0]), words[1]);
-        break;
-    case API_UNLOADS:
-        kernel_names_doubt_all();
-        break;
-    case API_BEGINS_CAPTURE:
-        capture_notice_begin();
-        break;
-    default:
-        break;
-    }
-    errno = saved_errno;
 }
 
 // Nothing says how many arguments an unknown function has, and a small stack may end before
@@ -163,27 +168,39 @@ static __attribute__((noinline)) uint64_t fold_call(const struct slot *slot, voi
     if ((uint32_t)result == CUDA_SUCCESS)
         OWNER_INCREMENT(tally->folded);
     else
-        hook_record_failed_getter(slot, frame->words, (uint32_t)result);
+        hook_record_failed_getter(slot, frame->words, (uint32_t)result, abi_origin(frame));
     return result;
 }
 
-// The observer's own time counts as part of the call, since a full stream may block it there.
-static __attribute__((noinline)) uint64_t forward_observed(const struct slot *slot, void *target,
-                                                           struct abi_frame *frame,
-                                                           const struct queue *queue)
+static ALWAYS_INLINE bool deserves_stack(const struct slot *slot, struct begun_call begun,
+                                         struct ended_call ended)
 {
-    // A copy, because the observer may change the frame.
+    return api_is_error((uint32_t)ended.result) ||
+           (begun.queue && ended.ticks - begun.ticks >=
+                               atomic_load_explicit(slot->stack_threshold, memory_order_relaxed));
+}
+
+// The observers' own time counts as part of the call, since a full stream may block it there.
+static __attribute__((noinline)) struct ended_call forward_observed(const struct slot *slot,
+                                                                    void *target,
+                                                                    struct abi_frame *frame,
+                                                                    struct begun_call begun)
+{
+    // A copy, because an observer may change the frame.
     uint64_t words[API_MAX_PARAMS] = {0};
     abi_gather(frame, slot->function, words);
     struct observed_call observed = {
-        {slot->function, words, false}, frame->words, .observer = slot->observer};
-    if (queue)
-        observed.site = (struct call_site){queue->serial, queue->tid, clock_ticks()};
-    observe_before(&observed);
-    uint64_t result = forward(slot, target, frame, slot->takes_integers);
-    observed.call.succeeded = (uint32_t)result == CUDA_SUCCESS;
-    observe_after(&observed);
-    return result;
+        {slot->function, words, false}, .forwarded = frame->words, .origin = abi_origin(frame)};
+    if (begun.queue)
+        observed.site = (struct call_site){begun.queue->serial, begun.queue->tid, clock_ticks()};
+    unsigned taking_part = observers_before(&slot->observers, &observed);
+    struct ended_call ended = {.result = forward(slot, target, frame, slot->takes_integers)};
+    observed.result = (uint32_t)ended.result;
+    observed.call.succeeded = observed.result == CUDA_SUCCESS;
+    observers_after(&slot->observers, taking_part, &observed);
+    ended.ticks = clock_ticks();
+    ended.stack = deserves_stack(slot, begun, ended) ? examine(&observed) : observed.stack;
+    return ended;
 }
 
 static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
@@ -193,17 +210,23 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(slot->getter != NOT_A_GETTER) && should_fold(slot))
         return fold_call(slot, target, frame);
 
-    const struct queue *queue = record_begin(slot, words, 0);
-    uint64_t result = UNLIKELY(observer_is_wanted(slot->observer))
-                          ? forward_observed(slot, target, frame, queue)
-                          : forward(slot, target, frame, takes_integers);
-    record_end(slot, words, (uint32_t)result, clock_ticks(), queue);
+    struct begun_call begun = record_begin(slot, words, 0);
+    struct ended_call ended = {0};
+    if (UNLIKELY(observers_are_wanted(&slot->observers))) {
+        ended = forward_observed(slot, target, frame, begun);
+    } else {
+        ended.result = forward(slot, target, frame, takes_integers);
+        ended.ticks = clock_ticks();
+        if (UNLIKELY(deserves_stack(slot, begun, ended)))
+            ended.stack = examine(&(struct observed_call){{slot->function, words, false},
+                                                          (uint32_t)ended.result,
+                                                          .origin = abi_origin(frame)});
+    }
+    record_end(slot, words, ended, begun.queue);
     if (UNLIKELY(!driver_is_described()))
         driver_describe();
-    if (UNLIKELY(slot->function->role > API_GETTER) && (uint32_t)result == CUDA_SUCCESS)
-        play_role(slot, words);
     attend_if_asked();
-    return result;
+    return ended.result;
 }
 
 // Without cutrace, the loader would have ended the program or left its weak reference NULL.

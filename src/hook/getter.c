@@ -19,7 +19,7 @@ static ALWAYS_INLINE uint64_t call_getter(enum api_id id, enum api_getter getter
     if (LIKELY((uint32_t)result == CUDA_SUCCESS))
         OWNER_INCREMENT(queue->getters[getter].folded);
     else
-        hook_record_failed_getter(&slots[id], words, (uint32_t)result);
+        hook_record_failed_getter(&slots[id], words, (uint32_t)result, ABI_CALLER_ORIGIN());
     return result;
 }
 

@@ -1,8 +1,10 @@
 #include "hook/lookup.h"
 
+#include "base/peek.h"
 #include "gpu/driver.h"
 #include "hook/slots.h"
-#include "record/peek.h"
+#include "hook/torch.h"
+#include "stack/capture.h"
 #include "stack/modules.h"
 
 #include <dlfcn.h>
@@ -89,6 +91,8 @@ void lookup_notice_unloads(void)
         return;
     slots_forget_unloaded();
     driver_forget_functions();
+    torch_forget_functions();
+    stack_notice_unload();
     atomic_store(&noticed, count);
 }
 

@@ -1,8 +1,9 @@
 #include "hook/slots.h"
 
+#include "base/clock.h"
 #include "base/message.h"
-#include "gpu/observe.h"
 #include "record/pointees.h"
+#include "record/session.h"
 #include "stack/modules.h"
 
 #include <pthread.h>
@@ -34,11 +35,25 @@ bool slots_is_stub(const void *address)
            (uintptr_t)address <= (uintptr_t)stub_of(&slots[SLOT_COUNT - 1]);
 }
 
+static const _Atomic uint64_t *stack_threshold_for(const struct api_function *function)
+{
+    static const _Atomic uint64_t always = 0, never = UINT64_MAX;
+    enum stacks_mode mode = session_settings()->stacks;
+    bool is_launch = function->category == API_CATEGORY_launch ||
+                     function->category == API_CATEGORY_graph_launch;
+    if (mode == STACKS_NONE)
+        return &never;
+    return mode == STACKS_ALL || (mode == STACKS_LAUNCH && is_launch) ? &always
+                                                                      : &clock_ticks_per_ms;
+}
+
 static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
 {
     const struct api_function *function = &api_functions[id];
     slot->function = function;
-    slot->observer = observer_for(function);
+    slot->observers = observers_for(function);
+    slot->stack_threshold = stack_threshold_for(function);
+    slot->launches_kernel = function->category == API_CATEGORY_launch && function->kernel.size;
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
     slot->pointee_bytes = (uint16_t)pointees_max_size(function);

@@ -3,8 +3,9 @@
 // these, and they keep errno and dlerror.
 #pragma once
 
+#include "base/names.h"
 #include "hook/abi_x86_64.h"
-#include "record/names.h"
+#include "hook/observers.h"
 
 #include <stdatomic.h>
 
@@ -19,13 +20,16 @@ struct slot {
     // a second stub.
     _Atomic(void *) direct_target;
     const struct api_function *function;
-    const struct observer *observer;
+    struct observers observers;
+    // A call gets a stack if it takes at least this many ticks, or fails.
+    const _Atomic uint64_t *stack_threshold;
     name_id unknown_symbol;
     uint16_t id;
     uint16_t pointee_bytes;
     uint8_t stack_words;
     uint8_t getter;
     bool takes_integers;
+    bool launches_kernel;
 };
 
 extern struct slot slots[SLOT_COUNT];

@@ -1,6 +1,6 @@
 #include "record/encode_args.h"
 
-#include "record/demangle.h"
+#include "base/demangle.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -235,7 +235,8 @@ void encode_end_args(struct event_writer *events, const struct api_function *fun
         add_copy_summary(events, (const struct copy_summary *)at);
         at += sizeof(struct copy_summary);
     }
-    while (at < (const uint8_t *)record + record->size) {
+    size_t size = record->size - (record->flags & RECORD_HAS_STACK ? sizeof(uint64_t) : 0);
+    while (at < (const uint8_t *)record + size) {
         const struct pointee *pointee = (const struct pointee *)at;
         add_pointee(events, function, pointee);
         at += sizeof *pointee + round_up(pointee->size, 8);

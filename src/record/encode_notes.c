@@ -51,6 +51,7 @@ void encode_process(struct encoder *encoder, const struct settings *settings)
     sequence_start(&encoder->events, &encoder->notes, notes, encoder->clock.latest.ns);
     sequence_start_unordered(&encoder->events, &encoder->timeline.work);
     sequence_start_unordered(&encoder->events, &encoder->timeline.ranges);
+    sequence_start_unordered(&encoder->events, &encoder->memory.counter_sequence);
 
     while (length > 0 && command[length - 1] == '\0')
         length--;
@@ -62,16 +63,19 @@ void encode_process(struct encoder *encoder, const struct settings *settings)
     uname(&system);
     encode_note(
         encoder,
-        &(struct note){NOTE_PROCESS,
-                       {{"command", .text = command},
-                        {"host", .text = system.nodename},
-                        {"pid", .number = (uint64_t)encoder->pid},
-                        {"cutrace_version", .text = CUTRACE_VERSION},
-                        {"format_version", .number = TRACE_FORMAT_VERSION},
-                        {"cuda_table_version", .number = (uint64_t)api_table_version},
-                        {"clock", .text = clock_name()},
-                        {"calls_mode", .text = setting_keyword("calls", settings->calls).text},
-                        {"gpu_mode", .text = setting_keyword("gpu", settings->gpu).text}}});
+        &(struct note){
+            NOTE_PROCESS,
+            {{"command", .text = command},
+             {"host", .text = system.nodename},
+             {"pid", .number = (uint64_t)encoder->pid},
+             {"cutrace_version", .text = CUTRACE_VERSION},
+             {"format_version", .number = TRACE_FORMAT_VERSION},
+             {"cuda_table_version", .number = (uint64_t)api_table_version},
+             {"clock", .text = clock_name()},
+             {"calls_mode", .text = setting_keyword("calls", settings->calls).text},
+             {"gpu_mode", .text = setting_keyword("gpu", settings->gpu).text},
+             {"stacks_mode", .text = setting_keyword("stacks", settings->stacks).text},
+             {"tensors_mode", .text = setting_keyword("tensors", settings->tensors).text}}});
 }
 
 void encode_folded(struct encoder *encoder, enum api_id function, int tid, uint64_t count)

@@ -216,15 +216,20 @@ void encode_work(struct encoder *encoder, const struct work_record *work)
     encoder_close_event(encoder, 0);
 }
 
-static name_id callback_name(struct timeline *timeline, const struct callback_record *callback)
+static name_id callback_name(struct encoder *encoder, const struct callback_record *callback)
 {
+    struct timeline *timeline = &encoder->timeline;
     uint64_t key = hash_integer(callback->module) ^ callback->offset;
     name_id known = (name_id)map_get(&timeline->callback_names, key);
     if (known)
         return known;
     char name[4096];
-    const char *path = callback->module ? names_text(callback->module) : NULL;
-    if (!path || !symbols_find(path, callback->offset, name, sizeof name))
+    const char *path =
+        callback->module
+            ? names_text(((const struct binary *)interned_bytes(callback->module))->path)
+            : NULL;
+    if (!encoder->stacks.may_open_files || !symbols_find(&encoder->stacks.symbols, callback->module,
+                                                         callback->offset, name, sizeof name))
         snprintf(name, sizeof name, "%s%s0x%" PRIx64, path ? basename(path) : "callback at ",
                  path ? "+" : "", callback->offset);
     known = names_add(name);
@@ -238,7 +243,7 @@ void encode_callback(struct encoder *encoder, const struct call_track *track,
     struct event_writer *events = &encoder->events;
     struct track_time queued = moment_of(encoder, callback->queued);
     struct track_time began = {track->uuid, track->sequence.time_ns};
-    name_id name = callback_name(&encoder->timeline, callback);
+    name_id name = callback_name(encoder, callback);
     event_set_name(events, demangled_label(events, LABEL_EVENT, name), CATEGORY_CALLBACK);
     if (callback->has_status)
         event_add_word(events, "status", api_value_name(api_result_type, callback->status) ?: "?");

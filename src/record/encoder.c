@@ -5,7 +5,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-// Sequence ids: the notice, the notes, the timeline's two, and then one for each queue.
+// Sequence ids: the notice, the notes, two for the timeline, two for memory, and then
+// one for each queue.
 enum {
     SEQUENCE_ID_SPAN = 2 * QUEUE_COUNT
 };
@@ -27,6 +28,8 @@ void encoder_start(struct encoder *encoder, enum compression compression)
     encoder->notes.id = notice_id + 1;
     encoder->timeline.work.id = notice_id + 2;
     encoder->timeline.ranges.id = notice_id + 3;
+    encoder->memory.counter_sequence.id = notice_id + 4;
+    encoder->memory.heap.sequence.id = notice_id + 5;
     encoder->first_uuid = seed >> 2;
     encoder->pid = getpid();
     clock_scale_update(&encoder->clock, clock_read_both());
@@ -37,6 +40,7 @@ void encoder_start(struct encoder *encoder, enum compression compression)
 uint64_t encoder_read_clock(struct encoder *encoder)
 {
     clock_scale_update(&encoder->clock, clock_read_both());
+    clock_publish_rate(&encoder->clock);
     return encoder->clock.latest.ticks;
 }
 
@@ -64,7 +68,7 @@ void encoder_close_event(struct encoder *encoder, uint64_t calls)
 void call_track_start(struct encoder *encoder, struct call_track *track, uint32_t position,
                       const struct queue *queue, struct thread_name name)
 {
-    track->sequence.id = encoder->timeline.ranges.id + 1 + position;
+    track->sequence.id = encoder->memory.heap.sequence.id + 1 + position;
     track->uuid = track_uuid(encoder, TRACK_OF_THREAD, queue->serial);
     track->ranges = (struct thread_ranges){0};
     track->tid = queue->tid;
@@ -132,10 +136,14 @@ static void encode_end(struct encoder *encoder, struct call_track *track,
     if (depth == 0)
         return;
     abandon_calls(encoder, track, depth, time_ns);
+    stack_id stack = record_stack(record);
+    stack_define(&encoder->stacks, &encoder->events.packets, stack);
     event_open(&encoder->events, &track->sequence, EVENT_END, time_ns);
     struct open_call call = track->open[--track->depth];
     if (!call.is_callback)
         encode_end_args(&encoder->events, &api_functions[call.function], record);
+    if (stack)
+        stack_add_to_event(&encoder->stacks, &encoder->events, stack);
     encoder_close_event(encoder, 0);
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/clock.h"
-#include "record/notes.h"
+#include "base/notes.h"
+#include "record/encode_memory.h"
+#include "record/encode_stacks.h"
 #include "record/pool.h"
 #include "record/timeline.h"
 #include "trace/event_writer.h"
@@ -12,6 +14,8 @@ struct encoder {
     struct clock_scale clock;
     struct sequence notes;
     struct timeline timeline;
+    struct stack_encoder stacks;
+    struct memory_encoder memory;
     uint64_t first_uuid;
     int pid;
 
@@ -47,7 +51,8 @@ enum track_kind {
     TRACK_OF_THREAD,
     TRACK_OF_DEVICE,
     TRACK_OF_STREAM,
-    TRACK_OF_RANGE
+    TRACK_OF_RANGE,
+    TRACK_OF_COUNTER
 };
 
 static inline uint64_t track_uuid(const struct encoder *encoder, enum track_kind kind,

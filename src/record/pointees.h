@@ -2,7 +2,7 @@
 // Before it, nothing would show that a pointer is good.
 #pragma once
 
-#include "record/peek.h"
+#include "base/peek.h"
 #include "record/record.h"
 
 struct finished_call {

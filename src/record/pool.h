@@ -3,6 +3,7 @@
 // the writer gives back. Nothing here takes a lock.
 #pragma once
 
+#include "record/memory_log.h"
 #include "record/record.h"
 
 #include <stdatomic.h>
@@ -73,6 +74,7 @@ struct pool {
     _Atomic uint64_t dropped_events; // Records other than calls.
     struct drop_tally drops[DROP_TALLY_COUNT + API_FUNCTION_COUNT + 1];
     struct queue queues[QUEUE_COUNT];
+    struct memory_log memory;
     _Alignas(4096) struct block blocks[BLOCK_COUNT];
 };
 

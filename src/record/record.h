@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "record/names.h"
+#include "stack/frames.h"
 
 #include <string.h>
 
@@ -18,9 +18,10 @@ enum record_kind {
 };
 
 enum record_flag {
-    RECORD_UNTIMED = 1,  // A folded getter failed, so its start is unknown.
-    RECORD_CAPTURED = 2, // The work went into a graph, and did not run.
-    RECORD_HAS_COPY = 4, // The payload starts with a copy_summary.
+    RECORD_UNTIMED = 1,   // A folded getter failed, so its start is unknown.
+    RECORD_CAPTURED = 2,  // The work went into a graph, and did not run.
+    RECORD_HAS_COPY = 4,  // The payload starts with a copy_summary.
+    RECORD_HAS_STACK = 8, // Its last word is a stack_id.
 };
 
 struct record {
@@ -72,4 +73,10 @@ static inline uint64_t load_integer(const void *bytes, size_t size)
     else
         memcpy(&value, bytes, size == 2 ? 2 : 1);
     return value;
+}
+
+static inline stack_id record_stack(const struct record *end)
+{
+    size_t words = (end->size - sizeof *end) / sizeof *end->payload;
+    return end->flags & RECORD_HAS_STACK ? (stack_id)end->payload[words - 1] : 0;
 }

@@ -96,7 +96,7 @@ static struct thread_name current_name(const struct sweep *sweep, const struct q
     char path[64];
     struct thread_name name = {{0}};
     snprintf(path, sizeof path, "/proc/self/task/%d/comm", queue->tid);
-    if (!sweep->may_open_files || !file_read_text(path, name.text, sizeof name.text))
+    if (!sweep->encoder.stacks.may_open_files || !file_read_text(path, name.text, sizeof name.text))
         return thread_names_get(queue->tid, known);
     name.text[strcspn(name.text, "\n")] = '\0';
     return thread_names_get(queue->tid, name);
@@ -159,6 +159,8 @@ bool sweep_queues(struct sweep *sweep, bool (*store)(void))
     for (const struct note *note; (note = notes_get(sweep->notes_written)); sweep->notes_written++)
         encode_note(&sweep->encoder, note);
 
+    bool had_changes = encode_memory_log(&sweep->encoder, &sweep->pool->memory);
+
     while (cursor_count(sweep) < atomic_load(&sweep->pool->touched_queues))
         if (!buffer_push(&sweep->cursors, sizeof(struct cursor)))
             break;
@@ -180,7 +182,7 @@ bool sweep_queues(struct sweep *sweep, bool (*store)(void))
         if (state == QUEUE_ENDED)
             retire(sweep, queue, cursor);
     }
-    return sweep->encoder.calls != calls_before;
+    return had_changes || sweep->encoder.calls != calls_before;
 }
 
 void sweep_flush(struct sweep *sweep, bool mark_complete)
@@ -198,6 +200,11 @@ void sweep_flush(struct sweep *sweep, bool mark_complete)
         cursor->was_active = false;
     }
     take_drops(sweep);
+    // The ring may have filled up during the sweep.
+    encode_memory_log(&sweep->encoder, &sweep->pool->memory);
+    encoder_read_clock(&sweep->encoder);
+    encode_heap_profile(&sweep->encoder, &sweep->pool->memory, mark_complete);
+    symbols_rest(&sweep->encoder.stacks.symbols);
     encoder_flush(&sweep->encoder, mark_complete);
 }
 

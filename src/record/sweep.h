@@ -13,7 +13,6 @@ struct sweep {
     uint64_t drops_seen;
     uint64_t calls_of_ended_threads;
     bool has_described_process;
-    bool may_open_files;
 };
 
 // `sweep` must be all zeros.

@@ -21,8 +21,6 @@ struct thread {
     bool is_busy;
 };
 
-// The initial-exec model avoids __tls_get_addr, which is slow and may allocate.
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 extern THREAD_LOCAL struct thread this_thread;
 
 bool thread_make_room(enum record_kind kind);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "record/record.h"
+#include "trace/memory_schema.h"
 
 enum {
-    MAX_DEVICES = 64,
+
     MAX_STREAMS = 4096,
     MAX_DOMAINS = 32,
     MAX_OPEN_RANGES = 1024,
@@ -85,7 +86,7 @@ struct callback_record {
     struct call_site queued; // None for a graph's node, which is queued once and runs often.
     uint64_t stream;
     uint64_t offset; // Of the function in its module, or its address if it is in none.
-    name_id module;
+    binary_id module;
     uint32_t status;
     bool has_status;
 };

@@ -93,7 +93,7 @@ static void *run(void *unused)
 {
     (void)unused;
     prctl(PR_SET_NAME, "cutrace");
-    writer->sweep.may_open_files = output_file_leave_descriptor_table(&writer->file);
+    writer->sweep.encoder.stacks.may_open_files = output_file_leave_descriptor_table(&writer->file);
     sweep_describe_process(&writer->sweep);
     for (uint64_t flush_due = 0;;) {
         uint32_t wakeups = atomic_load(&writer->wakeups);

@@ -39,13 +39,24 @@ static void read_dynamic_section(struct module *module, const ElfW(Dyn) * entry)
     module->is_driver = strncmp(name, "libcuda.so", strlen("libcuda.so")) == 0;
 }
 
+const ElfW(Phdr) * module_segment(const struct module *module, uint32_t type)
+{
+    for (size_t i = 0; i < module->segment_count; i++)
+        if (module->segments[i].p_type == type)
+            return &module->segments[i];
+    return NULL;
+}
+
 static void read_module(struct module *module, const struct dl_phdr_info *info)
 {
-    *module = (struct module){
-        .position = module->position, .path = info->dlpi_name ?: "", .base = info->dlpi_addr};
-    for (size_t i = 0; i < info->dlpi_phnum; i++)
-        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            read_dynamic_section(module, as_pointer(module->base + info->dlpi_phdr[i].p_vaddr));
+    *module = (struct module){.position = module->position,
+                              .path = info->dlpi_name ?: "",
+                              .base = info->dlpi_addr,
+                              .segments = info->dlpi_phdr,
+                              .segment_count = info->dlpi_phnum};
+    const ElfW(Phdr) *dynamic = module_segment(module, PT_DYNAMIC);
+    if (dynamic)
+        read_dynamic_section(module, as_pointer(module->base + dynamic->p_vaddr));
 }
 
 static bool holds_address(const struct search *search, const struct dl_phdr_info *info)
@@ -130,19 +141,6 @@ struct module module_defining(const char *name, unsigned position)
     return find((struct search){defines_function, .wanted = name, .after = position});
 }
 
-static void *function_at(const struct module *module, uint32_t index)
-{
-    const ElfW(Sym) *symbol = &module->symbols[index];
-    int type = ELF64_ST_TYPE(symbol->st_info);
-    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
-        (module->versions && (module->versions[index] & HIDDEN_VERSION)))
-        return NULL;
-    void *address = as_pointer(module->base + symbol->st_value);
-    if (type == STT_GNU_IFUNC)
-        return ((void *(*)(void))address)();
-    return type == STT_FUNC || type == STT_NOTYPE ? address : NULL;
-}
-
 static const char *name_at(const struct module *module, uint32_t index)
 {
     return module->strings + module->symbols[index].st_name;
@@ -182,25 +180,30 @@ static uint32_t symbol_count(const struct module *module)
     return bucket_end(table, last_bucket);
 }
 
-static void *function_if_named(const struct module *module, uint32_t index, const char *name)
+static const ElfW(Sym) *
+    definition_if_named(const struct module *module, uint32_t index, const char *name)
 {
-    return strcmp(name_at(module, index), name) == 0 ? function_at(module, index) : NULL;
+    const ElfW(Sym) *symbol = &module->symbols[index];
+    bool is_defined = symbol->st_shndx != SHN_UNDEF &&
+                      ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
+                      !(module->versions && (module->versions[index] & HIDDEN_VERSION));
+    return is_defined && strcmp(name_at(module, index), name) == 0 ? symbol : NULL;
 }
 
-static void *find_by_gnu_hash(const struct module *module, const char *name)
+static const ElfW(Sym) * find_by_gnu_hash(const struct module *module, const char *name)
 {
     struct gnu_table table = gnu_table_of(module->gnu_hash);
     uint32_t hash = 5381;
     for (const char *letter = name; *letter; letter++)
         hash = hash * 33 + (unsigned char)*letter;
     uint32_t index = table.bucket_count ? table.buckets[hash % table.bucket_count] : 0;
-    void *found = NULL;
+    const ElfW(Sym) *found = NULL;
     for (uint32_t end = bucket_end(table, index); index < end && !found; index++)
-        found = function_if_named(module, index, name);
+        found = definition_if_named(module, index, name);
     return found;
 }
 
-static void *find_by_sysv_hash(const struct module *module, const char *name)
+static const ElfW(Sym) * find_by_sysv_hash(const struct module *module, const char *name)
 {
     uint32_t bucket_count = module->sysv_hash[0];
     const uint32_t *buckets = module->sysv_hash + 2;
@@ -209,20 +212,32 @@ static void *find_by_sysv_hash(const struct module *module, const char *name)
         hash = (hash << 4) + (unsigned char)*letter;
         hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
     }
-    void *found = NULL;
+    const ElfW(Sym) *found = NULL;
     for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index && !found;
          index = buckets[bucket_count + index])
-        found = function_if_named(module, index, name);
+        found = definition_if_named(module, index, name);
     return found;
 }
 
-void *module_function(const struct module *module, const char *name)
+const ElfW(Sym) * module_symbol(const struct module *module, const char *name)
 {
     if (!module->symbols || !module->strings)
         return NULL;
     if (module->gnu_hash)
         return find_by_gnu_hash(module, name);
     return module->sysv_hash ? find_by_sysv_hash(module, name) : NULL;
+}
+
+void *module_function(const struct module *module, const char *name)
+{
+    const ElfW(Sym) *symbol = module_symbol(module, name);
+    if (!symbol)
+        return NULL;
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    void *address = as_pointer(module->base + symbol->st_value);
+    if (type == STT_GNU_IFUNC)
+        return ((void *(*)(void))address)();
+    return type == STT_FUNC || type == STT_NOTYPE ? address : NULL;
 }
 
 const char *module_name_of(const struct module *module, const void *address, const char *prefix)

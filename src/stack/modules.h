@@ -11,6 +11,8 @@ struct module {
     bool is_driver;
     const char *path;
     uintptr_t base;
+    const ElfW(Phdr) * segments;
+    size_t segment_count;
     const ElfW(Sym) * symbols;
     const char *strings;
     const uint16_t *versions;
@@ -25,6 +27,10 @@ struct module module_holding(const void *address);
 struct module module_of_cutrace(void);
 struct module module_of_driver(void);
 
+// The first of this type, or NULL.
+const ElfW(Phdr) * module_segment(const struct module *module, uint32_t type);
+// The module's own definition of a function or a variable, or NULL.
+const ElfW(Sym) * module_symbol(const struct module *module, const char *name);
 // What dlsym would find in this one module, if that is a function. Otherwise NULL.
 void *module_function(const struct module *module, const char *name);
 // The first module after `position` that defines the function.

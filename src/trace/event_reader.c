@@ -17,7 +17,7 @@ struct sequence_state {
 // The parts of a packet that matter here.
 struct packet_parts {
     uint64_t sequence_id, flags, timestamp;
-    struct bytes event, labels, defaults, snapshot, track;
+    struct bytes event, labels, defaults, snapshot, track, ledger;
 };
 
 static bool out_of_memory(struct event_reader *reader)
@@ -155,6 +155,9 @@ static struct packet_parts split_packet(struct bytes packet)
         case PACKET_CLOCK_SNAPSHOT:
             parts.snapshot = field.bytes;
             break;
+        case PACKET_LEDGER:
+            parts.ledger = field.bytes;
+            break;
         case PACKET_TRACK_DESCRIPTOR:
             parts.track = field.bytes;
             break;
@@ -169,6 +172,10 @@ bool event_reader_next(struct event_reader *reader, struct trace_event *event)
 {
     for (struct bytes packet; packet_reader_next(&reader->packets, &packet);) {
         struct packet_parts parts = split_packet(packet);
+        if (parts.ledger.size) {
+            *event = (struct trace_event){EVENT_LEDGER, .fields = parts.ledger};
+            return true;
+        }
         if (parts.track.size && !take_track(reader, parts.track))
             return false;
         if (!parts.sequence_id && !parts.event.size)
@@ -182,9 +189,9 @@ bool event_reader_next(struct event_reader *reader, struct trace_event *event)
             restart_sequence(reader, sequence, &parts);
         if (parts.labels.size && !take_labels(reader, sequence, parts.labels))
             return false;
-        // An event with no type is a flow.
+        // An event with no type is a flow. Counters only repeat the ledger.
         enum event_type type = (enum event_type)proto_find(parts.event, EVENT_TYPE).value;
-        if (!type)
+        if (!type || type > EVENT_INSTANT)
             continue;
         uint64_t base_ns = sequence->track ? sequence->time_ns : 0;
         if (__builtin_add_overflow(base_ns, parts.timestamp, &sequence->time_ns))

@@ -54,7 +54,19 @@ void track_describe_child(struct event_writer *writer, uint64_t uuid, uint64_t p
     event_close(writer);
 }
 
-static void put_clock(struct buffer *out, uint32_t id, uint64_t time_ns)
+void track_describe_counter(struct event_writer *writer, uint64_t uuid, uint64_t parent,
+                            const char *name)
+{
+    struct buffer *out = open_track(writer, uuid);
+    proto_put_varint(out, TRACK_PARENT, parent);
+    proto_put_text(out, TRACK_NAME, name);
+    size_t counter = proto_open(out, TRACK_COUNTER);
+    proto_put_varint(out, COUNTER_UNIT, UNIT_BYTES);
+    proto_close(out, counter);
+    event_close(writer);
+}
+
+void clock_put(struct buffer *out, uint32_t id, uint64_t time_ns)
 {
     size_t clock = proto_open(out, SNAPSHOT_CLOCK);
     proto_put_varint(out, CLOCK_FIELD_ID, id);
@@ -82,8 +94,8 @@ void sequence_start(struct event_writer *writer, struct sequence *sequence, uint
     proto_close(out, event_defaults);
     proto_close(out, defaults);
     size_t snapshot = proto_open(out, PACKET_CLOCK_SNAPSHOT);
-    put_clock(out, TRACE_CLOCK_BOOTTIME, sequence->time_ns);
-    put_clock(out, TRACE_CLOCK_INCREMENTAL, sequence->time_ns);
+    clock_put(out, TRACE_CLOCK_BOOTTIME, sequence->time_ns);
+    clock_put(out, TRACE_CLOCK_INCREMENTAL, sequence->time_ns);
     proto_close(out, snapshot);
     packet_close(&writer->packets, packet);
 }
@@ -124,6 +136,14 @@ void event_open_at(struct event_writer *writer, struct sequence *unordered, enum
     struct buffer *out = open_event(writer, unordered, at.time_ns);
     proto_put_varint(out, EVENT_TYPE, type);
     proto_put_varint(out, EVENT_TRACK, at.track);
+}
+
+void counter_write(struct event_writer *writer, struct sequence *unordered, struct track_time at,
+                   int64_t value)
+{
+    event_open_at(writer, unordered, EVENT_COUNTER, at);
+    proto_put_varint(&writer->packets.packets, EVENT_COUNTER_VALUE, (uint64_t)value);
+    event_close(writer);
 }
 
 // The newer kind of flow has to be on a slice's own events, before anyone knows how many arrows

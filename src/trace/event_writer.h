@@ -35,6 +35,12 @@ void track_describe_thread(struct event_writer *writer, uint64_t uuid, int pid, 
 void track_describe_child(struct event_writer *writer, uint64_t uuid, uint64_t parent,
                           const char *name, enum track_merging merging);
 
+// A counter of bytes.
+void track_describe_counter(struct event_writer *writer, uint64_t uuid, uint64_t parent,
+                            const char *name);
+// One clock of a snapshot.
+void clock_put(struct buffer *out, uint32_t id, uint64_t time_ns);
+
 // Starts a sequence, or starts it again and forgets its labels.
 void sequence_start(struct event_writer *writer, struct sequence *sequence, uint64_t track,
                     uint64_t time_ns);
@@ -47,6 +53,8 @@ struct track_time {
     uint64_t time_ns;
 };
 
+void counter_write(struct event_writer *writer, struct sequence *unordered, struct track_time at,
+                   int64_t value);
 // An arrow between the slices that hold two moments. The first must be the earlier.
 void flow_write(struct event_writer *writer, struct sequence *unordered, uint64_t id,
                 struct track_time from, struct track_time to);

@@ -26,6 +26,7 @@ struct packet_reader {
     bool has_header;
     bool ends_complete;
     bool has_gap;
+    bool was_last_complete; // The trace before the latest header.
 };
 
 // Takes the descriptor over. A failure shows in `state`.

@@ -31,6 +31,28 @@ static inline size_t packet_open(struct packet_writer *writer)
 }
 
 void packet_close(struct packet_writer *writer, size_t start);
+// A packet whose last field is a message, which may itself hold just one message.
+struct nested_packet {
+    struct buffer *out;
+    size_t start, message, inner;
+};
+
+static inline struct nested_packet ledger_packet_open(struct packet_writer *writer, uint32_t field)
+{
+    struct nested_packet packet = {&writer->packets, .start = packet_open(writer)};
+    packet.message = proto_open(packet.out, PACKET_LEDGER);
+    packet.inner = proto_open(packet.out, field);
+    return packet;
+}
+
+static inline void nested_packet_close(struct packet_writer *writer, struct nested_packet packet)
+{
+    if (packet.inner)
+        proto_close(packet.out, packet.inner);
+    proto_close(packet.out, packet.message);
+    packet_close(writer, packet.start);
+}
+
 // Ends the open chunk, so that every packet so far is in `output`.
 void packet_writer_flush(struct packet_writer *writer);
 // Flushes, and marks the trace as whole up to here. More packets may still follow.

@@ -58,6 +58,14 @@ static inline void proto_put_text(struct buffer *out, uint32_t number, const cha
     proto_put_bytes(out, number, text, strlen(text));
 }
 
+// An element of a packed list.
+static inline void proto_append_varint(struct buffer *out, uint64_t value)
+{
+    uint8_t *start = buffer_reserve(out, VARINT_MAX);
+    if (start)
+        out->size += (size_t)(proto_raw_varint(start, value) - start);
+}
+
 // Opens a nested message. Give the result to proto_close() after the last field.
 static inline size_t proto_open(struct buffer *out, uint32_t number)
 {

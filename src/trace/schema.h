@@ -29,11 +29,13 @@ enum {
     PACKET_TRACK_EVENT = 11,
     PACKET_INTERNED_DATA = 12,
     PACKET_SEQUENCE_FLAGS = 13,
+    PACKET_PROFILE = 37,
     PACKET_DEFLATE_CHUNK = 50,
     PACKET_DEFAULTS = 59,
     PACKET_TRACK_DESCRIPTOR = 60,
     PACKET_ZSTD_CHUNK = 133,
     PACKET_CUTRACE = 10777,
+    PACKET_LEDGER = 10778, // See memory_schema.h.
 };
 enum {
     SEQUENCE_CLEARED = 1,
@@ -48,6 +50,7 @@ enum {
     CLOCK_FIELD_IS_INCREMENTAL = 3
 };
 enum {
+    TRACE_CLOCK_COARSE = 4,
     TRACE_CLOCK_BOOTTIME = 6,
     TRACE_CLOCK_INCREMENTAL = 64
 };
@@ -61,7 +64,12 @@ enum {
     TRACK_PROCESS = 3,
     TRACK_THREAD = 4,
     TRACK_PARENT = 5,
+    TRACK_COUNTER = 8,
     TRACK_MERGING = 15
+};
+enum {
+    COUNTER_UNIT = 3,
+    UNIT_BYTES = 3
 };
 // Perfetto draws sibling tracks of one name as one, and then cannot bind a flow to them.
 enum track_merging {
@@ -85,7 +93,8 @@ enum {
     EVENT_TYPE = 9,
     EVENT_NAME = 10,
     EVENT_TRACK = 11,
-    EVENT_INLINE_NAME = 23
+    EVENT_INLINE_NAME = 23,
+    EVENT_COUNTER_VALUE = 30
 };
 enum {
     LEGACY_PHASE = 2,
@@ -95,7 +104,9 @@ enum {
 enum event_type {
     EVENT_BEGIN = 1,
     EVENT_END = 2,
-    EVENT_INSTANT = 3
+    EVENT_INSTANT = 3,
+    EVENT_COUNTER = 4,
+    EVENT_LEDGER = 100 // Never stored. The reader gives a PACKET_LEDGER this type.
 };
 enum {
     ARG_NAME = 1
@@ -135,9 +146,13 @@ enum {
 #define NOTE_PROCESS "Process"
 #define NOTE_DRIVER "Driver"
 #define NOTE_DEVICE "Device"
+#define NOTE_UNKNOWN_PYTHON "Unknown Python"
 #define NOTE_FOLDED "Folded calls"
 #define NOTE_DROPPED "Dropped calls"
 #define NOTE_DROPPED_EVENTS "Dropped events"
+#define NOTE_FOLDED_HISTORY "Folded memory history"
+#define NOTE_LOST_OBJECTS "Lost memory objects"
+#define NOTE_MEMORY_JUMP "Memory jump"
 
 // Slices that are not calls. Device work has a category for each enum work_kind.
 #define CATEGORY_KERNEL "gpu_kernel"
@@ -168,3 +183,6 @@ enum {
 #define KEY_IN_GRAPH "in_graph"
 #define KEY_EXACT "exact"
 #define KEY_CALL_DIRECTION "call_direction"
+#define KEY_STACK "stack"
+#define KEY_STACK_ID "stack_id"
+#define KEY_CAUSE "cause"

@@ -1,4 +1,5 @@
-// libFuzzer's entry: reads any bytes as `report` and `dump` would.
+// libFuzzer's entry: reads any bytes as `report`, `leaks` and `dump` would.
+#include "analyze/leaks.h"
 #include "analyze/summary.h"
 #include "cli/call_format.h"
 
@@ -29,9 +30,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     summary_free(&summary);
     call_reader_close(&reader);
 
+    struct leaks leaks = {.replay.view.wants_trends = true, .stacks.lines.is_off = true};
+    open_bytes(&reader, data, size);
+    leaks_add_trace(&leaks, &reader, "fuzz");
+    leaks_sort(&leaks);
+    leaks_free(&leaks);
+    call_reader_close(&reader);
+
     struct buffer line = {0};
     open_bytes(&reader, data, size);
     for (struct item item; call_reader_next(&reader, &item); line.size = 0) {
+        if (item.kind == ITEM_LEDGER)
+            continue;
         struct outcome outcome = item_outcome(&reader, &item);
         format_call_text(&line, &reader, &item, &outcome, 0);
         format_call_json(&line, &reader, &item, &outcome);

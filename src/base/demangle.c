@@ -1,4 +1,4 @@
-#include "record/demangle.h"
+#include "base/demangle.h"
 
 #include <setjmp.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
-#include "record/notes.h"
+#include "base/notes.h"
 
-#include "record/names.h"
+#include "base/names.h"
 
 #include <stdatomic.h>
 

@@ -5,7 +5,7 @@
 #include "base/common.h"
 
 enum {
-    NOTE_MAX_FACTS = 10
+    NOTE_MAX_FACTS = 16
 };
 
 struct fact {

@@ -1,4 +1,4 @@
-#include "record/peek.h"
+#include "base/peek.h"
 
 #include <errno.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "record/arena.h"
+#include "base/arena.h"
 
 #include "base/memory.h"
 
@@ -32,4 +32,9 @@ arena_id arena_allocate(size_t size)
             return 0;
     } while (!atomic_compare_exchange_weak(&next_unit, &seen, start + (uint32_t)units));
     return ensure_chunk(start / ARENA_UNITS_PER_CHUNK) ? start : 0;
+}
+
+size_t arena_used(void)
+{
+    return (size_t)atomic_load_explicit(&next_unit, memory_order_relaxed) * ARENA_UNIT;
 }

@@ -1,4 +1,4 @@
-// C++ names, without malloc. For the writer thread, because it needs a deep stack.
+// C++ names, without malloc. It needs a deep stack, so not on one of the program's threads.
 #pragma once
 
 #include <stddef.h>

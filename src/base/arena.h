@@ -11,6 +11,7 @@ typedef uint32_t arena_id;
 
 // Zeroed memory, or 0 once the arena's 64 MiB are used up.
 arena_id arena_allocate(size_t size);
+size_t arena_used(void);
 
 enum {
     ARENA_UNIT = 8,

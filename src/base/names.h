@@ -1,7 +1,7 @@
 // One lasting copy of each name, so that a record can carry a number instead. Any thread may call.
 #pragma once
 
-#include "record/arena.h"
+#include "base/arena.h"
 
 // Zero is no name.
 typedef arena_id name_id;

@@ -1,0 +1,130 @@
+#include "cli/stack_format.h"
+
+#include "analyze/owners.h"
+#include "cli/cli.h"
+#include "cli/inputs.h"
+#include "cli/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    FRAMES_SHOWN = 6,
+    FUNCTION_WIDTH = 100,
+    BINARIES_NAMED = 3
+};
+
+static void append_plain(struct buffer *out, const char *text)
+{
+    append_text(out, text, strlen(text), QUOTE_NONE);
+}
+
+static void append_frame(struct buffer *out, const struct source_frame *frame, int indent)
+{
+    buffer_printf(out, "%*s", indent, "");
+    append_clipped(out, frame->function, FUNCTION_WIDTH);
+    if (frame->file[0]) {
+        append_word(out, "  at ");
+        append_plain(out, frame->file);
+        buffer_printf(out, ":%" PRIu64 "%s", frame->line,
+                      frame->kind == FRAME_INLINED ? " (inlined)" : "");
+    } else if (frame->module[0] && !frame->is_nameless) {
+        append_word(out, "  in ");
+        append_plain(out, basename(frame->module));
+    }
+    append_word(out, "\n");
+}
+
+void format_stack_text(struct buffer *out, const struct stack *stack, int indent, bool is_whole)
+{
+    bool has_users = false;
+    for (size_t i = 0; i < stack->count; i++)
+        has_users |= frame_is_users(stack->frames[i]);
+    size_t wanted = 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct source_frame *frame = stack->frames[i];
+        bool is_wanted = has_users ? frame_is_users(frame) : !frame->is_nameless;
+        wanted += is_wanted && frame->kind != FRAME_REMARK;
+        if (is_whole || frame->kind == FRAME_REMARK || (is_wanted && wanted <= FRAMES_SHOWN))
+            append_frame(out, frame, indent);
+    }
+    if (!is_whole && wanted > FRAMES_SHOWN)
+        buffer_printf(out, "%*s... and %zu more\n", indent, "", wanted - FRAMES_SHOWN);
+    if (!is_whole && !wanted && stack->count && stack->frames[0]->kind != FRAME_REMARK)
+        append_frame(out, stack->frames[0], indent);
+    if (!stack->count)
+        buffer_printf(out, "%*s(no stack was recorded)\n", indent, "");
+}
+
+static void append_json(struct buffer *out, const char *before, const char *text)
+{
+    append_word(out, before);
+    append_text(out, text, strlen(text), QUOTE_JSON);
+}
+
+void format_stack_json(struct buffer *out, const struct stack *stack)
+{
+    static const char *const kinds[] = {"native", "inlined", "python", "remark"};
+    append_word(out, "[");
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct source_frame *frame = stack->frames[i];
+        append_json(out, i ? ", {\"function\": " : "{\"function\": ", frame->function);
+        append_json(out, ", \"file\": ", frame->file);
+        buffer_printf(out, ", \"line\": %" PRIu64, frame->line);
+        append_json(out, ", \"module\": ", frame->module);
+        buffer_printf(out, ", \"type\": \"%s\", \"user\": %s}", kinds[frame->kind],
+                      frame_is_users(frame) ? "true" : "false");
+    }
+    append_word(out, "]");
+}
+
+static void print_and_free(FILE *out, struct buffer *text)
+{
+    if (text->failed)
+        cli_out_of_memory();
+    if (text->size)
+        fwrite(text->data, 1, text->size, out);
+    buffer_free(text);
+}
+
+void print_stack_text(FILE *out, const struct stack *stack, int indent, bool is_whole)
+{
+    struct buffer text = {0};
+    format_stack_text(&text, stack, indent, is_whole);
+    print_and_free(out, &text);
+}
+
+void print_stack_json(FILE *out, const struct stack *stack)
+{
+    struct buffer text = {0};
+    format_stack_json(&text, stack);
+    print_and_free(out, &text);
+}
+
+// libdw looks for relative folders beside each binary, and splits its list at colons.
+void stacks_add_debug_folder(struct stacks *stacks, const char *folder)
+{
+    char *path = inputs_is_folder(folder) ? realpath(folder, NULL) : NULL;
+    if (!path || strchr(path, ':'))
+        cli_usage_error("--debug-dir cannot be \"%s\": give a folder whose path has no colon",
+                        folder);
+    *(const char **)must_push(&stacks->lines.folders, sizeof(void *)) =
+        set_add_text(&stacks->texts, path, strlen(path));
+    free(path);
+}
+
+void stacks_explain_missing_lines(const struct stacks *stacks)
+{
+    if (stacks->lines.lacks_libdw)
+        cli_error("native frames have no lines, because libdw.so.1 is missing: install libdw1");
+    size_t count = 0;
+    BUFFER_FOR_EACH(const struct debug_binary, binary, &stacks->lines.binaries) {
+        struct source_frame frame = {"", "", .module = binary->file->path};
+        if (binary->state != BINARY_FOUND && frame_is_users(&frame) && count++ < BINARIES_NAMED)
+            cli_error("%s %s, so its frames have no lines: give the folder of the traced build "
+                      "to --debug-dir",
+                      binary->file->path,
+                      binary->state == BINARY_HAS_CHANGED ? "has changed since it was traced"
+                                                          : "is not on this machine");
+    }
+}

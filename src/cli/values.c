@@ -1,0 +1,50 @@
+// The values of options.
+#include "base/units.h"
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    long long value = strtoll(text, &end, 10);
+    *number = (uint64_t)value;
+    return end != text && !end[strspn(end, " ")] && value >= 0 && !errno;
+}
+
+uint64_t cli_number(const char *flag, const char *text, uint64_t largest)
+{
+    uint64_t number;
+    if (!parse_number(text, &number) || number > largest)
+        cli_usage_error("%s cannot be \"%s\": give a whole number from 0 to %" PRIu64, flag, text,
+                        largest);
+    return number;
+}
+
+uint64_t cli_duration(const char *flag, const char *text)
+{
+    uint64_t ns = 0;
+    if (!parse_duration(text, &ns))
+        cli_usage_error("%s cannot be \"%s\": give a number and a unit, such as 250us, 1.5ms or 2s",
+                        flag, text);
+    return ns;
+}
+
+uint64_t cli_size(const char *flag, const char *text)
+{
+    uint64_t bytes = 0;
+    if (!parse_size(text, &bytes))
+        cli_usage_error("%s cannot be \"%s\": give a size, such as 4096, 64M or 2GiB", flag, text);
+    return bytes;
+}
+
+size_t cli_rows(const char *text)
+{
+    uint64_t rows;
+    if (!parse_number(text, &rows))
+        cli_usage_error("--top cannot be \"%s\": give a number of rows, or 0 for all", text);
+    return rows ?: SIZE_MAX;
+}

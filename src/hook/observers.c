@@ -1,0 +1,165 @@
+#include "hook/observers.h"
+
+#include "gpu/capture.h"
+#include "gpu/driver.h"
+#include "gpu/kernel_names.h"
+#include "gpu/observe.h"
+#include "hook/lookup.h"
+#include "memory/calls.h"
+#include "record/session.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+// A signal handler that calls CUDA must not wait for a lock that its own thread holds.
+static THREAD_LOCAL bool is_observing;
+
+static void after_init(struct observed_call *observed)
+{
+    driver_describe();
+    if (observed->call.succeeded)
+        driver_describe_devices();
+}
+
+static void after_lookup(struct observed_call *observed)
+{
+    const uint64_t *words = observed->call.words;
+    if (observed->call.succeeded)
+        lookup_substitute(as_pointer(words[0]), as_pointer(words[1]));
+}
+
+static void after_finding_kernel(struct observed_call *observed)
+{
+    const uint64_t *words = observed->call.words;
+    if (observed->call.succeeded)
+        kernel_names_learn(as_pointer(words[0]), as_pointer(words[2]),
+                           observed_function(observed) == API_cuLibraryGetKernel);
+}
+
+static void after_aliasing_kernel(struct observed_call *observed)
+{
+    if (observed->call.succeeded)
+        kernel_names_alias(as_pointer(observed->call.words[0]), observed->call.words[1]);
+}
+
+static void after_unload(struct observed_call *observed)
+{
+    if (observed->call.succeeded)
+        kernel_names_doubt_all();
+}
+
+static void after_beginning_capture(struct observed_call *observed)
+{
+    if (observed->call.succeeded)
+        capture_notice_begin();
+}
+
+static const struct observer *own_observer_for(const struct api_function *function)
+{
+    static const struct {
+        const char *call;
+        struct observer observer;
+    } own[] = {
+        {"cuInit", {.after = after_init}},
+        {"cuGetProcAddress", {.after = after_lookup}},
+        {"cuModuleGetFunction", {.after = after_finding_kernel}},
+        {"cuLibraryGetKernel", {.after = after_finding_kernel}},
+        {"cuKernelGetFunction", {.after = after_aliasing_kernel}},
+        {"cuModuleUnload", {.after = after_unload}},
+        {"cuLibraryUnload", {.after = after_unload}},
+        {"cuCtxDestroy", {.after = after_unload}},
+        {"cuCtxDetach", {.after = after_unload}},
+        {"cuDevicePrimaryCtxReset", {.after = after_unload}},
+        {"cuDevicePrimaryCtxRelease", {.after = after_unload}},
+        {"cuStreamBeginCapture", {.after = after_beginning_capture}},
+        {"cuStreamBeginCaptureToGraph", {.after = after_beginning_capture}},
+    };
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (strcmp(own[i].call, function->name) == 0)
+            return &own[i].observer;
+    return NULL;
+}
+
+struct observers observers_for(const struct api_function *function)
+{
+    static const _Atomic bool always = true;
+    session_prepare();
+    struct observers observers = {.each = {own_observer_for(function), gpu_observer_for(function),
+                                           memory_observer_for(function)}};
+    for (size_t i = 0; i < OBSERVER_SOURCES; i++)
+        if (observers.each[i])
+            observers.gate = observers.gate ? &always : observers.each[i]->gate ?: &always;
+    return observers;
+}
+
+struct protection {
+    int saved_errno;
+    int cancel_state;
+};
+
+static struct protection protect(void)
+{
+    struct protection protection = {.saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &protection.cancel_state);
+    is_observing = true;
+    return protection;
+}
+
+static void unprotect(struct protection protection)
+{
+    is_observing = false;
+    pthread_setcancelstate(protection.cancel_state, NULL);
+    errno = protection.saved_errno;
+}
+
+static bool is_admitted(const struct observer *observer, enum observer_source source)
+{
+    if (!observer || (observer->gate && !atomic_load(observer->gate)))
+        return false;
+    if (source == OBSERVER_OF_GPU)
+        return gpu_admit_thread();
+    return source == OBSERVER_OF_HOOK || session_pool();
+}
+
+unsigned observers_before(const struct observers *observers, struct observed_call *observed)
+{
+    if (is_observing)
+        return 0;
+    unsigned taking_part = 0;
+    struct protection protection = protect();
+    // The device's timing comes last here and first afterwards, so that it holds only the call.
+    static const uint8_t order[] = {OBSERVER_OF_HOOK, OBSERVER_OF_MEMORY, OBSERVER_OF_GPU};
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        observed->observer = observers->each[order[i]];
+        if (!is_admitted(observed->observer, order[i]))
+            continue;
+        taking_part |= 1U << order[i];
+        if (observed->observer->before)
+            observed->observer->before(observed);
+    }
+    unprotect(protection);
+    return taking_part;
+}
+
+void observers_after(const struct observers *observers, unsigned taking_part,
+                     struct observed_call *observed)
+{
+    if (!taking_part)
+        return;
+    struct protection protection = protect();
+    for (size_t source = 0; source < OBSERVER_SOURCES; source++) {
+        observed->observer = observers->each[source];
+        if ((taking_part >> source & 1) && observed->observer->after)
+            observed->observer->after(observed);
+    }
+    unprotect(protection);
+}
+
+void observers_run(void (*step)(struct observed_call *), struct observed_call *observed)
+{
+    if (is_observing || !session_pool())
+        return;
+    struct protection protection = protect();
+    step(observed);
+    unprotect(protection);
+}

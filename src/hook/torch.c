@@ -1,0 +1,55 @@
+#include "hook/torch.h"
+
+#include "hook/abi_x86_64.h"
+#include "hook/observers.h"
+#include "memory/tensors.h"
+#include "record/session.h"
+#include "stack/modules.h"
+
+#include <errno.h>
+
+enum {
+#define X(name, symbol, step, device_at) name,
+#include "hook/torch_calls.def"
+    CALL_COUNT
+};
+
+static _Atomic(void *) targets[CALL_COUNT];
+
+static void ignore_call(void)
+{
+}
+
+static __attribute__((noinline)) void *find_target(size_t call, const char *symbol)
+{
+    int saved_errno = errno;
+    struct module module = module_defining(symbol, module_of_cutrace().position);
+    void *target = module_function(&module, symbol);
+    atomic_store(&targets[call], target);
+    errno = saved_errno;
+    return target ?: (void *)ignore_call;
+}
+
+static ALWAYS_INLINE void observe(void (*step)(struct observed_call *),
+                                  const struct abi_frame *frame, size_t device_at)
+{
+    if (session_settings()->tensors && tensors_is_on_gpu(frame->words[device_at]))
+        observers_run(
+            step, &(struct observed_call){.call.words = frame->words, .origin = abi_origin(frame)});
+}
+
+// Each stub jumps to what its chooser returns.
+#define X(name, symbol, step, device_at)                                                           \
+    void *choose_##name(const struct abi_frame *frame);                                            \
+    void *choose_##name(const struct abi_frame *frame)                                             \
+    {                                                                                              \
+        observe(step, frame, device_at);                                                           \
+        return atomic_load(&targets[name]) ?: find_target(name, #symbol);                          \
+    }
+#include "hook/torch_calls.def"
+
+void torch_forget_functions(void)
+{
+    for (size_t i = 0; i < CALL_COUNT; i++)
+        atomic_store(&targets[i], NULL);
+}

@@ -1,0 +1,13 @@
+// Virtual memory. A physical allocation lives until its last handle and its last mapping are gone.
+#pragma once
+
+#include "memory/objects.h"
+#include "record/observer.h"
+
+void virtual_after_create(struct observed_call *observed);
+void virtual_after_import(struct observed_call *observed);
+void virtual_after_map(struct observed_call *observed);
+void virtual_after_unmap(struct observed_call *observed);
+void virtual_after_retain(struct observed_call *observed);
+// Ends one handle of it. Expects the lock.
+void virtual_release(object_id physical, stack_id stack);

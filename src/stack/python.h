@@ -1,0 +1,29 @@
+// Finds CPython in the process, if it is there. Any thread may call these.
+#pragma once
+
+#include "stack/modules.h"
+#include "stack/python_layouts.h"
+
+struct interpreter {
+    const struct python_layout *layout;
+    const void *code_type;
+    void *(*thread_state)(void);
+    int (*is_finalizing)(void);
+    const void *segments;
+    uintptr_t loop_start, loop_size;
+    bool has_module_to_itself; // False if it is linked into a program with code of its own.
+};
+
+// NULL unless it is one whose frames can be read.
+const struct interpreter *python_interpreter(void);
+// For one that turned out to be laid out differently.
+void python_give_up(void);
+
+// Looks at one module, or at all of them.
+void python_notice(const struct module *module);
+void python_search(void);
+void python_forget_if_unloaded(void);
+
+bool python_is_interpreter(const struct module *module);
+bool python_runs_bytecode(uintptr_t address);
+bool python_is_shutting_down(void);

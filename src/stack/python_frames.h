@@ -1,0 +1,21 @@
+// Reads a thread's Python frames from the interpreter's memory. They cannot change while that
+// thread is inside a call to C, so this needs no GIL, which could take milliseconds or deadlock.
+#pragma once
+
+#include "stack/frames.h"
+#include "stack/python.h"
+
+enum {
+    PYTHON_MAX_FRAMES = 128
+};
+
+struct python_frames {
+    size_t count;
+    bool is_cut;
+    frame_id frames[PYTHON_MAX_FRAMES]; // Innermost first.
+    // An address inside the native frame that runs each. Zero in 3.9, which keeps none.
+    uintptr_t anchors[PYTHON_MAX_FRAMES];
+};
+
+void python_read_frames(const struct interpreter *interpreter, const void *thread_state,
+                        struct python_frames *out);
