@@ -19,7 +19,14 @@ def check(*command):
 
 def test_clang_format():
     files = [path for folder in C_FOLDERS for path in folder.glob("*.[ch]")]
-    check("clang-format", "--dry-run", "--Werror", *files, *ROOT.glob("tests/**/*.cu"))
+    check(
+        "clang-format",
+        "--dry-run",
+        "--Werror",
+        *files,
+        *ROOT.glob("tests/**/*.cu"),
+        *ROOT.glob("tests/**/*.cpp"),
+    )
 
 
 @pytest.mark.parametrize("folder", C_FOLDERS, ids=lambda path: str(path.relative_to(ROOT)))

@@ -92,3 +92,40 @@ def test_perfetto_shows_streams_flows_callbacks_and_ranges(run, tmp_path):
             ("cuStreamAddCallback", "add_status"): 1,
             ("cuGraphLaunch", "Graph"): 3,
         }
+
+
+def test_perfetto_shows_the_leaks_as_a_heap_profile_and_counters(run, tmp_path):
+    scenarios = [["training", 1, 1], ["every_kind", "reset"], ["first_launch_takes_memory"]]
+    runs = [run.traced("linked", *scenario) for scenario in scenarios]
+    trace = tmp_path / "joined.pftrace"
+    trace.write_bytes(b"".join(each.trace.read_bytes() for each in reversed(runs)))
+    training, every_kind, launch = (each.leaks() for each in runs)
+
+    def pid(leaks):
+        return f"pid = {leaks['processes'][0]['pid']}"
+
+    with perfetto.load(trace) as query:
+        assert query(PROBLEMS) == []
+        heap = "heap_profile_allocation join process using (upid)"
+        for leaks in (training, every_kind):
+            unreleased = query(f"select sum(size) from {heap} where {pid(leaks)}")
+            assert unreleased == [[str(leaks["leaked_bytes"])]]
+        callers = """join stack_profile_callsite leaf on callsite_id = leaf.id
+            join stack_profile_callsite inner_call on leaf.parent_id = inner_call.id
+            join stack_profile_callsite outer_call on inner_call.parent_id = outer_call.id
+            join stack_profile_frame frame on outer_call.frame_id = frame.id"""
+        largest = f"select frame.name, sum(size) from {heap} {callers} group by 1 order by 2 desc"
+        assert query(f"{largest} limit 1") == [["leak_one_step", str(200 << 20)]]
+
+        counters = """counter join process_counter_track track on track_id = track.id
+            join process using (upid)"""
+        highest = f"select track.name, cast(max(value) as int) from {counters}"
+        assert dict(query(f"{highest} where {pid(launch)} group by 1")) == {
+            "GPU 0 memory: device": str(10 << 20),
+            "GPU 0 memory: in use, by the driver's count": str(74 << 20),
+            "GPU 0 memory: in use without an allocation": str(64 << 20),
+        }
+        peak = query(f"{highest} where {pid(training)} and track.name glob '*: device'")
+        assert peak[0][1] == str(training["processes"][0]["peak_bytes"])
+        stack = "select extract_arg(arg_set_id, 'debug.stack') glob 'plant_owned*main*' from slice"
+        assert query(f"{stack} where name = 'cuMemAllocPitch'") == [["1"], ["1"]]

@@ -152,5 +152,7 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
     symbols = execute(["nm", "-D", "--defined-only", "-j", LIBRARY]).stdout.split()
     hooks = re.findall(r"X\((\w+),", (ROOT / "src/hook/process_calls.def").read_text())
     others = ["CUTRACE", "dlsym", "dlclose", "getenv", "__asan_default_options"]
+    torch = re.findall(r"_ZN3c10\w+", (ROOT / "src/hook/torch_calls.def").read_text())
+    others += [f"{symbol}@CUTRACE" for symbol in torch]
     others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]
     assert sorted(symbols) == sorted([f"{symbol}@CUTRACE" for symbol, _ in TABLE] + hooks + others)

@@ -24,9 +24,14 @@ THREADED = [
     ["linked", "annotates"],
     ["linked", "many_streams", 50],
     ["linked", "callback_kinds"],
+    ["linked", "leak_model", 7, 8, 2000],
+    ["linked", "churns_while_unwritable"],
 ]
 OTHERS = [
     ["linked", "decoding"],
+    ["linked", "every_kind", "reset"],
+    ["linked", "mistaken_frees"],
+    ["linked", "phases"],
     ["linked", "bad_pointers"],
     ["linked", "kernel_handles"],
     ["linked", "every_route"],
@@ -68,6 +73,8 @@ def test_library_and_cli_under_a_sanitizer(run, tmp_path, sanitizer, command):
         ["report"],
         ["report", "--json"],
         ["dump", "--timeline", "--min-duration=1us"],
+        ["leaks"],
+        ["leaks", "--peak", "--json"],
         ["convert"],
     ):
         done = execute([BUILD / "asan/cutrace", *verb, trace])
@@ -81,6 +88,8 @@ def test_fuzz_the_reader(run, tmp_path):
         run.traced("linked", "decoding", env=env)
         run.traced("linked", "mark", 300, env=env)
         run.traced("linked", "annotates", env=env)
+        run.traced("linked", "phases", env=env)
+        run.traced("linked", "mistaken_frees", env=env)
     flags = ["-seed=1", "-runs=30000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
     done = execute([PROGRAMS / "fuzz_reader", *flags, corpus], timeout=400)
     assert done.returncode == 0, done.stderr[-4000:]

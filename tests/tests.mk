@@ -26,7 +26,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups timeline annotations) $(SIM)
+		linked_lookups timeline annotations leaks leak_model) $(SIM)
 	$(link)
 $(T)/loader: $(call program,scenario loader)
 	$(link)
@@ -34,14 +34,18 @@ $(T)/demo: $(call program,scenario demo) $(SIM)
 	$(link)
 $(T)/whole_api: $(call program,whole_api) $(API) $(T)/echo/libcuda.so.1
 	$(link)
-$(T)/bench: $(call program,scenario gpu) $(call objects,tests/bench/workload) $(SIM)
+$(T)/bench: $(call program,scenario gpu) $(call objects,$(wildcard tests/bench/*.c)) $(SIM)
 	$(link)
+$(T)/libbench.so: $(call program,scenario gpu) $(call objects,tests/bench/allocations) $(SIM)
+	$(link) -shared
 
 $(T)/lib%.so: $(BUILD)/obj/tests/libraries/%.o
 	$(link) -shared
 $(T)/libplugin.so: $(SIM)
 $(T)/libplugin.so: private LDFLAGS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/private'
-$(T)/libearly_late.so: $(SIM)
+$(T)/libearly_late.so $(T)/libc10_cuda.so $(T)/libcublas.so $(T)/librelay.so: $(SIM)
+$(T)/libc10_cuda.so: $(T)/libc10.so
+$(T)/libc10.so: private LDFLAGS += -Wl,-soname,libc10.so
 $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 	$(link) -shared
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
@@ -52,7 +56,8 @@ WRITER = $(filter-out %/observer.c %/session.c %/thread.c %/writer.c,$(wildcard 
 $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(WRITER)) $(call program,scenario)
 	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
 
-TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late
+TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
+	c10_cuda cublas relay false_python
 test-programs: all $(addprefix $(T)/,linked loader demo whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 
@@ -76,7 +81,7 @@ test: test-programs asan-programs tsan-programs $(T)/fuzz_reader
 gpu-test: all $(T)/demo
 	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
 
-bench: all $(T)/bench $(T)/linked
+bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py
 
 .PHONY: test-programs asan-programs tsan-programs test gpu-test bench

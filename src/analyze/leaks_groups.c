@@ -74,11 +74,13 @@ static void add_group(struct leaks *leaks, const struct member *members, size_t 
     struct growth growth = trend_judge(trends, count, replay->start_ns, replay->last_work_ns);
     free(trends);
     leak.owner = owner_of(leak.stack);
+    // A pool's mappings only repeat its physical memory.
+    bool repeats = leak.kind == KIND_mapping && leak.owner.is_pool;
     leak.is_growing = growth.is_steady;
-    leak.is_kept = is_kept(&leak, growth, leak.amount.all.count);
+    leak.is_kept = repeats || is_kept(&leak, growth, leak.amount.all.count);
     if (leak.amount.all.count)
         add_row(leaks, &leak);
-    if (growth.is_steady && !leak.is_cache)
+    if (growth.is_steady && !leak.is_cache && !repeats)
         *(struct rising *)must_push(&leaks->risings, sizeof(struct rising)) =
             (struct rising){leak, BUFFER_COUNT(&leaks->processes, struct process_memory) - 1,
                             members[0].site->device, growth};

@@ -14,7 +14,8 @@ static const char *const library_names[] = {
     "libcuda.*", "libcudart*", "libcublas*", "libcudnn*", "libcufft*", "libcufile*", "libcupti*",
     "libcurand*", "libcusolver*", "libcusparse*", "libcutensor*", "libnccl*", "libnpp*", "libnv*",
     "libtorch*", "libc10*", "libtensorflow*", "libonnxruntime*", "libstdc++*", "libgomp*",
-    "libffi*", "libpython*", "python", "python3*"};
+    "libffi*"};
+static const char *const interpreter_names[] = {"libpython*", "python", "python3*"};
 static const char *const runtime_functions[] = {
     "cuda[A-Z]*", "__cuda*", "cudart::*", "libcudart_static_*", "cudaError cuda[A-Z]*"};
 static const char *const binding_paths[] = {
@@ -41,6 +42,11 @@ static bool is_in_library(const struct source_frame *frame)
            MATCHES(library_names, basename(frame->module));
 }
 
+static bool is_interpreter(const struct source_frame *frame)
+{
+    return MATCHES(interpreter_names, basename(frame->module));
+}
+
 // The runtime is often linked into the user's own binary, where it has no lines.
 static bool is_runtime(const struct source_frame *frame)
 {
@@ -51,8 +57,15 @@ static bool is_runtime(const struct source_frame *frame)
 
 bool frame_is_users(const struct source_frame *frame)
 {
-    return frame->kind != FRAME_REMARK && !is_in_library(frame) && !is_runtime(frame) &&
-           !MATCHES(installed_paths, frame->file) && strcmp(frame->function, "_start") != 0;
+    return frame->kind != FRAME_REMARK && !is_in_library(frame) && !is_interpreter(frame) &&
+           !is_runtime(frame) && !MATCHES(installed_paths, frame->file) &&
+           strcmp(frame->function, "_start") != 0;
+}
+
+bool frame_is_plumbing(const struct source_frame *frame)
+{
+    return frame->is_nameless || is_runtime(frame) || MATCHES(binding_paths, frame->module) ||
+           MATCHES(array_libraries, frame->module);
 }
 
 static void name_owner(struct owner *owner, const struct source_frame *frame)
@@ -86,6 +99,15 @@ struct owner owner_of(const struct stack *stack)
     }
     bool is_for_arrays = MATCHES(array_libraries, frame->module);
     owner.is_pool |= MATCHES(pool_libraries, frame->module) || (is_for_arrays && !has_names);
-    owner.is_library = is_in_library(frame) && (!is_for_arrays || owner.is_pool);
+    owner.is_library =
+        is_in_library(frame) && !is_interpreter(frame) && (!is_for_arrays || owner.is_pool);
     return owner;
+}
+
+const struct source_frame *innermost_users_frame(const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (frame_is_users(stack->frames[i]))
+            return stack->frames[i];
+    return NULL;
 }

@@ -11,5 +11,9 @@ struct owner {
 };
 
 bool frame_is_users(const struct source_frame *frame);
+// It says nothing of why the call was made.
+bool frame_is_plumbing(const struct source_frame *frame);
+// NULL if there is none.
+const struct source_frame *innermost_users_frame(const struct stack *stack);
 // Whose code asked for the memory, looking past the runtime and the bindings.
 struct owner owner_of(const struct stack *stack);

@@ -148,6 +148,7 @@ static struct leak_totals add_up(const struct leaks *leaks)
             tally_add(&totals.leaked, leak->amount.all);
             tally_add(&totals.kept, leak->is_kept ? leak->amount.all : (struct tally){0});
         } else if (leak->kind == KIND_tensor) {
+            totals.tensor_bytes += leak->amount.all.bytes;
             totals.growing_tensor_bytes += leak->is_growing ? leak->amount.all.bytes : 0;
         } else if (!leak->is_kept) {
             totals.handles += leak->amount.all.count;

@@ -10,7 +10,7 @@ struct leak_totals {
     struct tally kept;   // The part of it that libraries keep.
     uint64_t suppressed_bytes;
     uint64_t handles; // That are not kept.
-    uint64_t growing_tensor_bytes;
+    uint64_t tensor_bytes, growing_tensor_bytes;
     uint64_t bad_frees, lacks, risings;
 };
 

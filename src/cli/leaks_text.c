@@ -203,13 +203,24 @@ static void print_incident(FILE *out, const struct leak_report *report,
     (titles[leak->kind] ? print_bad_free : print_holders)(out, report, incident);
 }
 
+// A caching allocator fails, empties its cache, fails again, and then reports it itself.
+static bool is_retry(const struct incident *incident, const struct incident *before)
+{
+    const struct source_frame *line = innermost_users_frame(incident->leak.stack);
+    return before && incident->leak.kind == KIND_out_of_memory && line &&
+           incident->process == before->process && incident->latest.bytes == before->latest.bytes &&
+           line == innermost_users_frame(before->leak.stack);
+}
+
 static void print_incidents(FILE *out, const struct leak_report *report, bool are_lacks)
 {
     size_t count = 0;
+    const struct incident *before = NULL;
     BUFFER_FOR_EACH(const struct incident, incident, &report->leaks.incidents) {
         if (incident->leak.suppressed_by ||
-            (incident->leak.kind == KIND_out_of_memory) != are_lacks)
+            (incident->leak.kind == KIND_out_of_memory) != are_lacks || is_retry(incident, before))
             continue;
+        before = incident;
         if (count++ == 0)
             fputs(are_lacks ? "\nOut of memory\n" : "\nMistaken frees\n", out);
         if (count <= report->rows)
@@ -270,7 +281,7 @@ static void print_jumps(FILE *out, const struct leak_report *report, size_t posi
     const struct process_memory *process = report_process(report, position);
     if (!process->jump_count)
         return;
-    fputs("\nLargest jumps in memory that has no allocation", out);
+    fputs("\nLargest jumps in memory with no allocation, which other processes cause too", out);
     print_pid(out, report, position);
     fputc('\n', out);
     for (size_t i = 0; i < process->jump_count; i++) {
@@ -296,8 +307,12 @@ static void print_verdict(FILE *out, const struct leak_report *report, const cha
     const struct leaks *leaks = &report->leaks;
     fprintf(out, "%s %s, in %s allocation%s.", format_bytes(totals->leaked.bytes).text, state,
             format_count(totals->leaked.count).text, plural(totals->leaked.count));
-    if (totals->kept.count)
-        fprintf(out, " Libraries keep %s of that.", format_bytes(totals->kept.bytes).text);
+    uint64_t in_tensors = min_u64(totals->tensor_bytes, totals->kept.bytes);
+    if (in_tensors)
+        fprintf(out, " Tensors hold %s of that.", format_bytes(in_tensors).text);
+    if (totals->kept.bytes > in_tensors)
+        fprintf(out, " Libraries keep %s of that.",
+                format_bytes(totals->kept.bytes - in_tensors).text);
     fputs(totals->risings ? "\n" : " Nothing grows steadily.\n", out);
     bool has_pytorch = false, has_tensors = false;
     BUFFER_FOR_EACH(const struct leak, leak, &leaks->rows)

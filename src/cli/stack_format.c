@@ -9,8 +9,9 @@
 #include <stdlib.h>
 
 enum {
-    FRAMES_SHOWN = 6,
-    FUNCTION_WIDTH = 100,
+    USERS_FRAMES_SHOWN = 6,
+    OTHER_FRAMES_SHOWN = 3,
+    FUNCTION_WIDTH = 72,
     BINARIES_NAMED = 3
 };
 
@@ -37,21 +38,20 @@ static void append_frame(struct buffer *out, const struct source_frame *frame, i
 
 void format_stack_text(struct buffer *out, const struct stack *stack, int indent, bool is_whole)
 {
-    bool has_users = false;
-    for (size_t i = 0; i < stack->count; i++)
-        has_users |= frame_is_users(stack->frames[i]);
-    size_t wanted = 0;
+    bool has_users = innermost_users_frame(stack) != NULL;
+    size_t limit = has_users ? USERS_FRAMES_SHOWN : OTHER_FRAMES_SHOWN, wanted = 0;
     for (size_t i = 0; i < stack->count; i++) {
         const struct source_frame *frame = stack->frames[i];
-        bool is_wanted = has_users ? frame_is_users(frame) : !frame->is_nameless;
-        wanted += is_wanted && frame->kind != FRAME_REMARK;
-        if (is_whole || frame->kind == FRAME_REMARK || (is_wanted && wanted <= FRAMES_SHOWN))
+        bool is_wanted = frame->kind != FRAME_REMARK &&
+                         (has_users ? frame_is_users(frame) : !frame_is_plumbing(frame));
+        if (is_whole || (is_wanted && wanted++ < limit))
             append_frame(out, frame, indent);
     }
-    if (!is_whole && wanted > FRAMES_SHOWN)
-        buffer_printf(out, "%*s... and %zu more\n", indent, "", wanted - FRAMES_SHOWN);
-    if (!is_whole && !wanted && stack->count && stack->frames[0]->kind != FRAME_REMARK)
-        append_frame(out, stack->frames[0], indent);
+    if (wanted > limit)
+        buffer_printf(out, "%*s... and %zu more\n", indent, "", wanted - limit);
+    for (size_t i = 0; i < stack->count && !is_whole; i++)
+        if (stack->frames[i]->kind == FRAME_REMARK || (i == 0 && !wanted))
+            append_frame(out, stack->frames[i], indent);
     if (!stack->count)
         buffer_printf(out, "%*s(no stack was recorded)\n", indent, "");
 }

@@ -6,6 +6,7 @@
 #include "memory/usage.h"
 #include "memory/virtual.h"
 #include "record/session.h"
+#include "stack/python_frames.h"
 
 enum {
     CUDA_ERROR_NOT_INITIALIZED = 3,
@@ -76,20 +77,21 @@ static bool suits(const struct observed_call *observed, const struct object *obj
            rule_of(observed)->kind == object->kind;
 }
 
-static void release(const struct observed_call *observed, stack_id stack)
+static void release(const struct observed_call *observed, enum change change, stack_id stack)
 {
     struct object *object = ledger_at(observed->claim);
     bool is_counted = object->kind == KIND_ipc || observed_function(observed) == API_cuCtxDetach;
     if (rule_of(observed)->kind == KIND_virtual)
-        virtual_release(observed->claim, stack);
+        virtual_release(observed->claim, change, stack);
     else if (is_counted && object->holds)
         object->holds--;
     else
-        ledger_settle(observed->claim, ledger_change_of_free(), stack);
+        ledger_settle(observed->claim, change, stack);
 }
 
 // Expects the lock. A kind of zero means that nothing was wrong.
-static struct site_key conclude(const struct observed_call *observed, stack_id stack)
+static struct site_key conclude(const struct observed_call *observed, enum change change,
+                                stack_id stack)
 {
     const struct object *object = ledger_at(observed->claim);
     struct site_key incident = {.allocation = object->site};
@@ -99,7 +101,7 @@ static struct site_key conclude(const struct observed_call *observed, stack_id s
     else if (!observed->call.succeeded && (has_rival || object->is_released))
         incident.kind = KIND_double_free;
     if (observed->call.succeeded && object->is_live)
-        release(observed, stack);
+        release(observed, change, stack);
     ledger_unclaim(observed->claim);
     return incident;
 }
@@ -112,10 +114,14 @@ void frees_after(struct observed_call *observed)
                       observed->result != CUDA_ERROR_NOT_INITIALIZED;
     stack_id stack = session_settings()->stacks == STACKS_ALL ? observed_stack(observed) : 0;
     uint64_t key = observed->claim ? 0 : key_of(observed);
+    // Numba frees whatever is left through finalizers. An asynchronous free is too quick to ask.
+    bool is_finalizer =
+        !observed->call.function->stream.size && python_is_running_exit_finalizers();
+    enum change change = is_finalizer ? CHANGE_BY_EXIT : ledger_change_of_free();
     struct site_key incident = {0};
     ledger_lock();
     if (observed->claim)
-        incident = conclude(observed, stack);
+        incident = conclude(observed, change, stack);
     else if (is_refused && !observed->is_reported)
         incident = explain_absence(rule_of(observed)->kind, key);
     ledger_unlock();

@@ -100,14 +100,14 @@ void virtual_after_retain(struct observed_call *observed)
     ledger_unlock();
 }
 
-void virtual_release(object_id physical, stack_id stack)
+void virtual_release(object_id physical, enum change change, stack_id stack)
 {
     object_id retain = ledger_find(KIND_retain, physical);
     if (retain) {
-        ledger_settle(retain, ledger_change_of_free(), stack);
+        ledger_settle(retain, change, stack);
         return;
     }
     ledger_at(physical)->is_released = true;
     if (!ledger_at(physical)->holds)
-        ledger_settle(physical, ledger_change_of_free(), stack);
+        ledger_settle(physical, change, stack);
 }

@@ -10,4 +10,4 @@ void virtual_after_map(struct observed_call *observed);
 void virtual_after_unmap(struct observed_call *observed);
 void virtual_after_retain(struct observed_call *observed);
 // Ends one handle of it. Expects the lock.
-void virtual_release(object_id physical, stack_id stack);
+void virtual_release(object_id physical, enum change change, stack_id stack);

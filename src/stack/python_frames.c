@@ -215,3 +215,18 @@ void python_read_frames(const struct interpreter *interpreter, const void *threa
         atomic_store(&is_proven, true);
     }
 }
+
+bool python_is_running_exit_finalizers(void)
+{
+    const struct interpreter *interpreter = python_interpreter();
+    bool is_running = interpreter && !interpreter->is_finalizing();
+    const void *thread_state = is_running ? interpreter->thread_state() : NULL;
+    if (!thread_state)
+        return false;
+    struct python_frames python;
+    python.count = 0;
+    python_read_frames(interpreter, thread_state, &python);
+    frame_id root = python.count ? python.frames[python.count - 1] : 0;
+    return root && strcmp(names_text(((const struct frame *)interned_bytes(root))->function),
+                          "_exitfunc") == 0;
+}

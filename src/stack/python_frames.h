@@ -17,5 +17,8 @@ struct python_frames {
     uintptr_t anchors[PYTHON_MAX_FRAMES];
 };
 
+// Whether this thread is running weakref's finalizers at exit, just before the shutdown proper.
+bool python_is_running_exit_finalizers(void);
+
 void python_read_frames(const struct interpreter *interpreter, const void *thread_state,
                         struct python_frames *out);

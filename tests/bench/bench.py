@@ -74,6 +74,36 @@ def longest_flush_gap():
     return max(b - a for a, b in itertools.pairwise([*first_seen.values(), time.monotonic()]))
 
 
+def run_for_json(command, traced=True):
+    env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY if traced else None}
+    with tempfile.TemporaryDirectory() as folder:
+        run = run_in(Path(folder) / "run", command, env)
+        assert run.returncode == 0, run.stdout + run.stderr
+        return json.loads(run.stdout), traced and run.leaks("--peak")
+
+
+def show_allocations():
+    chain = [f"def level_{n + 1}(): level_{n}()" for n in range(29)]
+    load = f"import ctypes; level_0 = ctypes.CDLL('{PROGRAMS}/libbench.so').measure_allocations"
+    python = [sys.executable, "-c", "\n".join([load, *chain, "level_29()"])]
+    for what, command, python_frames, limit in (
+        ("a native stack", [PROGRAMS / "bench", "allocations"], 0, 1500),
+        ("30 Python frames too", python, 30, 3000),
+    ):
+        runs = [run_for_json(command) for _ in range(PAIRS)]
+        types = [frame["type"] for frame in runs[0][1]["leaks"][0]["stack"]]
+        assert types.count("native") >= 32
+        assert types.count("python") == python_frames
+        for step, most in (("allocation", limit), ("free", None)):
+            cost = statistics.median(figures[f"{step}_ns"] for figures, _ in runs)
+            show(f"added to each {step}, with {what}", cost, "ns", most)
+    command = [PROGRAMS / "bench", "holds_a_million"]
+    (bare, _), (traced, leaks) = (run_for_json(command, traced) for traced in (False, True))
+    assert leaks["leaked_bytes"] == 8 * MILLION
+    growth = (traced["peak_kib"] - bare["peak_kib"]) / 1024
+    show("added memory, a million live allocations", growth, "MiB", 100)
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         checks = cutrace_json("doctor", cwd=folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
@@ -113,6 +143,7 @@ def main():
     growth = (flooded[0][1]["peak_kib"] - flooded[0][0]["peak_kib"]) / 1024
     show("added memory, 8 threads calling without a pause", growth, "MiB", 32)
 
+    show_allocations()
     show("longest time between flushes", 1e3 * longest_flush_gap(), "ms", 1000)
     start_up = statistics.median(start_up_ms(LIBRARY) - start_up_ms(None) for _ in range(200))
     show("added to the start of a process without CUDA", 1e3 * start_up, "us")

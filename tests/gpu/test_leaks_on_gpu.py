@@ -74,9 +74,10 @@ def test_planted_leaks_agree_with_compute_sanitizer(folder, planted, ending):
     sizes = [int(size.replace(",", "")) for size in re.findall(r"Leaked ([\d,]+) bytes", output)]
     print(f"\ncompute-sanitizer, {ending}: {sorted(sizes)}")
     mipmap_levels = [256, 64, 16]
-    ours = [size for kind, size in PLANTED.items() if kind != "mipmap"] + mipmap_levels
-    assert sorted(sizes) == sorted(ours)
-    assert sum(sizes) == leaks["leaked_bytes"]
+    # It does not know that memory lives on in a mapping after its handle is released.
+    ours = [size for kind, size in PLANTED.items() if kind not in ("mipmap", "virtual")]
+    assert sorted(sizes) == sorted(ours + mipmap_levels)
+    assert sum(sizes) == leaks["leaked_bytes"] - PLANTED["virtual"]
 
 
 def test_mistakes_and_local_memory_are_named(folder, planted):

@@ -13,6 +13,7 @@ SCENARIO(getters)
 {
     gpu = gpu_start();
     long failures = 0;
+    unsigned long earlier = sim_calls("cuCtxGetCurrent");
     for (long i = 0; i < number_in(arguments[0]); i++) {
         CUcontext context;
         int value;
@@ -21,7 +22,7 @@ SCENARIO(getters)
         failures += cuDeviceGetAttribute(&value, 1, i % 1000 == 999 ? 77 : 0) != SUCCESS;
     }
     SHOW(failures);
-    SHOW(sim_calls("cuCtxGetCurrent"));
+    SHOW(sim_calls("cuCtxGetCurrent") - earlier);
 }
 
 SCENARIO(getter_calms_down)

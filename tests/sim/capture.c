@@ -112,7 +112,8 @@ int cuGraphLaunch(CUgraph executable, CUstream stream)
     ENTER(cuGraphLaunch, NEEDS_CONTEXT);
     REQUIRE(sim_is(executable, GRAPH), INVALID_VALUE);
     for (const struct operation *node = executable->first; node; node = node->next)
-        PASS_ON(sim_enqueue(sim_stream(stream, false), *node));
+        PASS_ON(node->node_type ? sim_run_memory_node(node)
+                                : sim_enqueue(sim_stream(stream, false), *node));
     return SUCCESS;
 }
 
@@ -137,7 +138,7 @@ int cuGraphNodeGetType(CUgraphNode node, int *type)
         HOST = 3
     };
     ENTER(cuGraphNodeGetType, NEEDS_INIT);
-    *type = node->kernel ? KERNEL : (node->host ? HOST : COPY);
+    *type = node->node_type ?: (node->kernel ? KERNEL : (node->host ? HOST : COPY));
     return SUCCESS;
 }
 
@@ -153,4 +154,16 @@ int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params)
     ENTER(cuGraphHostNodeGetParams, NEEDS_INIT);
     *params = (struct host_node){node->host, node->target};
     return SUCCESS;
+}
+
+int cuGraphDestroy(CUgraph graph)
+{
+    ENTER(cuGraphDestroy, NEEDS_INIT);
+    return sim_is(graph, GRAPH) ? SUCCESS : INVALID_VALUE;
+}
+
+int cuGraphExecDestroy(CUgraph executable)
+{
+    ENTER(cuGraphExecDestroy, NEEDS_INIT);
+    return sim_is(executable, GRAPH) ? SUCCESS : INVALID_VALUE;
 }

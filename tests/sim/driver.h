@@ -2,6 +2,7 @@
 // Both the simulated driver and the real one implement it.
 #pragma once
 
+#include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -62,7 +63,7 @@ struct host_node {
 
 struct launch_attribute {
     int id;
-    _Alignas(8) unsigned value[16];
+    alignas(8) unsigned value[16];
 };
 
 struct launch_config {
@@ -84,6 +85,42 @@ struct copy_side {
 struct copy_2d {
     struct copy_side source, target;
     size_t width, height;
+};
+
+struct array_description {
+    size_t width, height, depth;
+    int format;
+    unsigned channels, flags;
+};
+
+// The start of both CUmemAllocationProp and CUmemPoolProps.
+struct memory_properties {
+    int type, handle_types;
+    int location_type, location_id;
+    uint64_t rest[9];
+};
+
+struct allocation_node {
+    struct memory_properties pool;
+    void *access;
+    size_t access_count, size;
+    CUdeviceptr address;
+};
+
+struct ipc_handle {
+    CUdeviceptr address;
+    size_t size;
+    char rest[48];
+};
+
+struct external_description {
+    uint64_t type_and_handle[3];
+    uint64_t size;
+    uint64_t rest[9];
+};
+
+struct buffer_description {
+    uint64_t offset, size, rest[9];
 };
 
 #define LAUNCH_PARAMETERS                                                                          \
@@ -121,6 +158,47 @@ int cuMemAlloc_v2(CUdeviceptr *pointer, size_t size);
 int cuMemFree_v2(CUdeviceptr pointer);
 int cuMemHostAlloc(void **pointer, size_t size, unsigned flags);
 int cuMemFreeHost(void *pointer);
+int cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height,
+                       unsigned element);
+int cuMemAllocManaged(CUdeviceptr *pointer, size_t size, unsigned flags);
+int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags);
+int cuMemHostUnregister(void *pointer);
+int cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr pointer);
+int cuArray3DCreate_v2(uint64_t *array, const struct array_description *description);
+int cuArrayDestroy(uint64_t array);
+int cuMipmappedArrayCreate(uint64_t *mipmap, const struct array_description *description,
+                           unsigned levels);
+int cuMipmappedArrayDestroy(uint64_t mipmap);
+int cuIpcOpenMemHandle_v2(CUdeviceptr *pointer, struct ipc_handle handle, unsigned flags);
+int cuIpcCloseMemHandle(CUdeviceptr pointer);
+int cuImportExternalMemory(uint64_t *memory, const struct external_description *description);
+int cuExternalMemoryGetMappedBuffer(CUdeviceptr *pointer, uint64_t memory,
+                                    const struct buffer_description *description);
+int cuDestroyExternalMemory(uint64_t memory);
+int cuMemPoolCreate(uint64_t *pool, const struct memory_properties *properties);
+int cuMemPoolDestroy(uint64_t pool);
+int cuMemAllocAsync(CUdeviceptr *pointer, size_t size, CUstream stream);
+int cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t size, uint64_t pool, CUstream stream);
+int cuMemFreeAsync(CUdeviceptr pointer, CUstream stream);
+int cuMemAddressReserve(CUdeviceptr *pointer, size_t size, size_t alignment, CUdeviceptr hint,
+                        uint64_t flags);
+int cuMemAddressFree(CUdeviceptr pointer, size_t size);
+int cuMemCreate(uint64_t *handle, size_t size, const struct memory_properties *properties,
+                uint64_t flags);
+int cuMemImportFromShareableHandle(uint64_t *handle, void *shared, int type);
+int cuMemRetainAllocationHandle(uint64_t *handle, CUdeviceptr pointer);
+int cuMemRelease(uint64_t handle);
+int cuMemMap(CUdeviceptr pointer, size_t size, size_t offset, uint64_t handle, uint64_t flags);
+int cuMemUnmap(CUdeviceptr pointer, size_t size);
+int cuLibraryLoadData(uint64_t *library, const void *code, void *options, void *values,
+                      unsigned count, void *own_options, void *own_values, unsigned own_count);
+int cuLibraryUnload(uint64_t library);
+int cuLinkCreate_v2(unsigned count, void *options, void *values, uint64_t *state);
+int cuLinkDestroy(uint64_t state);
+int cuTexObjectCreate(uint64_t *texture, const void *resource, const void *sampling,
+                      const void *view);
+int cuTexObjectDestroy(uint64_t texture);
+int cuPointerGetAttribute(int *value, int attribute, CUdeviceptr pointer);
 int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
                            CUdeviceptr pointer);
 int cuMemGetInfo_v2(size_t *available, size_t *total);
@@ -174,7 +252,11 @@ int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count);
 int cuGraphNodeGetType(CUgraphNode node, int *type);
 int cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUfunction *params);
 int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params);
+int cuGraphMemAllocNodeGetParams(CUgraphNode node, struct allocation_node *params);
+int cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer);
 int cuGraphLaunch(CUgraph executable, CUstream stream);
+int cuGraphDestroy(CUgraph graph);
+int cuGraphExecDestroy(CUgraph executable);
 
 // The simulated driver alone has these.
 // Makes the next `count` calls of a symbol fail.
@@ -183,6 +265,10 @@ void sim_inject_error(const char *symbol, int status, unsigned count);
 unsigned long sim_calls(const char *symbol);
 // How often anyone used an event whose context was gone, which can crash a real driver.
 unsigned long sim_stale_uses(void);
+// Takes device memory with no allocation call, as a kernel's local memory does.
+void sim_take_memory(size_t size);
+// Runs after each release, when others can already have the address and the call has not returned.
+void sim_after_each_release(void (*function)(void));
 // For benchmarks, where threads must not share a counter.
 void sim_stop_counting(void);
 

@@ -1,112 +1,13 @@
-// Allocations, copies and fills. Every device address must lie inside a live allocation.
+// Copies and fills. Every device address must lie inside a live allocation.
 #include "sim.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-struct allocation {
-    struct allocation *next;
-    const struct context *context;
-    size_t size;
-    bool is_host;
-    _Alignas(16) char bytes[];
-};
-
-static struct allocation *allocations;
-static size_t used[DEVICE_COUNT];
-
-static int allocate(void **pointer, size_t size, bool is_host)
-{
-    REQUIRE(size > 0, INVALID_VALUE);
-    LOCKED();
-    PASS_ON(sim_check_unsafe_call());
-    struct context *context = sim_current_context();
-    REQUIRE(size <= DEVICE_MEMORY - used[context->device], OUT_OF_MEMORY);
-    struct allocation *allocation = calloc(1, sizeof *allocation + size);
-    REQUIRE(allocation, OUT_OF_MEMORY);
-    *allocation = (struct allocation){allocations, context, size, is_host};
-    allocations = allocation;
-    used[context->device] += is_host ? 0 : size;
-    *pointer = allocation->bytes;
-    return SUCCESS;
-}
-
-static void unlink_allocation(struct allocation **link)
-{
-    struct allocation *allocation = *link;
-    used[allocation->context->device] -= allocation->is_host ? 0 : allocation->size;
-    *link = allocation->next;
-    free(allocation);
-}
-
-static int release(const void *pointer, bool is_host)
-{
-    LOCKED();
-    for (struct allocation **link = &allocations; *link; link = &(*link)->next) {
-        if ((*link)->bytes == pointer && (*link)->is_host == is_host) {
-            unlink_allocation(link);
-            return SUCCESS;
-        }
-    }
-    return INVALID_VALUE;
-}
-
-void sim_free_memory_of(const struct context *context)
-{
-    for (struct allocation **link = &allocations; *link;) {
-        if ((*link)->context == context)
-            unlink_allocation(link);
-        else
-            link = &(*link)->next;
-    }
-}
 
 static bool is_allocated(CUdeviceptr address, size_t size)
 {
     LOCKED();
-    for (const struct allocation *at = allocations; at; at = at->next)
-        if (size <= at->size && address - (uintptr_t)at->bytes <= at->size - size)
-            return true;
-    return false;
-}
-
-int cuMemAlloc_v2(CUdeviceptr *pointer, size_t size)
-{
-    ENTER(cuMemAlloc_v2, NEEDS_CONTEXT);
-    REQUIRE(pointer, INVALID_VALUE);
-    void *bytes = NULL;
-    PASS_ON(allocate(&bytes, size, false));
-    *pointer = (uintptr_t)bytes;
-    return SUCCESS;
-}
-
-int cuMemFree_v2(CUdeviceptr pointer)
-{
-    ENTER(cuMemFree_v2, NEEDS_CONTEXT);
-    return release(as_pointer(pointer), false);
-}
-
-int cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
-{
-    ENTER(cuMemHostAlloc, NEEDS_CONTEXT);
-    REQUIRE(pointer && flags < 8, INVALID_VALUE);
-    return allocate(pointer, size, true);
-}
-
-int cuMemFreeHost(void *pointer)
-{
-    ENTER(cuMemFreeHost, NEEDS_CONTEXT);
-    return release(pointer, true);
-}
-
-int cuMemGetInfo_v2(size_t *available, size_t *total)
-{
-    ENTER(cuMemGetInfo_v2, NEEDS_CONTEXT);
-    REQUIRE(available && total, INVALID_VALUE);
-    LOCKED();
-    *total = DEVICE_MEMORY;
-    *available = DEVICE_MEMORY - used[sim_current_context()->device];
-    return SUCCESS;
+    const struct allocation *found = sim_allocation_holding(address);
+    return found && size <= found->size - (address - found->address);
 }
 
 static void run_copy(const struct operation *operation)
@@ -190,9 +91,7 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
     ENTER(cuPointerGetAttributes, NEEDS_INIT);
     REQUIRE(count == 1 && attributes[0] == memory_type, NOT_SUPPORTED);
     LOCKED();
-    *(int *)values[0] = 0;
-    for (const struct allocation *at = allocations; at; at = at->next)
-        if (pointer - (uintptr_t)at->bytes < at->size)
-            *(int *)values[0] = at->is_host ? MEMORY_HOST : MEMORY_DEVICE;
+    const struct allocation *found = sim_allocation_holding(pointer);
+    *(int *)values[0] = !found ? 0 : (found->device == ON_HOST ? MEMORY_HOST : MEMORY_DEVICE);
     return SUCCESS;
 }

@@ -43,6 +43,7 @@ struct operation {
     host_function *host;
     stream_callback *callback;
     bool runs_after_error;
+    int node_type; // Set for a graph's allocation or free of `target`.
     struct operation *next;
 };
 
@@ -67,6 +68,41 @@ struct context {
     int device;
     _Atomic int sticky_error;
     struct stream *legacy_stream;
+};
+
+enum allocation_kind {
+    PLAIN = 1 << 0,
+    MANAGED = 1 << 1,
+    PINNED = 1 << 2,
+    REGISTERED = 1 << 3,
+    POOLED = 1 << 4,
+    SHARED = 1 << 5,
+    ARRAY = 1 << 6,
+    MIPMAP = 1 << 7,
+    EXTERNAL = 1 << 8,
+    PHYSICAL = 1 << 9,
+    MAPPING = 1 << 10,
+    RESERVATION = 1 << 11,
+    OTHER_HANDLE = 1 << 12,
+};
+enum {
+    ON_HOST = DEVICE_COUNT,
+    NODE_ALLOCATES = 10,
+    NODE_FREES = 11
+};
+
+struct allocation {
+    struct allocation *next;
+    const struct context *context; // NULL if it outlives contexts.
+    enum allocation_kind kind;
+    int device;
+    int references;
+    struct allocation *physical;
+    CUdeviceptr address;
+    size_t size;
+    size_t charged; // Of the device's memory.
+    size_t room;
+    _Alignas(16) char bytes[];
 };
 
 // What a call needs before the driver will run it.
@@ -106,7 +142,17 @@ INTERNAL void sim_unlock(pthread_mutex_t **held);
 INTERNAL void *sim_create(enum kind kind, size_t size, struct context *context);
 INTERNAL bool sim_is(const void *handle, enum kind kind);
 INTERNAL struct context *sim_current_context(void);
+// These expect the lock. An `address` of zero gets storage of its own.
+INTERNAL int sim_allocate(struct allocation wanted, void *address_out);
+INTERNAL struct allocation *sim_allocation_at(CUdeviceptr address, unsigned kinds);
+INTERNAL struct allocation *sim_allocation_holding(CUdeviceptr address);
+INTERNAL void sim_drop_reference(struct allocation *allocation);
 INTERNAL void sim_free_memory_of(const struct context *context);
+INTERNAL extern struct allocation *sim_allocations;
+// These take it.
+INTERNAL int sim_make(enum allocation_kind kind, size_t size, void *address_out);
+INTERNAL int sim_release(CUdeviceptr address, unsigned kinds);
+INTERNAL int sim_run_memory_node(const struct operation *node);
 
 // NULL for a bad handle.
 INTERNAL struct stream *sim_stream(CUstream handle, bool per_thread);
