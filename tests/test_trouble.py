@@ -125,7 +125,7 @@ def test_no_thread_for_device_timing(run):
 
 def test_memory_runs_out_at_every_stage(run):
     outcomes = set()
-    for spare_mib in [0, *range(110, 150)]:
+    for spare_mib in [0, *range(110, 250, 4)]:
         traced = run.traced("linked", "no_memory_left", spare_mib)
         assert (traced.returncode, traced.stdout) == (0, "version = 13020\n")
         if traced.stderr:

@@ -10,7 +10,7 @@ enum {
 
 static size_t bucket_at(const struct trend *trend, uint64_t time_ns)
 {
-    return (max_u64(time_ns, trend->origin_ns) - trend->origin_ns) / trend->width_ns;
+    return (max_u64(time_ns, trend->origin_ns) - trend->origin_ns) / max_u64(1, trend->width_ns);
 }
 
 static uint64_t floor_at(const struct trend *trend, size_t bucket)

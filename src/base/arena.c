@@ -1,37 +1,36 @@
 #include "base/arena.h"
 
-#include "base/memory.h"
-
 #include <errno.h>
+#include <sys/mman.h>
 
-_Atomic(char *) arena_chunks[ARENA_CHUNK_COUNT];
+_Atomic(char *) arena_start;
 static _Atomic uint32_t next_unit = 1;
 
-static bool ensure_chunk(uint32_t index)
+static bool ensure_mapped(void)
 {
-    if (atomic_load(&arena_chunks[index]))
+    if (atomic_load(&arena_start))
         return true;
     int saved_errno = errno;
     char *absent = NULL;
-    char *chunk = memory_zeroed((size_t)ARENA_UNIT * ARENA_UNITS_PER_CHUNK);
-    if (chunk && !atomic_compare_exchange_strong(&arena_chunks[index], &absent, chunk))
-        memory_free(chunk);
+    char *start = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start != MAP_FAILED)
+        madvise(start, ARENA_SIZE, MADV_NOHUGEPAGE);
+    if (start != MAP_FAILED && !atomic_compare_exchange_strong(&arena_start, &absent, start))
+        munmap(start, ARENA_SIZE);
     errno = saved_errno;
-    return chunk != NULL;
+    return start != MAP_FAILED;
 }
 
 arena_id arena_allocate(size_t size)
 {
     size_t units = round_up(size, ARENA_UNIT) / ARENA_UNIT;
-    uint32_t seen = atomic_load(&next_unit);
-    uint32_t start;
+    uint32_t start = atomic_load(&next_unit);
     do {
-        bool straddles = seen % ARENA_UNITS_PER_CHUNK + units > ARENA_UNITS_PER_CHUNK;
-        start = straddles ? (uint32_t)round_up(seen, ARENA_UNITS_PER_CHUNK) : seen;
-        if (units > ARENA_UNITS_PER_CHUNK || start / ARENA_UNITS_PER_CHUNK >= ARENA_CHUNK_COUNT)
+        if (start + units > ARENA_SIZE / ARENA_UNIT || !ensure_mapped())
             return 0;
-    } while (!atomic_compare_exchange_weak(&next_unit, &seen, start + (uint32_t)units));
-    return ensure_chunk(start / ARENA_UNITS_PER_CHUNK) ? start : 0;
+    } while (!atomic_compare_exchange_weak(&next_unit, &start, start + (uint32_t)units));
+    return start;
 }
 
 size_t arena_used(void)

@@ -9,20 +9,17 @@
 // Zero is no block.
 typedef uint32_t arena_id;
 
-// Zeroed memory, or 0 once the arena's 64 MiB are used up.
+// Zeroed memory, or 0 once the arena is used up.
 arena_id arena_allocate(size_t size);
 size_t arena_used(void);
 
+#define ARENA_SIZE (64 * MIB)
 enum {
-    ARENA_UNIT = 8,
-    ARENA_UNITS_PER_CHUNK = 1 << 15,
-    ARENA_CHUNK_COUNT = 256
+    ARENA_UNIT = 8
 };
-extern _Atomic(char *) arena_chunks[ARENA_CHUNK_COUNT];
+extern _Atomic(char *) arena_start;
 
-static inline void *arena_at(arena_id id)
+static ALWAYS_INLINE void *arena_at(arena_id id)
 {
-    char *chunk =
-        atomic_load_explicit(&arena_chunks[id / ARENA_UNITS_PER_CHUNK], memory_order_acquire);
-    return chunk + (size_t)(id % ARENA_UNITS_PER_CHUNK) * ARENA_UNIT;
+    return atomic_load_explicit(&arena_start, memory_order_relaxed) + (size_t)id * ARENA_UNIT;
 }

@@ -112,6 +112,14 @@ static __attribute__((noinline)) stack_id examine(struct observed_call *observed
     return session_pool() ? observed_stack(observed) : 0;
 }
 
+static __attribute__((noinline)) stack_id examine_unobserved(const struct slot *slot,
+                                                             const uint64_t *words, uint32_t result,
+                                                             struct registers origin)
+{
+    return examine(
+        &(struct observed_call){{slot->function, words, false}, result, .origin = origin});
+}
+
 void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, uint32_t result,
                                struct registers origin)
 {
@@ -121,8 +129,7 @@ void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, u
         atomic_store(&queue->getters[slot->getter].is_folding, false);
         atomic_store(&queue->getters[slot->getter].recently_timed, 0);
     }
-    stack_id stack =
-        examine(&(struct observed_call){{slot->function, words, false}, result, .origin = origin});
+    stack_id stack = examine_unobserved(slot, words, result, origin);
     record_end(slot, words, (struct ended_call){result, 0, stack}, queue);
     attend_if_asked();
 }
@@ -193,11 +200,11 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
         {slot->function, words, false}, .forwarded = frame->words, .origin = abi_origin(frame)};
     if (begun.queue)
         observed.site = (struct call_site){begun.queue->serial, begun.queue->tid, clock_ticks()};
-    unsigned taking_part = observers_before(&slot->observers, &observed);
+    unsigned taking_part = observers_before(&slot_observers[slot - slots], &observed);
     struct ended_call ended = {.result = forward(slot, target, frame, slot->takes_integers)};
     observed.result = (uint32_t)ended.result;
     observed.call.succeeded = observed.result == CUDA_SUCCESS;
-    observers_after(&slot->observers, taking_part, &observed);
+    observers_after(&slot_observers[slot - slots], taking_part, &observed);
     ended.ticks = clock_ticks();
     ended.stack = deserves_stack(slot, begun, ended) ? examine(&observed) : observed.stack;
     return ended;
@@ -212,15 +219,14 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
 
     struct begun_call begun = record_begin(slot, words, 0);
     struct ended_call ended = {0};
-    if (UNLIKELY(observers_are_wanted(&slot->observers))) {
+    if (UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
         ended.result = forward(slot, target, frame, takes_integers);
         ended.ticks = clock_ticks();
         if (UNLIKELY(deserves_stack(slot, begun, ended)))
-            ended.stack = examine(&(struct observed_call){{slot->function, words, false},
-                                                          (uint32_t)ended.result,
-                                                          .origin = abi_origin(frame)});
+            ended.stack =
+                examine_unobserved(slot, words, (uint32_t)ended.result, abi_origin(frame));
     }
     record_end(slot, words, ended, begun.queue);
     if (UNLIKELY(!driver_is_described()))

@@ -80,16 +80,17 @@ static const struct observer *own_observer_for(const struct api_function *functi
     return NULL;
 }
 
-struct observers observers_for(const struct api_function *function)
+const _Atomic bool *observers_find(const struct api_function *function, struct observers *out)
 {
-    static const _Atomic bool always = true;
+    static const _Atomic bool always = true, never = false;
     session_prepare();
-    struct observers observers = {.each = {own_observer_for(function), gpu_observer_for(function),
-                                           memory_observer_for(function)}};
+    *out = (struct observers){
+        {own_observer_for(function), gpu_observer_for(function), memory_observer_for(function)}};
+    const _Atomic bool *gate = &never;
     for (size_t i = 0; i < OBSERVER_SOURCES; i++)
-        if (observers.each[i])
-            observers.gate = observers.gate ? &always : observers.each[i]->gate ?: &always;
-    return observers;
+        if (out->each[i])
+            gate = gate == &never && out->each[i]->gate ? out->each[i]->gate : &always;
+    return gate;
 }
 
 struct protection {

@@ -11,16 +11,12 @@ enum observer_source {
 };
 
 struct observers {
-    const _Atomic bool *gate; // Open if any of them may want the call. NULL if there are none.
+
     const struct observer *each[OBSERVER_SOURCES];
 };
 
-struct observers observers_for(const struct api_function *function);
-
-static inline bool observers_are_wanted(const struct observers *observers)
-{
-    return observers->gate && atomic_load_explicit(observers->gate, memory_order_relaxed);
-}
+// Returns a gate that is open whenever any of them may want a call.
+const _Atomic bool *observers_find(const struct api_function *function, struct observers *out);
 
 // These keep errno. The first returns a bit for each observer that took part, for the second.
 unsigned observers_before(const struct observers *observers, struct observed_call *observed);

@@ -17,6 +17,7 @@ extern char spare_stubs[];
 extern const int32_t export_stub_offsets[API_FUNCTION_COUNT];
 
 struct slot slots[SLOT_COUNT];
+struct observers slot_observers[SLOT_COUNT];
 
 // Never held across a call into the loader, whose own lock may be held by a caller of ours.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -51,7 +52,7 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
 {
     const struct api_function *function = &api_functions[id];
     slot->function = function;
-    slot->observers = observers_for(function);
+    slot->observers_gate = observers_find(function, &slot_observers[slot - slots]);
     slot->stack_threshold = stack_threshold_for(function);
     slot->launches_kernel = function->category == API_CATEGORY_launch && function->kernel.size;
     slot->unknown_symbol = unknown_symbol;

@@ -14,13 +14,14 @@ enum {
     NOT_A_GETTER = UINT8_MAX
 };
 
+// One cache line holds all that an ordinary call needs.
 struct slot {
-    _Atomic(void *) target; // The fields below are valid once this is set.
+    _Alignas(64) _Atomic(void *) target; // The fields below are valid once this is set.
     // `target` again, unless it is another preload's function, which may call the driver through
     // a second stub.
     _Atomic(void *) direct_target;
     const struct api_function *function;
-    struct observers observers;
+    const _Atomic bool *observers_gate;
     // A call gets a stack if it takes at least this many ticks, or fails.
     const _Atomic uint64_t *stack_threshold;
     name_id unknown_symbol;
@@ -33,6 +34,7 @@ struct slot {
 };
 
 extern struct slot slots[SLOT_COUNT];
+extern struct observers slot_observers[SLOT_COUNT];
 
 // The address to hand the program in place of `target`, which implements `symbol`.
 void *slots_wrap(const char *symbol, void *target);

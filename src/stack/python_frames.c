@@ -10,6 +10,7 @@ enum {
     CACHE_BITS = 14,
     CACHE_WAYS = 2,
     TEXT_MAX = 1024,
+    SHORT_SPAN = 32,
     TABLE_KEPT_MAX = 128 * 1024,
     REFERENCE_TAGS = 3
 };
@@ -64,8 +65,9 @@ static ALWAYS_INLINE bool read_string(const struct walk *walk, const uint8_t *st
     size_t start = is_ascii ? walk->layout->ascii_text : walk->layout->other_text;
     size_t length = min_u64(FIELD(uint64_t, string, PYTHON_OBJECT_LENGTH), TEXT_MAX);
     // Only an instance of a subclass of str keeps its characters elsewhere.
+    static const _Alignas(8) uint8_t unknown[8] = "?";
     *out = is_compact ? (struct span){string + start, length * unit, unit}
-                      : (struct span){(const uint8_t *)"?", 1, 1};
+                      : (struct span){unknown, 1, 1};
     return !is_compact || (unit && unit <= 4 && can_read(walk, string, start + out->size));
 }
 
@@ -87,20 +89,35 @@ static __attribute__((noinline)) name_id add_as_utf8(struct span text)
     return names_add(out);
 }
 
+// Most are a few words long, and a call to memcmp would cost more than comparing them.
 static ALWAYS_INLINE bool is_copy_of(arena_id id, struct span span, size_t compared)
 {
-    return interned_at(id)->size == span.size &&
-           memcmp(interned_bytes(id), span.data, compared) == 0;
+    const uint8_t *copy = interned_bytes(id);
+    if (interned_at(id)->size != span.size)
+        return false;
+    if (compared > SHORT_SPAN)
+        return memcmp(copy, span.data, compared) == 0;
+    // Both are aligned, so a word that holds their last byte can be read.
+    uint64_t difference = 0;
+    size_t at = 0;
+    for (; at + sizeof difference <= compared; at += sizeof difference)
+        difference |= FIELD(uint64_t, copy, at) ^ FIELD(uint64_t, span.data, at);
+    if (at < compared)
+        difference |= (FIELD(uint64_t, copy, at) ^ FIELD(uint64_t, span.data, at))
+                      << (64 - 8 * (compared - at));
+    return difference == 0;
 }
 
-static __attribute__((noinline)) frame_id learn(const struct walk *walk, struct cached_frame entry,
-                                                const struct span spans[3], _Atomic arena_id *place)
+static __attribute__((noinline)) frame_id learn(const struct python_layout *layout,
+                                                struct cached_frame entry, struct span name,
+                                                struct span file, struct span table,
+                                                _Atomic arena_id *place)
 {
     if (arena_used() >= STACKS_ARENA_LIMIT)
         return 0;
-    struct span name = spans[0], file = spans[1], table = spans[2];
-    struct python_line found = python_find_line(walk->layout->minor, table.data, table.size,
-                                                entry.first_line, entry.offset);
+
+    struct python_line found =
+        python_find_line(layout->minor, table.data, table.size, entry.first_line, entry.offset);
     entry.frame = frame_add((struct frame){.function = add_as_utf8(name),
                                            .file = add_as_utf8(file),
                                            .line = found.line > 0 ? (uint32_t)found.line : 0});
@@ -151,7 +168,7 @@ static ALWAYS_INLINE bool identify(const struct walk *walk, const uint8_t *frame
     struct cached_frame wanted = {instruction_offset(layout, frame, code),
                                   .first_line = FIELD(int32_t, code, layout->code_first_line)};
     uint64_t key = (uintptr_t)code + ((uint64_t)(uint32_t)wanted.offset << 32);
-    _Atomic arena_id *ways = &cache[hash_integer(key) >> (64 - CACHE_BITS)];
+    _Atomic arena_id *ways = &cache[key * GOLDEN_RATIO >> (64 - CACHE_BITS)];
     size_t way = 0;
     for (arena_id held; way < CACHE_WAYS && (held = atomic_load(&ways[way])); way++) {
         const struct cached_frame *known = interned_bytes(held);
@@ -162,8 +179,21 @@ static ALWAYS_INLINE bool identify(const struct walk *walk, const uint8_t *frame
             is_copy_of(known->table, spans[2], known->table_used))
             return true;
     }
-    *id = learn(walk, wanted, spans, &ways[way < CACHE_WAYS ? way : key / 16 % CACHE_WAYS]);
+    *id = learn(walk->layout, wanted, spans[0], spans[1], spans[2],
+                &ways[way < CACHE_WAYS ? way : key / 16 % CACHE_WAYS]);
     return true;
+}
+
+static const uint8_t *innermost_frame(const struct python_layout *layout, const uint8_t *thread)
+{
+    if (layout->thread_frame)
+        return POINTER(thread, layout->thread_frame);
+    return POINTER(POINTER(thread, layout->thread_cframe), layout->cframe_frame);
+}
+
+static bool is_shim(const struct python_layout *layout, const uint8_t *frame)
+{
+    return layout->frame_owner && frame[layout->frame_owner] >= PYTHON_FIRST_SHIM_OWNER;
 }
 
 static ALWAYS_INLINE bool walk_frames(const struct walk *walk, const uint8_t *thread,
@@ -175,15 +205,14 @@ static ALWAYS_INLINE bool walk_frames(const struct walk *walk, const uint8_t *th
     const uint8_t *cframe = layout->thread_cframe ? POINTER(thread, layout->thread_cframe) : NULL;
     if (layout->thread_cframe && !CAN_READ_FIELD(walk, cframe, layout->cframe_previous))
         return false;
-    const uint8_t *frame = cframe && !layout->thread_frame ? POINTER(cframe, layout->cframe_frame)
-                                                           : POINTER(thread, layout->thread_frame);
+    const uint8_t *frame = innermost_frame(layout, thread);
     size_t anchored = 0;
     for (size_t steps = 0; frame && out->count < PYTHON_MAX_FRAMES && steps < 4 * PYTHON_MAX_FRAMES;
          frame = POINTER(frame, layout->frame_previous), steps++) {
         if (!CAN_READ_FIELD(walk, frame, max_u64(layout->frame_position, 72)))
             return false;
         uintptr_t anchor = 0;
-        if (layout->frame_owner && frame[layout->frame_owner] >= PYTHON_FIRST_SHIM_OWNER) {
+        if (is_shim(layout, frame)) {
             anchor = (uintptr_t)frame;
         } else if (identify(walk, frame, &out->frames[out->count])) {
             out->anchors[out->count] = layout->minor > 9 ? UINTPTR_MAX : 0;
@@ -207,11 +236,14 @@ static ALWAYS_INLINE bool walk_frames(const struct walk *walk, const uint8_t *th
 void python_read_frames(const struct interpreter *interpreter, const void *thread_state,
                         struct python_frames *out)
 {
-    struct walk walk = {interpreter->layout, interpreter->code_type, !atomic_load(&is_proven)};
-    if (!walk_frames(&walk, thread_state, out)) {
+    const struct python_layout *layout = interpreter->layout;
+    if (LIKELY(atomic_load(&is_proven))) {
+        walk_frames(&(struct walk){layout, interpreter->code_type, false}, thread_state, out);
+    } else if (!walk_frames(&(struct walk){layout, interpreter->code_type, true}, thread_state,
+                            out)) {
         out->count = 0;
         python_give_up();
-    } else if (walk.is_careful && out->count) {
+    } else if (out->count) {
         atomic_store(&is_proven, true);
     }
 }
@@ -221,12 +253,15 @@ bool python_is_running_exit_finalizers(void)
     const struct interpreter *interpreter = python_interpreter();
     bool is_running = interpreter && !interpreter->is_finalizing();
     const void *thread_state = is_running ? interpreter->thread_state() : NULL;
-    if (!thread_state)
+    if (!thread_state || !atomic_load(&is_proven))
         return false;
-    struct python_frames python;
-    python.count = 0;
-    python_read_frames(interpreter, thread_state, &python);
-    frame_id root = python.count ? python.frames[python.count - 1] : 0;
-    return root && strcmp(names_text(((const struct frame *)interned_bytes(root))->function),
-                          "_exitfunc") == 0;
+    struct walk walk = {interpreter->layout, interpreter->code_type, false};
+    const uint8_t *root = NULL;
+    for (const uint8_t *frame = innermost_frame(walk.layout, thread_state); frame;
+         frame = POINTER(frame, walk.layout->frame_previous))
+        root = is_shim(walk.layout, frame) ? root : frame;
+    frame_id id = 0;
+    return root && identify(&walk, root, &id) && id && id != HIDDEN_FRAME &&
+           strcmp(names_text(((const struct frame *)interned_bytes(id))->function), "_exitfunc") ==
+               0;
 }
