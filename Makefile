@@ -8,7 +8,8 @@ LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS)
 PYTHON ?= /usr/bin/python3
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
-SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/trace/*.c))
+SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/trace/*.c \
+	src/rings/*.c src/encode/*.c))
 LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
 	$(wildcard src/stack/*.c src/record/*.c src/gpu/*.c src/memory/*.c src/hook/*.c) \
 	src/hook/abi_x86_64.S

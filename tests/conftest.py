@@ -1,8 +1,12 @@
+import contextlib
 import itertools
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
-from harness import LIBRARY, PROGRAMS, SIMULATOR, run_in
+from harness import LIBRARY, PROGRAMS, SHARED, SIMULATOR, run_in
+from worker import Worker
 
 
 class Runner:
@@ -37,6 +41,21 @@ class Runner:
         else:
             assert traced.stderr == bare.stderr
         return traced
+
+
+@pytest.fixture(autouse=True)
+def rings():
+    with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="cutrace-test-") as folder:
+        SHARED["CUTRACE_RINGS"] = folder
+        yield Path(folder)
+        SHARED["CUTRACE_RINGS"] = None
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a traced program that takes orders, and kills it at the test's end."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Worker(tmp_path / "traces", **options))
 
 
 @pytest.fixture

@@ -13,12 +13,14 @@ CUTRACE = BUILD / "cutrace"
 PROGRAMS = BUILD / "tests"
 SIMULATOR = PROGRAMS / "sim"
 TIMEOUT = 120
+# Each test gets a folder for its rings, so that it sees only its own processes.
+SHARED = {"CUTRACE_RINGS": None}
 
 
 def environment(**overrides):
     """The test run's own environment, less anything that would steer cutrace."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("CUTRACE_", "LD_PRELOAD"))}
-    return {k: str(v) for k, v in {**kept, **overrides}.items() if v is not None}
+    return {k: str(v) for k, v in {**kept, **SHARED, **overrides}.items() if v is not None}
 
 
 def execute(command, env=None, **options):

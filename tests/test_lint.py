@@ -6,7 +6,20 @@ import conda
 import pytest
 from harness import BUILD, ROOT, execute
 
-LAYERS = ["base", "api", "trace", "stack", "record", "gpu", "memory", "hook", "analyze", "cli"]
+LAYERS = [
+    "base",
+    "api",
+    "trace",
+    "rings",
+    "encode",
+    "stack",
+    "record",
+    "gpu",
+    "memory",
+    "hook",
+    "analyze",
+    "cli",
+]
 IN_THE_PROGRAM_ONLY = {"stack", "record", "gpu", "memory", "hook"}
 C_FOLDERS = sorted({path.parent for top in ("src", "tests") for path in (ROOT / top).rglob("*.c")})
 WARNINGS = re.search(r"^WARNINGS = (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()

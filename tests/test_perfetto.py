@@ -3,7 +3,8 @@
 from collections import Counter
 
 import perfetto
-from harness import cutrace_json
+from harness import cutrace, cutrace_json
+from worker import eventually
 
 # Perfetto counts events that it could not parse as mere information.
 PROBLEMS = """select name from stats
@@ -129,3 +130,40 @@ def test_perfetto_shows_the_leaks_as_a_heap_profile_and_counters(run, tmp_path):
         assert peak[0][1] == str(training["processes"][0]["peak_bytes"])
         stack = "select extract_arg(arg_set_id, 'debug.stack') glob 'plant_owned*main*' from slice"
         assert query(f"{stack} where name = 'cuMemAllocPitch'") == [["1"], ["1"]]
+
+
+def test_perfetto_opens_a_segment_alone(start):
+    worker = start(CUTRACE_MAX_SIZE="256K", CUTRACE_CALLS="all", RANK=3)
+    worker.do("leak 4321", "range epoch", "spin 3600000", "sync_elsewhere", "launch 150000")
+    worker.murder()
+    assert cutrace("recover").returncode == 0
+    segment = sorted(worker.folder.iterdir())[-3]
+    launches = cutrace_json("dump", "--name", "cuLaunchKernel", segment)["calls"]
+
+    with perfetto.load(segment) as query:
+        assert query(PROBLEMS) == []
+        assert query("select sum(size) from heap_profile_allocation") == [["4321"]]
+        names = dict(query("select name, count(*) from slice group by 1"))
+        assert [int(names[name]) for name in ("cuLaunchKernel", "epoch")] == [len(launches), 1]
+        assert query(f"select name glob 'rank 3*' from process where pid = {worker.pid}") == [["1"]]
+
+
+def test_perfetto_opens_recovered_traces_and_windows(start, tmp_path):
+    killed = start().do("leak 100", "range step", "launch 50")
+    windowed = start(CUTRACE_START="profiler").do("leak 7", "range step", "launch 9")
+    windowed.do("profiler start", "launch 20", "range inner", "profiler stop", "launch 5").finish()
+    eventually(lambda: next(killed.folder.glob(f"*-{killed.pid}.*")).stat().st_size > 2000)
+    killed.do("leak 11", "launch 50", "spin 3600000", "sync_elsewhere").murder()
+    assert cutrace("recover").returncode == 0
+    trace = tmp_path / "joined.pftrace"
+    trace.write_bytes(b"".join(path.read_bytes() for path in killed.folder.iterdir()))
+
+    with perfetto.load(trace) as query:
+        assert query(PROBLEMS) == []
+        heap = "select pid, sum(size) from heap_profile_allocation join process using (upid)"
+        assert dict(query(f"{heap} group by 1")) == {str(killed.pid): "111", str(windowed.pid): "7"}
+        launches = f"select pid, count(*) from {CALLS} where slice.name = 'cuLaunchKernel'"
+        assert dict(query(f"{launches} group by 1")) == {
+            str(killed.pid): "101",
+            str(windowed.pid): "20",
+        }

@@ -198,7 +198,7 @@ def test_captured_launches_are_counted_apart(run):
 
 @pytest.fixture
 def hanging_program(tmp_path):
-    env = environment(LD_PRELOAD=LIBRARY, LD_LIBRARY_PATH=SIMULATOR)
+    env = environment(LD_PRELOAD=LIBRARY, LD_LIBRARY_PATH=SIMULATOR, CUTRACE_RINGS="none")
     command = [PROGRAMS / "linked", "hangs"]
     with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"waiting\n"

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness import BUILD, PROGRAMS, ROOT, execute
+from worker import eventually
 
 UNIT_TESTS = [
     name
@@ -79,6 +80,37 @@ def test_library_and_cli_under_a_sanitizer(run, tmp_path, sanitizer, command):
     ):
         done = execute([BUILD / "asan/cutrace", *verb, trace])
         assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("sanitizer", ["asan", "tsan"])
+def test_the_flight_recorder_under_a_sanitizer(start, tmp_path, sanitizer):
+    build, logs = BUILD / sanitizer, f"log_path={tmp_path}/log"
+    env = {"ASAN_OPTIONS": f"{logs}:detect_leaks=0", "UBSAN_OPTIONS": logs, "TSAN_OPTIONS": logs}
+    preloaded = [shutil.which("setarch"), "-R", "env", f"LD_PRELOAD={build}/libcutrace.so"]
+    worker = start(
+        command=[*preloaded, build / "tests/linked", "obeys"],
+        LD_LIBRARY_PATH=build / "tests/sim",
+        CUTRACE_MAX_SIZE="128K",
+        CUTRACE_CALLS="all",
+        **env,
+    )
+
+    def use(*verb):
+        done = execute([BUILD / "asan/cutrace", *verb], env=env, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    worker.do("leak 5", "range step", "spin 3600000", "sync_elsewhere", "thread", "launch 30000")
+    eventually(lambda: "wait_for_stream" in use("hang"))
+    for verb in ("stop", "start", "snapshot"):
+        use(verb, "--all")
+        worker.do("launch 3000", "thread")
+    for form in ("--once", "--json", "--prometheus"):
+        use("top", "--interval=50ms", form)
+    worker.murder()
+    for verb in (["hang", "--json"], ["report"], ["recover"], ["leaks"]):
+        use(*verb, worker.folder)
+    assert [log.read_text() for log in tmp_path.glob("log.*")] == []
 
 
 def test_fuzz_the_reader(run, tmp_path):

@@ -8,6 +8,9 @@ import time
 import pytest
 from harness import PROGRAMS, counts, cutrace
 
+# The limits that these tests set would refuse a ring too, with a warning of its own.
+NO_RINGS = {"CUTRACE_RINGS": "none"}
+
 
 def test_the_default_name_and_the_closing_line(run):
     traced = run.traced("linked", "mark", 1000, env={"CUTRACE_QUIET": None})
@@ -85,7 +88,7 @@ def test_a_full_disk(run):
 
 
 def test_calls_that_never_fit_on_the_disk_are_counted_in_the_header(run):
-    traced = run.same("linked", "disk_fills", warns=True)
+    traced = run.same("linked", "disk_fills", warns=True, env=NO_RINGS)
     assert "ulimit -f" in traced.stderr
     report = traced.report()
     assert report["total_calls"] == 8 + 400_000 + 1
@@ -95,7 +98,8 @@ def test_calls_that_never_fit_on_the_disk_are_counted_in_the_header(run):
 
 @pytest.mark.parametrize("mode", ["auto", "all"])
 def test_recording_resumes_when_there_is_room_with_exact_totals(run, mode):
-    traced = run.same("linked", "disk_fills", "frees", warns=True, env={"CUTRACE_CALLS": mode})
+    env = {"CUTRACE_CALLS": mode, **NO_RINGS}
+    traced = run.same("linked", "disk_fills", "frees", warns=True, env=env)
     report = traced.report()
     (launches,) = (row for row in report["calls"] if row["name"] == "cuLaunchKernel")
     assert (launches["count"], launches["errors"]) == (400_000, 4000)
@@ -110,7 +114,8 @@ def test_the_programs_descriptor_limit_does_not_matter(run):
 
 
 def test_no_descriptor_on_an_old_kernel(run):
-    assert "ulimit -n" in run.same("linked", "no_descriptors_left", "old", warns=True).stderr
+    traced = run.same("linked", "no_descriptors_left", "old", warns=True, env=NO_RINGS)
+    assert "ulimit -n" in traced.stderr
 
 
 def test_no_thread(run):
@@ -125,8 +130,8 @@ def test_no_thread_for_device_timing(run):
 
 def test_memory_runs_out_at_every_stage(run):
     outcomes = set()
-    for spare_mib in [0, *range(110, 250, 4)]:
-        traced = run.traced("linked", "no_memory_left", spare_mib)
+    for spare_mib in [0, *range(200, 340, 4)]:
+        traced = run.traced("linked", "no_memory_left", spare_mib, env=NO_RINGS)
         assert (traced.returncode, traced.stdout) == (0, "version = 13020\n")
         if traced.stderr:
             assert re.fullmatch("cutrace: .*ulimit -v.*\n", traced.stderr)

@@ -26,7 +26,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups timeline annotations leaks leak_model) $(SIM)
+		linked_lookups timeline annotations leaks leak_model recorder) $(SIM)
 	$(link)
 $(T)/loader: $(call program,scenario loader)
 	$(link)
@@ -51,13 +51,12 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-WRITER = $(filter-out %/observer.c %/session.c %/thread.c %/writer.c,$(wildcard src/stack/*.c src/record/*.c)) \
-	src/gpu/budget.c
-$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(WRITER)) $(call program,scenario)
+$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c \
+		src/record/pointees.c) $(call program,scenario)
 	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
-	c10_cuda cublas relay false_python
+	c10_cuda cublas relay false_python bad_storage
 test-programs: all $(addprefix $(T)/,linked loader demo whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 

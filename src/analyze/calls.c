@@ -115,6 +115,7 @@ static bool next_unfinished(struct call_reader *reader, struct item *item)
             pop_slice(reader, stack,
                       &(struct trace_event){.time_ns = reader->last_ns, .track = &stack->track},
                       item);
+            item->is_unfinished = true;
             return true;
         }
     }
@@ -127,6 +128,53 @@ static struct item item_of(struct call_reader *reader, const struct trace_event 
                         .sequence = event->sequence, .begin_fields = event->fields};
     name_item(reader, &item);
     return item;
+}
+
+// The note is made to span the time from the run's start to that of this segment.
+static void take_process_note(struct call_reader *reader, struct item *note)
+{
+    uint64_t segment = 0, start_ns = note->start_ns;
+    struct item rest = *note;
+    for (struct trace_arg arg; item_next_arg(reader, &rest, &arg);) {
+        segment = strcmp(arg.key, "segment") == 0 ? arg.value : segment;
+        start_ns = strcmp(arg.key, KEY_START) == 0 ? min_u64(arg.value, start_ns) : start_ns;
+    }
+    struct run_position before = reader->position;
+    reader->position = (struct run_position){note->track->uuid, segment};
+    reader->is_in_repeat =
+        before.run == note->track->uuid && before.segment && segment > before.segment;
+    reader->skips_segments |= reader->is_in_repeat && segment > before.segment + 1;
+    note->duration_ns = note->start_ns - start_ns;
+    note->start_ns = start_ns;
+}
+
+// False for one that repeats an earlier segment.
+static bool admit_note(struct call_reader *reader, struct item *note)
+{
+    if (item_starts_process(note))
+        take_process_note(reader, note);
+    else if (strcmp(note->name, NOTE_SEGMENT) == 0)
+        reader->is_in_repeat = false;
+    return !reader->is_in_repeat;
+}
+
+// Such a slice begins again in the next segment, and counts there.
+static bool goes_on(struct call_reader *reader, const struct trace_event *end)
+{
+    struct bytes fields = end->fields;
+    struct trace_arg first;
+    return reader->position.segment &&
+           event_next_arg(&reader->events, end->sequence, &fields, &first) &&
+           first.type == ARG_BOOL && strcmp(first.key, KEY_CONTINUES) == 0;
+}
+
+bool note_counts_calls(const struct item *note)
+{
+    static const char *const titles[] = {NOTE_FOLDED, NOTE_DROPPED, NOTE_UNRECORDED, NOTE_EARLIER};
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        if (strcmp(note->name, titles[i]) == 0)
+            return true;
+    return false;
 }
 
 bool call_reader_next(struct call_reader *reader, struct item *item)
@@ -142,7 +190,8 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
             *item = item_of(reader, &event);
             if (item->kind == ITEM_RANGE)
                 item->kind = ITEM_MARK;
-            if (item->kind == ITEM_MARK || strcmp(item->category, NOTE_CATEGORY) == 0)
+            if (item->kind == ITEM_MARK ||
+                (strcmp(item->category, NOTE_CATEGORY) == 0 && admit_note(reader, item)))
                 return true;
             continue;
         }
@@ -160,7 +209,8 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
         if (depth_of(stack) == 0)
             return packet_reader_damaged(packets, "a slice ends that never began");
         pop_slice(reader, stack, &event, item);
-        return packets->state != READ_FAILED;
+        if (!goes_on(reader, &event))
+            return packets->state != READ_FAILED;
     }
     return packets->state != READ_FAILED && next_unfinished(reader, item);
 }
@@ -227,6 +277,14 @@ static void take_other_arg(struct outcome *outcome, const struct trace_arg *arg,
         outcome->tid = arg->value;
     else if (strcmp(arg->key, KEY_QUEUED) == 0)
         outcome->queued_ns = arg->value;
+    else if (strcmp(arg->key, KEY_TOTAL) == 0)
+        outcome->total_ns = arg->value;
+    else if (strcmp(arg->key, KEY_FOLDED) == 0)
+        outcome->folded = arg->value;
+    else if (strcmp(arg->key, KEY_DROPPED) == 0)
+        outcome->dropped = arg->value;
+    else if (strcmp(arg->key, KEY_TIME) == 0)
+        outcome->time_ns = arg->value;
     else if (strcmp(arg->key, KEY_EXACT) == 0)
         outcome->is_exact = arg->value != 0;
     else if (strcmp(arg->key, KEY_IN_GRAPH) == 0)

@@ -24,6 +24,7 @@ struct item {
     uint64_t duration_ns;
     uint32_t sequence;
     unsigned depth;
+    bool is_unfinished; // It was still open when the trace ended.
     struct bytes begin_fields;
     struct bytes end_fields;
 };
@@ -48,9 +49,20 @@ struct outcome {
     uint64_t tid;
     uint64_t queued_ns;
     uint64_t stack_id;
+    uint64_t total_ns, folded, dropped, time_ns;
+};
+
+// The last segment that was read. Copy it to the next file's reader, and the segments of one run
+// are read as one process.
+struct run_position {
+    uint64_t run;
+    uint64_t segment;
 };
 
 struct call_reader {
+    struct run_position position;
+    bool is_in_repeat; // Of what earlier segments have said.
+    bool skips_segments;
     struct event_reader events;
     struct buffer stacks; // Of open slices.
     struct map stack_positions;
@@ -70,3 +82,16 @@ struct outcome item_outcome(struct call_reader *reader, const struct item *item)
 uint64_t item_shape(struct call_reader *reader, struct item item);
 // Walks every argument, using up a copy of the item.
 bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg);
+
+static inline bool item_starts_process(const struct item *item)
+{
+    return item->kind == ITEM_NOTE && strcmp(item->name, NOTE_PROCESS) == 0;
+}
+
+// Whether it stands for calls that have no slices.
+bool note_counts_calls(const struct item *note);
+
+static inline bool call_reader_ended_whole(const struct call_reader *reader)
+{
+    return reader->events.packets.state != READ_FAILED && reader->events.packets.ends_complete;
+}

@@ -16,12 +16,10 @@ static struct process_memory *current(const struct leaks *leaks)
     return &BUFFER_ITEMS(&leaks->processes, struct process_memory)[process_count(leaks) - 1];
 }
 
-static void finish_process(struct leaks *leaks, bool is_complete)
+static void finish_process(struct leaks *leaks)
 {
-    if (leaks->is_reading_process) {
-        current(leaks)->facts.is_complete = is_complete;
+    if (leaks->is_reading_process)
         leaks_group_process(leaks, current(leaks));
-    }
     leaks->is_reading_process = false;
     leaks->folded_changes += leaks->replay.folded_changes;
     leaks->lost_objects += leaks->replay.lost_objects;
@@ -73,40 +71,39 @@ static void take_note(struct leaks *leaks, struct call_reader *reader, const str
     }
 }
 
-static bool start_process(struct leaks *leaks, const struct call_reader *reader,
-                          const struct item *note, const char *path)
+bool leaks_take(struct leaks *leaks, struct call_reader *reader, const struct item *item,
+                const char *path)
 {
-    finish_process(leaks, reader->events.packets.was_last_complete);
-    if (process_count(leaks) == MAX_PROCESSES)
-        return false;
-    struct process_memory *process = must_push(&leaks->processes, sizeof *process);
-    process->facts.path = must_have(strdup(path));
-    process->facts.start_ns = note->start_ns;
-    leaks->is_reading_process = true;
-    return true;
+    const struct packet_reader *packets = &reader->events.packets;
+    if (item_starts_process(item)) {
+        if (leaks->is_reading_process && packets->follows_trace)
+            process_end_file(&current(leaks)->facts, packets->was_last_complete);
+        finish_process(leaks);
+        if (process_count(leaks) == MAX_PROCESSES)
+            return false;
+        struct process_memory *process = must_push(&leaks->processes, sizeof *process);
+        process_start(&process->facts, item, path);
+        leaks->is_reading_process = true;
+    }
+    if (!leaks->is_reading_process)
+        return true;
+    if (item->kind == ITEM_NOTE)
+        take_note(leaks, reader, item);
+    replay_take(&leaks->replay, reader, item);
+    process_see(&current(leaks)->facts, item);
+    return item->kind != ITEM_LEDGER || stacks_define(&leaks->stacks, item->begin_fields);
 }
 
 void leaks_add_trace(struct leaks *leaks, struct call_reader *reader, const char *path)
 {
-    struct packet_reader *packets = &reader->events.packets;
     bool fits = true;
-    for (struct item item; fits && call_reader_next(reader, &item);) {
-        if (item.kind == ITEM_NOTE && strcmp(item.name, NOTE_PROCESS) == 0)
-            fits = start_process(leaks, reader, &item, path);
-        if (!leaks->is_reading_process)
-            continue;
-
-        if (item.kind == ITEM_NOTE)
-            take_note(leaks, reader, &item);
-        else if (item.kind == ITEM_LEDGER)
-            fits = stacks_define(&leaks->stacks, item.begin_fields);
-        replay_take(&leaks->replay, reader, &item);
-        struct process_facts *facts = &current(leaks)->facts;
-        facts->end_ns = max_u64(facts->end_ns, item.start_ns + item.duration_ns);
-    }
-    finish_process(leaks, packets->state != READ_FAILED && packets->ends_complete);
+    for (struct item item; fits && call_reader_next(reader, &item);)
+        fits = leaks_take(leaks, reader, &item, path);
+    if (leaks->is_reading_process && reader->events.packets.has_header)
+        process_end_file(&current(leaks)->facts, call_reader_ended_whole(reader));
     if (!fits)
-        packet_reader_fail(packets, "has more stacks or processes than fit in memory");
+        packet_reader_fail(&reader->events.packets,
+                           "has more stacks or processes than fit in memory");
 }
 
 static int descending(uint64_t a, uint64_t b)
@@ -158,8 +155,9 @@ static void sort(struct buffer *rows, size_t size, int (*compare)(const void *, 
         qsort(rows->data, rows->size / size, size, compare);
 }
 
-void leaks_sort(struct leaks *leaks)
+void leaks_finish(struct leaks *leaks)
 {
+    finish_process(leaks);
     sort(&leaks->rows, sizeof(struct leak), compare_size);
     sort(&leaks->risings, sizeof(struct rising), compare_rate);
     sort(&leaks->incidents, sizeof(struct incident), compare_time);
@@ -170,8 +168,7 @@ void leaks_sort(struct leaks *leaks)
 void leaks_free(struct leaks *leaks)
 {
     BUFFER_FOR_EACH(struct process_memory, process, &leaks->processes) {
-        free(process->facts.path);
-        buffer_free(&process->facts.devices);
+        process_free(&process->facts);
         buffer_free(&process->devices);
     }
     BUFFER_FOR_EACH(struct incident, incident, &leaks->incidents)

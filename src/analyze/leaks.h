@@ -76,8 +76,11 @@ struct leaks {
 
 // Reads to the end. What came before a cut or damage stays counted.
 void leaks_add_trace(struct leaks *leaks, struct call_reader *reader, const char *path);
-// Largest first.
-void leaks_sort(struct leaks *leaks);
+// The same, an item at a time. False if the trace has too much to hold.
+bool leaks_take(struct leaks *leaks, struct call_reader *reader, const struct item *item,
+                const char *path);
+// After the last trace. It sorts, largest first.
+void leaks_finish(struct leaks *leaks);
 void leaks_free(struct leaks *leaks);
 
 // leaks_groups.c: adds the replayed process's rows, growth and errors.

@@ -71,7 +71,8 @@ static void add_group(struct leaks *leaks, const struct member *members, size_t 
         if (i > 0)
             merge(&leak, &members[i].leak);
     }
-    struct growth growth = trend_judge(trends, count, replay->start_ns, replay->last_work_ns);
+    struct growth growth =
+        trend_judge(trends, count, replay->recorded_from_ns, replay->last_work_ns);
     free(trends);
     leak.owner = owner_of(leak.stack);
     // A pool's mappings only repeat its physical memory.

@@ -1,6 +1,10 @@
 #include "analyze/process.h"
 
+#include "analyze/set.h"
+#include "base/ranks.h"
 #include "trace/memory_schema.h"
+
+#include <stdlib.h>
 
 struct fact_field {
     const char *key;
@@ -40,10 +44,14 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
 {
     if (strcmp(note->name, NOTE_PROCESS) == 0) {
         const struct fact_field fields[] = {
-            TEXT("command", process->command), TEXT("host", process->host),
+            TEXT("command", process->command),   TEXT("host", process->host),
             TEXT("gpu_mode", process->gpu_mode), NUMBER("pid", process->pid),
-            NUMBER("format_version", process->format_version)};
+            NUMBER(KEY_RANK, process->rank),     NUMBER("format_version", process->format_version)};
         read_facts(reader, *note, fields, COUNT_OF(fields));
+    } else if (strcmp(note->name, NOTE_ENDING) == 0) {
+        read_facts(reader, *note, &(struct fact_field)TEXT(KEY_ENDING, process->ending), 1);
+    } else if (strcmp(note->name, NOTE_SEGMENT) == 0) {
+        process->ending[0] = '\0';
     } else if (strcmp(note->name, NOTE_DRIVER) == 0) {
         const struct fact_field fields[] = {TEXT("path", process->driver_path),
                                             NUMBER("cuda_version", process->cuda_version)};
@@ -58,4 +66,34 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
         read_facts(reader, *note, fields, COUNT_OF(fields));
         buffer_append(&process->devices, &device, sizeof device);
     }
+}
+
+void process_start(struct process_facts *process, const struct item *note, const char *path)
+{
+    *process =
+        (struct process_facts){must_have(strdup(path)), .rank = NO_RANK, .start_ns = note->start_ns,
+                               .recorded_from_ns = note->start_ns + note->duration_ns};
+    process_see(process, note);
+}
+
+void process_end_file(struct process_facts *process, bool is_whole)
+{
+    process->is_complete =
+        is_whole && (!process->ending[0] || strcmp(process->ending, ENDING_RECOVERED) == 0);
+}
+
+void process_free(struct process_facts *process)
+{
+    free(process->path);
+    buffer_free(&process->devices);
+}
+
+bool process_has_exited(const struct process_facts *process)
+{
+    return process->is_complete && !process->ending[0];
+}
+
+const char *process_ending(const struct process_facts *process)
+{
+    return process->ending[0] ? process->ending : (process->is_complete ? "exited" : "cut");
 }

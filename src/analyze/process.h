@@ -23,6 +23,9 @@ struct process_facts {
     char gpu_mode[16];
     char driver_path[512];
     uint64_t pid;
+    int64_t rank;
+    char ending[16];           // One of the ENDING_ words, or empty.
+    uint64_t recorded_from_ns; // Later than the start if old segments are gone.
     uint64_t format_version;
     uint64_t cuda_version;
     uint64_t start_ns;
@@ -30,6 +33,19 @@ struct process_facts {
     bool is_complete;
     struct buffer devices;
 };
+
+void process_start(struct process_facts *process, const struct item *note, const char *path);
+// `is_whole` if the file ended with a completion mark.
+void process_end_file(struct process_facts *process, bool is_whole);
+void process_free(struct process_facts *process);
+// An ENDING_ word, "exited" or "cut".
+const char *process_ending(const struct process_facts *process);
+bool process_has_exited(const struct process_facts *process);
+
+static inline void process_see(struct process_facts *process, const struct item *item)
+{
+    process->end_ns = max_u64(process->end_ns, item->start_ns + item->duration_ns);
+}
 
 // Takes any note, and ignores those that are about something else.
 void process_take_note(struct process_facts *process, struct call_reader *reader,

@@ -177,6 +177,9 @@ static bool take_sums(struct replay *replay, struct bytes message)
         if (!site || !proto_take_varint(&in, &sums[change].bytes) ||
             !proto_take_varint(&in, &sums[change].count))
             return false;
+    for (size_t change = 0; proto_find(message, SUMS_ARE_TOTALS).value && change < CHANGE_COUNT;
+         change++)
+        sums[change] = tally_less(sums[change], site->tallies[change]);
     struct tally passing =
         tally_less(sums[CHANGE_MADE], tally_less(sums[CHANGE_MADE], sums[CHANGE_FREED]));
     for (size_t change = 0; change < CHANGE_COUNT; change++) {
@@ -241,6 +244,7 @@ void replay_take(struct replay *replay, struct call_reader *reader, const struct
         return;
     } else if (strcmp(item->name, NOTE_PROCESS) == 0) {
         replay->start_ns = item->start_ns;
+        replay->recorded_from_ns = item->start_ns + item->duration_ns;
     } else if (strcmp(item->name, NOTE_FOLDED_HISTORY) == 0) {
         replay->folded_changes += item_outcome(reader, item).count;
     } else if (strcmp(item->name, NOTE_LOST_OBJECTS) == 0) {

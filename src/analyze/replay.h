@@ -61,7 +61,7 @@ struct replay {
     struct memory_view view;
     struct buffer sites;
     struct device_usage devices[DEVICE_NONE + 1];
-    uint64_t start_ns, last_work_ns;
+    uint64_t start_ns, recorded_from_ns, last_work_ns;
     // On devices: what was allocated, and what tensors take of it.
     struct level {
         uint64_t bytes, peak_bytes, peak_ns;

@@ -1,6 +1,6 @@
 #include "analyze/summary.h"
 
-#include <stdlib.h>
+#include "analyze/set.h"
 
 enum {
     MAX_PROCESSES = 1 << 17
@@ -12,11 +12,12 @@ static void add_to(struct total *row, const struct total *more)
     row->errors += more->errors;
     row->folded += more->folded;
     row->dropped += more->dropped;
+    row->unrecorded += more->unrecorded;
     row->captured += more->captured;
     row->unfinished += more->unfinished;
     row->bytes += more->bytes;
     row->host_ns += more->host_ns;
-    row->longest_ns = max_u64(row->longest_ns, more->host_ns);
+    row->longest_ns = max_u64(row->longest_ns, more->unrecorded ? 0 : more->host_ns);
 }
 
 static bool add_to_row(struct totals *totals, const char *name, const char *detail,
@@ -75,13 +76,17 @@ static bool add_launches(struct summary *summary, struct work_place place, const
     if (!row)
         return false;
     struct total work = {.host_ns = calls->host_ns,
-                         .dropped = calls->dropped ? successes : 0,
+                         .dropped = min_u64(calls->dropped, successes),
+                         .unrecorded =
+                             outcome->is_captured ? 0 : min_u64(calls->unrecorded, successes),
                          .bytes = outcome->is_captured ? 0 : outcome->bytes};
     *(outcome->is_captured ? &work.captured : &work.count) = successes;
     add_to(row, &work);
     struct work_group *group = work_group_for(&summary->work, place.table, row, place.shape);
     if (!group || outcome->is_captured)
         return group != NULL;
+    // Device time is that of the recorded part alone.
+    successes -= work.unrecorded;
     group->count += successes;
     group->count_in_trace += successes;
     summary->operations += successes;
@@ -95,7 +100,9 @@ static bool add_calls(struct summary *summary, struct call_reader *reader, const
                       const struct outcome *outcome, const struct total *calls)
 {
     add_to(&summary->all, calls);
-    const char *result = outcome->has_returned ? outcome->result : "(dropped)";
+    const char *result = outcome->has_returned
+                             ? outcome->result
+                             : (calls->unrecorded ? "(not recorded)" : "(dropped)");
     if (!add_to_row(&summary->calls, outcome->call, "", calls) ||
         (calls->errors && !add_to_row(&summary->errors, outcome->call, result,
                                       &(struct total){.count = calls->errors})))
@@ -159,15 +166,21 @@ static bool add_note(struct summary *summary, struct call_reader *reader, const 
 {
     struct total calls = {.count = outcome->count,
                           .errors = min_u64(outcome->errors, outcome->count)};
-    if (strcmp(note->name, NOTE_FOLDED) == 0)
-        calls.folded = calls.count;
-    else if (strcmp(note->name, NOTE_DROPPED) == 0)
-        calls.dropped = calls.count;
-    else if (strcmp(note->name, NOTE_DROPPED_EVENTS) == 0)
-        summary->dropped_events += outcome->count;
-    else if (summary->process)
-        process_take_note(summary->process, reader, note);
-    return (!calls.folded && !calls.dropped) || add_calls(summary, reader, note, outcome, &calls);
+    if (!note_counts_calls(note)) {
+        summary->dropped_events +=
+            strcmp(note->name, NOTE_DROPPED_EVENTS) == 0 ? outcome->count : 0;
+        if (summary->process)
+            process_take_note(summary->process, reader, note);
+        return true;
+    }
+    calls.folded =
+        strcmp(note->name, NOTE_FOLDED) == 0 ? calls.count : min_u64(outcome->folded, calls.count);
+    calls.dropped = strcmp(note->name, NOTE_DROPPED) == 0
+                        ? calls.count
+                        : min_u64(outcome->dropped, calls.count - calls.folded);
+    calls.unrecorded = calls.count - calls.folded - calls.dropped;
+    calls.host_ns = outcome->total_ns;
+    return !calls.count || add_calls(summary, reader, note, outcome, &calls);
 }
 
 static bool add_item(struct summary *summary, struct call_reader *reader, const struct item *item)
@@ -249,38 +262,32 @@ static struct process_facts *process_at(const struct summary *summary, size_t po
     return &BUFFER_ITEMS(&summary->processes, struct process_facts)[position];
 }
 
-static bool start_process(struct summary *summary, const struct item *note, const char *path)
+static bool start_process(struct summary *summary, const struct call_reader *reader,
+                          const struct item *note, const char *path)
 {
+    if (summary->process && reader->events.packets.follows_trace)
+        process_end_file(summary->process, reader->events.packets.was_last_complete);
     if (!finish_process(summary) || process_count(summary) >= MAX_PROCESSES)
         return false;
-    char *copy = strdup(path);
-    summary->process = copy ? buffer_push(&summary->processes, sizeof *summary->process) : NULL;
-    if (!summary->process) {
-        free(copy);
-        return false;
-    }
-    summary->process->path = copy;
-    summary->process->start_ns = summary->process->end_ns = note->start_ns;
+    summary->process = must_push(&summary->processes, sizeof *summary->process);
+    process_start(summary->process, note, path);
     return true;
 }
 
 void summary_add_trace(struct summary *summary, struct call_reader *reader, const char *path)
 {
     struct packet_reader *packets = &reader->events.packets;
-    size_t first_process = process_count(summary);
     bool fits = true;
     for (struct item item; fits && call_reader_next(reader, &item);) {
-        bool starts_process = item.kind == ITEM_NOTE && strcmp(item.name, NOTE_PROCESS) == 0;
-        fits = (!starts_process || start_process(summary, &item, path)) &&
+        fits = (!item_starts_process(&item) || start_process(summary, reader, &item, path)) &&
                add_item(summary, reader, &item);
         if (summary->process)
-            summary->process->end_ns =
-                max_u64(summary->process->end_ns, item.start_ns + item.duration_ns);
+            process_see(summary->process, &item);
     }
-    if (!finish_process(summary) || !fits)
+    if (!fits)
         packet_reader_fail(packets, "has more names than fit in memory");
-    for (size_t i = first_process; i < process_count(summary); i++)
-        process_at(summary, i)->is_complete = packets->state == READ_COMPLETE;
+    if (summary->process && packets->has_header)
+        process_end_file(summary->process, call_reader_ended_whole(reader));
     summary->unstored += packets->unstored_calls;
     summary->all.count += packets->unstored_calls;
     summary->all.dropped += packets->unstored_calls;
@@ -297,6 +304,7 @@ static void each_table(struct summary *summary, void (*act)(struct totals *))
 
 void summary_sort(struct summary *summary)
 {
+    must_have(finish_process(summary) ? summary : NULL);
     work_estimate(&summary->work);
     ranges_estimate(&summary->ranges);
     each_table(summary, totals_sort);
@@ -304,10 +312,8 @@ void summary_sort(struct summary *summary)
 
 void summary_free(struct summary *summary)
 {
-    for (size_t i = 0; i < process_count(summary); i++) {
-        free(process_at(summary, i)->path);
-        buffer_free(&process_at(summary, i)->devices);
-    }
+    for (size_t i = 0; i < process_count(summary); i++)
+        process_free(process_at(summary, i));
     buffer_free(&summary->processes);
     work_free(&summary->work);
     each_table(summary, totals_free);

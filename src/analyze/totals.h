@@ -12,6 +12,7 @@ struct total {
     uint64_t errors;
     uint64_t folded;
     uint64_t dropped;
+    uint64_t unrecorded; // Outside a window, or in a segment that is gone.
     uint64_t captured;
     uint64_t unfinished;
     uint64_t bytes;

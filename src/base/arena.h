@@ -13,9 +13,19 @@ typedef uint32_t arena_id;
 arena_id arena_allocate(size_t size);
 size_t arena_used(void);
 
+// Records name things by their ids, so what never changes is copied to a mirror in shared memory.
+// The arena itself stays private, because a forked child goes on using it.
+void arena_start_mirror(char *mirror);
+void arena_publish(arena_id id, size_t size);
+// For a stranger with an empty arena: takes that many units, and returns where to read them in.
+void *arena_adopt(uint64_t units);
+
 #define ARENA_SIZE (64 * MIB)
 enum {
-    ARENA_UNIT = 8
+    ARENA_UNIT = 8,
+    // These units are never allocated. In a mirror, the first one holds the count of those in use.
+    ARENA_FIXED_PART = 1,
+    ARENA_FIXED_UNITS = 256
 };
 extern _Atomic(char *) arena_start;
 

@@ -23,11 +23,6 @@ void clock_choose(void)
     clock_ticks_per_ms = (clock_uses_cycles ? 3 : 1) * NS_PER_MS;
 }
 
-const char *clock_name(void)
-{
-    return clock_uses_cycles ? "cycle counter" : "system clock";
-}
-
 uint64_t clock_now_ns(void)
 {
     struct timespec now;
@@ -95,4 +90,19 @@ uint64_t clock_scale_ns(const struct clock_scale *scale, uint64_t ticks)
     struct clock_reading from = reading_at(scale, low), to = reading_at(scale, high);
     double share = (double)(int64_t)(ticks - from.ticks) / (double)(to.ticks - from.ticks);
     return from.ns + (uint64_t)(int64_t)(share * (double)(to.ns - from.ns));
+}
+
+struct clock_reading clock_scale_oldest(const struct clock_scale *scale)
+{
+    return reading_at(scale, oldest(scale));
+}
+
+uint64_t clock_scale_ticks(const struct clock_scale *scale, uint64_t ns)
+{
+    struct clock_reading from = clock_scale_oldest(scale), to = scale->latest;
+    if (to.ns == from.ns || ns >= to.ns)
+        return to.ticks;
+    double back =
+        (double)(to.ns - ns) * (double)(to.ticks - from.ticks) / (double)(to.ns - from.ns);
+    return back < (double)to.ticks ? to.ticks - (uint64_t)back : 0;
 }

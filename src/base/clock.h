@@ -10,7 +10,7 @@ extern _Atomic uint64_t clock_ticks_per_ms;
 
 // Picks the cycle counter if it is stable. Call it before any tick is read.
 void clock_choose(void);
-const char *clock_name(void);
+
 uint64_t clock_now_ns(void);
 
 static inline uint64_t clock_ticks(void)
@@ -39,5 +39,7 @@ struct clock_reading clock_read_both(void);
 void clock_scale_update(struct clock_scale *scale, struct clock_reading now);
 void clock_publish_rate(const struct clock_scale *scale);
 uint64_t clock_scale_ns(const struct clock_scale *scale, uint64_t ticks);
+uint64_t clock_scale_ticks(const struct clock_scale *scale, uint64_t ns);
+struct clock_reading clock_scale_oldest(const struct clock_scale *scale);
 // False for ticks from before its history, whose time is only approximate.
 bool clock_scale_remembers(const struct clock_scale *scale, uint64_t ticks);

@@ -31,6 +31,8 @@ arena_id intern(const void *bytes, size_t size, size_t arena_limit)
     struct interned *copy = arena_at(id);
     copy->size = (uint32_t)size;
     memcpy(copy->bytes, bytes, size);
+
+    arena_publish(id, sizeof *copy + size + 1);
     do {
         copy->next = head;
         if (atomic_compare_exchange_weak(bucket, &head, id))

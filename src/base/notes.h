@@ -21,5 +21,5 @@ struct note {
 
 // Copies the note and its texts.
 void notes_post(const struct note *note);
-// NULL past the last note.
-const struct note *notes_get(size_t position);
+// False past the last note.
+bool notes_get(size_t position, struct note *note);

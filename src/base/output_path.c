@@ -1,6 +1,7 @@
 #include "base/output_path.h"
 
 #include "base/files.h"
+#include "base/ranks.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,12 +15,6 @@
 enum {
     VALUE_MAX = 256
 };
-
-static const char *const rank_variables[] = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
-                                             "PMI_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID",
-                                             NULL};
-static const char *const job_variables[] = {"SLURM_JOB_ID",        "PBS_JOBID", "LSB_JOBID",
-                                            "TORCHELASTIC_RUN_ID", "JOB_ID",    NULL};
 
 // The length of the placeholder at `percent`, or 0 if there is none.
 static size_t placeholder_length(const char *percent)
@@ -38,16 +33,6 @@ bool output_pattern_is_valid(const char *pattern)
         if (placeholder_length(at) == 0)
             return false;
     return true;
-}
-
-static const char *first_set(const char *const *variables)
-{
-    for (; *variables; variables++) {
-        const char *value = getenv(*variables);
-        if (value && *value)
-            return value;
-    }
-    return "0";
 }
 
 // Not gmtime_r(), which would load the time zone before the program has set TZ.
@@ -84,9 +69,11 @@ static const char *placeholder_value(const char *percent, char scratch[VALUE_MAX
         snprintf(scratch, VALUE_MAX, "%s", uname(&system) == 0 ? system.nodename : "host");
         return scratch;
     case 'r':
-        return first_set(rank_variables);
+        // A launcher may call CUDA too, as torchrun does, and must not take rank 0's name.
+        snprintf(scratch, VALUE_MAX, "%d", rank_of_process());
+        return rank_of_process() == NO_RANK ? "none" : scratch;
     case 'j':
-        return first_set(job_variables);
+        return job_of_process() ?: "0";
     case 't':
         format_utc(scratch);
         return scratch;
@@ -137,6 +124,11 @@ int output_path_expand(const char *pattern, const char *folder, char path[PATH_M
         memcpy(path, folder, start - 1);
         path[start - 1] = '/';
     }
+    return 0;
+}
+
+int output_path_settle(char path[PATH_MAX])
+{
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))

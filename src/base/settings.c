@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include "base/output_path.h"
+#include "base/ranks.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -67,6 +68,64 @@ static bool parse_pattern(const struct setting *setting, const char *value, void
     return false;
 }
 
+static bool refuse(char *problem, const char *remedy)
+{
+    snprintf(problem, SETTING_PROBLEM_MAX, "%s", remedy);
+    return false;
+}
+
+static bool parse_max_size(const struct setting *setting, const char *value, void *field,
+                           char *problem)
+{
+    (void)setting;
+    uint64_t bytes = 0;
+    if (find_keyword("none", value) != 0 &&
+        (!parse_size(value, &bytes) || bytes < SMALLEST_MAX_SIZE))
+        return refuse(problem, "use none, or a size of at least 64K, such as 512M or 2GiB");
+    *(uint64_t *)field = bytes;
+    return true;
+}
+
+static bool parse_start(const struct setting *setting, const char *value, void *field,
+                        char *problem)
+{
+    (void)setting;
+    int mode = find_keyword("now|profiler|manual", value);
+    struct start start = {.mode = mode < 0 ? START_NOW : (unsigned)mode};
+    if (mode < 0 && !parse_duration(value, &start.delay_ns))
+        return refuse(problem, "use now, profiler, manual, or a delay such as 30s or 5m");
+    *(struct start *)field = start;
+    return true;
+}
+
+static bool parse_length(const struct setting *setting, const char *value, void *field,
+                         char *problem)
+{
+    (void)setting;
+    uint64_t ns = 0;
+    if (find_keyword("none", value) != 0 && (!parse_duration(value, &ns) || !ns))
+        return refuse(problem, "use none, or a length such as 500ms, 30s or 5m");
+    *(uint64_t *)field = ns;
+    return true;
+}
+
+static bool parse_ranks(const struct setting *setting, const char *value, void *field,
+                        char *problem)
+{
+    return rank_list_is_valid(value) ? parse_path(setting, value, field, problem)
+                                     : refuse(problem, "use all, or a list such as 0,8-15");
+}
+
+// A relative folder would mean another one to each process, and to whoever looks for their rings.
+static bool parse_rings(const struct setting *setting, const char *value, void *field,
+                        char *problem)
+{
+    bool is_none = find_keyword(NO_RINGS, value) == 0;
+    return is_none || value[0] == '/'
+               ? parse_path(setting, is_none ? NO_RINGS : value, field, problem)
+               : refuse(problem, "use none, or a folder's full path");
+}
+
 const struct setting setting_table[] = {
     {"CUTRACE_OUTPUT", "output", "PATTERN", "a file pattern or a folder (" DEFAULT_OUTPUT ")",
      offsetof(struct settings, output), parse_pattern},
@@ -82,6 +141,17 @@ const struct setting setting_table[] = {
      offsetof(struct settings, tensors), parse_switch},
     {"CUTRACE_COMPRESS", "compress", "zstd|deflate|none", "deflate opens in Perfetto before v58",
      offsetof(struct settings, compression), parse_keyword},
+    {"CUTRACE_MAX_SIZE", "max-size", "SIZE", "rotate through files, and keep the newest that fit",
+     offsetof(struct settings, max_size), parse_max_size},
+    {"CUTRACE_START", "start", "WHEN", "now, profiler (cuProfilerStart), manual, or a delay",
+     offsetof(struct settings, start), parse_start},
+    {"CUTRACE_DURATION", "duration", "TIME", "stop recording this long after each start",
+     offsetof(struct settings, duration_ns), parse_length},
+    {"CUTRACE_RANKS", "ranks", "LIST", "trace only these ranks, such as 0,8-15",
+     offsetof(struct settings, ranks), parse_ranks},
+    {"CUTRACE_RINGS", "rings", "FOLDER",
+     "shared memory that outlives a crash (" DEFAULT_RINGS "), or none",
+     offsetof(struct settings, rings), parse_rings},
     {"CUTRACE_QUIET", "quiet", "0|1", "print no closing lines", offsetof(struct settings, quiet),
      parse_switch},
     {"CUTRACE_MANIFEST", "manifest", "FILE", "append each trace's path to this file",

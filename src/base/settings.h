@@ -28,10 +28,28 @@ enum compression {
     COMPRESSION_NONE
 };
 
+struct start {
+    enum {
+        START_NOW,
+        START_PROFILER,
+        START_MANUAL
+    } mode;
+    uint64_t delay_ns;
+};
+
+#define DEFAULT_RINGS "/dev/shm"
+#define NO_RINGS "none"
+#define SMALLEST_MAX_SIZE (64 * KIB)
+
 // All zeros is the default for everything.
 struct settings {
     char output[PATH_MAX];
     char manifest[PATH_MAX];
+    char rings[PATH_MAX];
+    char ranks[PATH_MAX];
+    uint64_t max_size;
+    uint64_t duration_ns;
+    struct start start;
     int calls;
     int gpu;
     int stacks;

@@ -19,7 +19,8 @@ struct verb {
     int (*run)(int argc, char **argv);
 };
 
-extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, convert_verb, doctor_verb;
+extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, hang_verb, top_verb,
+    start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb;
 
 // One line on stderr.
 void cli_error(const char *format, ...) PRINTF_LIKE(1);

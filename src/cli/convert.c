@@ -43,7 +43,7 @@ static bool copy_packets(struct conversion *conversion, enum compression compres
 {
     struct packet_reader *reader = &conversion->reader;
     struct packet_writer *writer = &conversion->writer;
-    packet_writer_start(writer, compression);
+    packet_writer_start(writer, compression, (struct trace_identity){0});
     bool has_notice = false;
     for (struct bytes packet; packet_reader_next(reader, &packet);) {
         if (!has_notice && proto_find(packet, PACKET_SEQUENCE_ID).value) {
@@ -75,19 +75,19 @@ static int convert(const char *input, const char *output, enum compression compr
                                   : strerror(errno));
         return EXIT_FAILED;
     }
-    inputs_open(&conversion.reader, input);
+    struct open_input opened = inputs_open(&conversion.reader, input);
     int error = copy_packets(&conversion, compression) ? 0 : errno;
     if (fclose(conversion.file) != 0 && !error)
         error = errno;
     if (error)
         cli_error("cannot write %s: %s", output, strerror(error));
-    bool is_read = inputs_check_ending(&conversion.reader, input);
+    bool is_read = inputs_close(&conversion.reader, opened, input);
     if (error || !conversion.reader.has_header)
         unlink(output);
     else
         cli_error("wrote %s (%s)%s", output, format_bytes(conversion.size).text,
                   is_read ? "" : ", with what came before the damage");
-    packet_reader_close(&conversion.reader);
+
     packet_writer_free(&conversion.writer);
     return is_read && !error ? EXIT_OK : EXIT_FAILED;
 }

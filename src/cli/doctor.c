@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "cli/child.h"
 #include "cli/cli.h"
+#include "cli/recover.h"
 #include "cli/text.h"
 
 #include <dlfcn.h>
@@ -83,7 +84,8 @@ static int try_creating_in(const char *folder)
 static void check_output(struct doctor *doctor)
 {
     char start[PATH_MAX] = ".", folder[PATH_MAX];
-    if (output_path_expand(doctor->settings.output, getcwd(start, sizeof start) ?: ".", folder)) {
+    if (output_path_expand(doctor->settings.output, getcwd(start, sizeof start) ?: ".", folder) ||
+        output_path_settle(folder)) {
         say(doctor, VERDICT_FAILED, "output", "set CUTRACE_OUTPUT to a folder or a file name");
         return;
     }
@@ -106,6 +108,46 @@ static void check_output(struct doctor *doctor)
     uint64_t space = (uint64_t)disk.f_bavail * disk.f_frsize;
     say(doctor, space < LOW_SPACE ? VERDICT_WARNING : VERDICT_OK, "output", "%s has %s free",
         folder, format_bytes(space).text);
+}
+
+static void clear_ring(struct doctor *doctor, const struct ring *ring)
+{
+    if (ring->state == RING_FOREIGN) {
+        say(doctor, VERDICT_WARNING, "rings",
+            "%s is from another version: run that version's doctor", ring->path);
+        return;
+    }
+    enum recovery result = recover_ring(ring, NULL);
+    if (result == RECOVERY_DONE)
+        say(doctor, VERDICT_OK, "rings",
+            "finished the trace of dead process %d, and removed its ring", ring->header.pid);
+    else if (result == RECOVERY_LACKS_TRACE && unlink(ring->path) == 0)
+        say(doctor, VERDICT_WARNING, "rings",
+            "removed the ring of dead process %d, whose trace %s is gone", ring->header.pid,
+            ring->trace);
+    else if (result != RECOVERY_NOT_NEEDED)
+        say(doctor, VERDICT_WARNING, "rings",
+            "cannot finish the trace of dead process %d: mend that, or remove %s", ring->header.pid,
+            ring->path);
+}
+
+static void check_rings(struct doctor *doctor)
+{
+    struct buffer rings = {0};
+    rings_list(&rings);
+    BUFFER_FOR_EACH(const struct ring, ring, &rings)
+        clear_ring(doctor, ring);
+    rings_free(&rings);
+    struct statvfs memory;
+    const char *folder = rings_folder();
+    int error = statvfs(folder, &memory) == 0 ? try_creating_in(folder) : errno;
+    uint64_t space = error ? 0 : (uint64_t)memory.f_bavail * memory.f_frsize;
+    if (strcmp(doctor->settings.rings, NO_RINGS) == 0 || error || space < RING_LEAST_FREE)
+        say(doctor, VERDICT_WARNING, "rings",
+            "a kill would lose the last second: set CUTRACE_RINGS to a folder with 8 MiB free that "
+            "you can write to");
+    else
+        say(doctor, VERDICT_OK, "rings", "%s has %s free", folder, format_bytes(space).text);
 }
 
 static void check_clock(struct doctor *doctor)
@@ -166,6 +208,7 @@ static void check_tracing(struct doctor *doctor, const char *scratch)
     char *trace = cli_format("%s/doctor" TRACE_EXTENSION, scratch);
     setenv("CUTRACE_OUTPUT", trace, 1);
     setenv("CUTRACE_QUIET", "1", 1);
+    setenv("CUTRACE_RINGS", NO_RINGS, 1);
     int status = child_run((char *[]){"/proc/self/exe", "doctor", "--" PROBE_FLAG, NULL});
     if (WIFSIGNALED(status)) {
         say(doctor, VERDICT_FAILED, "driver",
@@ -180,6 +223,7 @@ static void check_tracing(struct doctor *doctor, const char *scratch)
         struct summary summary = {0};
         packet_reader_open(&reader.events.packets, trace);
         summary_add_trace(&summary, &reader, trace);
+        summary_sort(&summary);
         judge_trace(doctor, &summary);
         summary_free(&summary);
         call_reader_close(&reader);
@@ -221,6 +265,7 @@ static int run(int argc, char **argv)
 
     check_settings(&doctor);
     check_output(&doctor);
+    check_rings(&doctor);
     check_clock(&doctor);
     char *scratch = check_library(&doctor) ? child_make_scratch_folder() : NULL;
     if (scratch) {
@@ -240,7 +285,8 @@ const struct verb doctor_verb = {
     "usage: cutrace doctor [--json]\n"
     "\n"
     "Checks the settings, the output folder, the clock, the library, the driver and the devices,\n"
-    "and traces one call from end to end. The exit status is 1 if a check failed.\n"
+    "and traces one call from end to end. It also finishes the traces of your dead processes, and\n"
+    "removes their rings. The exit status is 1 if a check failed.\n"
     "\n"
     "Example:\n"
     "  CUTRACE_OUTPUT=/scratch/traces/ cutrace doctor\n",

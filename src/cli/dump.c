@@ -26,6 +26,7 @@ struct dump {
     struct stacks stacks;
     struct line_window window;
     struct totals unlisted; // Folded and dropped calls.
+    uint64_t origin_ns;
     uint64_t unstored;
     uint64_t lines_printed;
     bool has_several_inputs;
@@ -89,13 +90,12 @@ static bool is_wanted(const struct dump *dump, struct call_reader *reader, const
 static void count_unlisted(struct dump *dump, const struct item *note,
                            const struct outcome *outcome)
 {
-    bool is_folded = strcmp(note->name, NOTE_FOLDED) == 0;
     uint64_t count = dump->failed_only ? outcome->errors : outcome->count;
-    if ((!is_folded && strcmp(note->name, NOTE_DROPPED) != 0) || count == 0 ||
-        !matches(&dump->names, outcome->call))
+    if (!note_counts_calls(note) || count == 0 || !matches(&dump->names, outcome->call))
         return;
-    struct total *row =
-        totals_row(&dump->unlisted, outcome->call, is_folded ? "folded" : "dropped");
+    const char *reason = strcmp(note->name, NOTE_DROPPED) == 0 ? "dropped" : "unrecorded";
+    struct total *row = totals_row(&dump->unlisted, outcome->call,
+                                   strcmp(note->name, NOTE_FOLDED) == 0 ? "folded" : reason);
     if (!row)
         cli_out_of_memory();
     row->count += count;
@@ -131,7 +131,7 @@ static void dump_trace(struct call_reader *reader, const char *path, void *conte
 {
     struct dump *dump = context;
     struct buffer line = {0};
-    uint64_t origin_ns = 0;
+
     for (struct item item; !ferror(stdout) && call_reader_next(reader, &item);) {
         if (item.kind == ITEM_LEDGER) {
             if (dump->shows_stacks && !stacks_define(&dump->stacks, item.begin_fields))
@@ -139,10 +139,10 @@ static void dump_trace(struct call_reader *reader, const char *path, void *conte
             continue;
         }
         struct outcome outcome = item_outcome(reader, &item);
-        if (item.kind == ITEM_NOTE && strcmp(item.name, NOTE_PROCESS) == 0) {
+        if (item_starts_process(&item)) {
             print_lines(dump, true);
             stacks_end_process(&dump->stacks);
-            origin_ns = item.start_ns;
+            dump->origin_ns = item.start_ns;
             if (dump->has_several_inputs && !dump->as_json) {
                 printf("# process %d, in ", item.track->pid);
                 print_plain(stdout, path);
@@ -155,7 +155,7 @@ static void dump_trace(struct call_reader *reader, const char *path, void *conte
             if (dump->as_json)
                 format_call_json(&line, reader, &item, &outcome);
             else
-                format_call_text(&line, reader, &item, &outcome, origin_ns);
+                format_call_text(&line, reader, &item, &outcome, dump->origin_ns);
             if (dump->shows_stacks && outcome.stack_id)
                 add_stack(dump, &line, outcome.stack_id);
             if (line.failed)

@@ -1,39 +1,49 @@
 #include "cli/inputs.h"
 
-#include "base/files.h"
-#include "base/output_path.h"
 #include "base/units.h"
 #include "cli/cli.h"
 
-#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct visit {
     trace_visitor *function;
     void *context;
-    size_t traces;
+    struct run_position position;
     bool has_failed;
 };
 
-bool inputs_is_folder(const char *path)
+static struct open_input open_stream(struct packet_reader *reader, const struct ring *ring,
+                                     enum stream_content content, const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    struct open_input input = {ring_stream_open(ring, content, path), ring->state};
+    packet_reader_start(reader, input.stream.fd);
+    return input;
 }
 
-void inputs_open(struct packet_reader *reader, const char *path)
+struct open_input inputs_open(struct packet_reader *reader, const char *path)
 {
-    if (strcmp(path, "-") == 0)
+    static struct ring ring;
+    struct open_input input = {0};
+    uint64_t run_id = strcmp(path, "-") == 0 ? 0 : trace_identify(path).run_id;
+    bool has_ring = run_id && ring_of_run(&ring, run_id, path);
+    if (has_ring && ring_continues(&ring, path))
+        input = open_stream(reader, &ring, STREAM_TRACE, path);
+    else if (strcmp(path, "-") == 0)
         packet_reader_start(reader, dup(STDIN_FILENO));
     else
         packet_reader_open(reader, path);
+    if (has_ring)
+        free(ring.path);
+    return input;
 }
 
-bool inputs_check_ending(const struct packet_reader *reader, const char *path)
+bool inputs_close(struct packet_reader *reader, struct open_input input, const char *path)
 {
+    packet_reader_close(reader);
+    bool is_ring_read = input.stream.child && ring_stream_end(input.stream);
     if (reader->state == READ_FAILED)
         cli_error("%s %s", path, reader->problem);
     else if (reader->unstored_calls)
@@ -43,61 +53,131 @@ bool inputs_check_ending(const struct packet_reader *reader, const char *path)
         cli_error("%s is cut short (its process was killed or still runs, or the copy is "
                   "partial): read up to the cut",
                   path);
+    else if (is_ring_read && input.state == RING_DEAD)
+        cli_error("%s was read with the ring that its process left: `cutrace recover` stores that",
+                  path);
     return reader->state != READ_FAILED;
+}
+
+static void visit_open(struct visit *visit, struct call_reader *reader, struct open_input input,
+                       const char *path)
+{
+    reader->position = visit->position;
+    if (reader->events.packets.state == READ_GOING)
+        visit->function(reader, path, visit->context);
+    visit->position = reader->position;
+    if (reader->skips_segments)
+        cli_error("%s follows a gap in its run's segments, whose calls are not counted", path);
+    visit->has_failed |= !inputs_close(&reader->events.packets, input, path);
+    call_reader_close(reader);
 }
 
 static void visit_file(struct visit *visit, const char *path)
 {
     struct call_reader reader = {0};
-    inputs_open(&reader.events.packets, path);
-    if (reader.events.packets.state == READ_GOING)
-        visit->function(&reader, path, visit->context);
-    visit->has_failed |= !inputs_check_ending(&reader.events.packets, path);
-    visit->traces++;
-    call_reader_close(&reader);
+    visit_open(visit, &reader, inputs_open(&reader.events.packets, path), path);
 }
 
-// It follows no link to a folder, so the depth is that of the real tree.
-static void visit_folder(struct visit *visit, const char *folder) // NOLINT(misc-no-recursion)
+// A running process removes old segments, and one that dies may leave the start of a new one, which
+// only repeats its ring.
+static bool is_passed_over(const struct input *input)
 {
-    struct dirent **entries;
-    int count = scandir(folder, &entries, NULL, versionsort);
-    if (count < 0) {
-        cli_error("%s cannot be listed: %s", folder, strerror(errno));
-        visit->has_failed = true;
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        char *path = cli_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
-        struct stat status;
-        // Hidden files are left out: macOS puts a ._NAME beside each file that it copies.
-        if (name[0] != '.' && lstat(path, &status) == 0) {
-            if (S_ISDIR(status.st_mode))
-                visit_folder(visit, path);
-            else if (text_ends_with(name, TRACE_EXTENSION) ||
-                     text_ends_with(name, TRACE_EXTENSION ".gz"))
-                visit_file(visit, path);
-        }
-        free(path);
-        free(entries[i]);
-    }
-    free(entries);
+    static struct ring ring;
+    if (!input->identity.run_id)
+        return false;
+    if (access(input->path, F_OK) != 0)
+        return true;
+    if (input->identity.segment < 2 || !ring_of_run(&ring, input->identity.run_id, input->path))
+        return false;
+    free(ring.path);
+    return ring.state == RING_DEAD && input->identity.segment > ring.segment;
 }
 
 int inputs_visit(char **paths, int count, trace_visitor *function, void *context)
 {
-    struct visit visit = {.function = function, .context = context};
-    for (int i = 0; i < count; i++) {
-        size_t traces_before = visit.traces;
-        if (inputs_is_folder(paths[i]))
-            visit_folder(&visit, paths[i]);
-        else
-            visit_file(&visit, paths[i]);
-        if (visit.traces == traces_before) {
-            cli_error("%s holds no " TRACE_EXTENSION " file", paths[i]);
-            visit.has_failed = true;
-        }
-    }
+    struct buffer inputs = {0};
+    struct visit visit = {function, context, .has_failed = !inputs_list(paths, count, &inputs)};
+    BUFFER_FOR_EACH(const struct input, input, &inputs)
+        if (!is_passed_over(input))
+            visit_file(&visit, input->path);
+    inputs_free(&inputs);
     return visit.has_failed ? EXIT_FAILED : EXIT_OK;
+}
+
+int inputs_visit_process(const struct ring *ring, trace_visitor *function, void *context)
+{
+    struct visit visit = {function, .context = context};
+    struct call_reader reader = {0};
+    bool has_trace = ring_continues(ring, ring->trace);
+    visit_open(&visit, &reader,
+               open_stream(&reader.events.packets, ring, has_trace ? STREAM_RECENT : STREAM_ALONE,
+                           ring->trace),
+               has_trace ? ring->trace : ring->path);
+    return visit.has_failed ? EXIT_FAILED : EXIT_OK;
+}
+
+bool inputs_visit_status(const struct ring *ring, trace_visitor *function, void *context)
+{
+    struct call_reader reader = {0};
+    struct open_input input = open_stream(&reader.events.packets, ring, STREAM_STATUS, NULL);
+    function(&reader, ring->trace, context);
+    bool is_read = reader.events.packets.state == READ_COMPLETE;
+    call_reader_close(&reader);
+    return ring_stream_end(input.stream) && is_read;
+}
+
+// It closes `from`.
+static int append_all(int from, FILE *to)
+{
+    static char bytes[256 * KIB];
+    ssize_t length = 0;
+    while ((length = read(from, bytes, sizeof bytes)) > 0 &&
+           fwrite(bytes, (size_t)length, 1, to) == 1)
+        continue;
+    int error = length ? errno : 0;
+    close(from);
+    return error;
+}
+
+bool inputs_copy_ring(const struct ring *ring, const char *trace, const char *output)
+{
+    FILE *file = fopen(output, "wbxe");
+    if (!file) {
+        cli_error("cannot create %s: %s", output,
+                  errno == EEXIST ? "it exists; remove it, or choose another name"
+                                  : strerror(errno));
+        return false;
+    }
+    bool has_trace = trace && ring_continues(ring, trace);
+    struct ring_stream stream =
+        ring_stream_open(ring, has_trace ? STREAM_RUN : STREAM_ALONE, trace);
+    int error = append_all(stream.fd, file);
+    uint64_t size = (uint64_t)ftello(file);
+    if (fclose(file) != 0 && !error)
+        error = errno;
+    bool is_whole = ring_stream_end(stream) && !error;
+    if (is_whole)
+        cli_error("wrote %s (%s)", output, format_bytes(size).text);
+    else
+        cli_error("cannot write %s: %s", output,
+                  error ? strerror(error) : "its ring is gone or damaged");
+    if (!is_whole)
+        unlink(output);
+    return is_whole;
+}
+
+bool inputs_explain_state(const char *path)
+{
+    struct packet_reader reader;
+    packet_reader_open(&reader, path);
+    for (struct bytes packet; packet_reader_next(&reader, &packet);)
+        continue;
+    packet_reader_close(&reader);
+    if (reader.state == READ_CUT)
+        cli_error("%s is cut short, and has no ring in %s: run this on its machine, as its user, "
+                  "with its CUTRACE_RINGS. It can still be read up to the cut",
+                  path, rings_folder());
+    else if (reader.state == READ_FAILED)
+        cli_error("%s %s", path, reader.problem);
+    return reader.state == READ_COMPLETE;
 }

@@ -201,7 +201,7 @@ static int run(int argc, char **argv)
     int status = parse_options(&report, &gate, &as_json, argc, argv)
                      ? inputs_visit(argv + optind, argc - optind, add_trace, &report.leaks)
                      : EXIT_USAGE;
-    leaks_sort(&report.leaks);
+    leaks_finish(&report.leaks);
     suppressions_apply(&report.suppressions, &report.leaks);
     report.totals = add_up(&report.leaks);
     if (status == EXIT_OK || report.leaks.processes.size)

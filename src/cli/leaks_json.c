@@ -1,60 +1,23 @@
 #include "analyze/totals.h"
+#include "cli/json.h"
 #include "cli/leaks.h"
-#include "cli/stack_format.h"
-#include "cli/text.h"
 
 #include <inttypes.h>
-
-static void print_text_or_null(FILE *out, const char *key, const char *text)
-{
-    fprintf(out, ", \"%s\": ", key);
-    if (text && *text)
-        print_json(out, text);
-    else
-        fputs("null", out);
-}
-
-static void print_number(FILE *out, const char *key, uint64_t value)
-{
-    fprintf(out, ", \"%s\": %" PRIu64, key, value);
-}
-
-static void print_number_if(FILE *out, const char *key, uint64_t value, bool is_known)
-{
-    if (is_known)
-        print_number(out, key, value);
-    else
-        print_text_or_null(out, key, NULL);
-}
-
-static void print_flag(FILE *out, const char *key, bool value)
-{
-    fprintf(out, ", \"%s\": %s", key, value ? "true" : "false");
-}
-
-static void print_stack(FILE *out, const char *key, const struct stack *stack)
-{
-    fprintf(out, ", \"%s\": ", key);
-    if (stack)
-        print_stack_json(out, stack);
-    else
-        fputs("null", out);
-}
 
 // Every object starts with these. `separator` becomes a comma.
 static void open_row(FILE *out, const char **separator, const struct leak *leak)
 {
     fprintf(out, "%s\n{\"kind\": \"%s\"", *separator, kind_name(leak->kind));
     *separator = ",";
-    print_text_or_null(out, "call", leak->call);
-    print_text_or_null(out, "owner", leak->owner.name);
+    json_text(out, "call", leak->call);
+    json_text(out, "owner", leak->owner.name);
 }
 
 static void close_row(FILE *out, const struct leak *leak)
 {
     if (leak->suppressed_by)
-        print_text_or_null(out, "suppressed_by", leak->suppressed_by);
-    print_stack(out, "stack", leak->stack);
+        json_text(out, "suppressed_by", leak->suppressed_by);
+    json_stack(out, "stack", leak->stack);
     fputc('}', out);
 }
 
@@ -66,14 +29,14 @@ static void print_leaks(FILE *out, const char *key, const struct buffer *rows, b
         if ((leak->suppressed_by != NULL) != are_suppressed)
             continue;
         open_row(out, &separator, leak);
-        print_number(out, "bytes", leak->amount.all.bytes);
-        print_number(out, "count", leak->amount.all.count);
-        print_flag(out, "counted", kind_class(leak->kind) == CLASS_MEMORY);
-        print_flag(out, "kept", leak->is_kept);
-        print_flag(out, "growing", leak->is_growing);
-        print_text_or_null(out, "released_by", leak_released_by(leak));
-        print_number(out, "context_bytes", leak->amount.by_context.bytes);
-        print_number(out, "exit_bytes", leak->amount.by_exit.bytes);
+        json_number(out, "bytes", leak->amount.all.bytes);
+        json_number(out, "count", leak->amount.all.count);
+        json_flag(out, "counted", kind_class(leak->kind) == CLASS_MEMORY);
+        json_flag(out, "kept", leak->is_kept);
+        json_flag(out, "growing", leak->is_growing);
+        json_text(out, "released_by", leak_released_by(leak));
+        json_number(out, "context_bytes", leak->amount.by_context.bytes);
+        json_number(out, "exit_bytes", leak->amount.by_exit.bytes);
         fputs(", \"devices\": [", out);
         for (uint64_t rest = leak->devices; rest; rest &= rest - 1)
             fprintf(out, "%s%d", rest == leak->devices ? "" : ", ", __builtin_ctzll(rest));
@@ -85,8 +48,8 @@ static void print_leaks(FILE *out, const char *key, const struct buffer *rows, b
 
 static void print_place(FILE *out, const struct process_memory *process, unsigned device)
 {
-    print_number(out, "pid", process->facts.pid);
-    print_number_if(out, "device", device, device != DEVICE_NONE);
+    json_number(out, "pid", process->facts.pid);
+    json_number_if(out, "device", device, device != DEVICE_NONE);
 }
 
 static void print_growth(FILE *out, const struct leak_report *report)
@@ -100,7 +63,7 @@ static void print_growth(FILE *out, const struct leak_report *report)
         print_place(out, process, rising->device);
         fprintf(out, ", \"%s_per_second\": %.6g", is_handle ? "count" : "bytes",
                 rising->growth.per_second);
-        print_number(out, "since_ns", since_start(process, rising->growth.since_ns));
+        json_number(out, "since_ns", since_start(process, rising->growth.since_ns));
         close_row(out, &rising->leak);
     }
     fputc(']', out);
@@ -118,19 +81,19 @@ static void print_incidents(FILE *out, const struct leak_report *report, bool ar
         const struct leak *allocation = &incident->allocation;
         open_row(out, &separator, &incident->leak);
         print_place(out, process, incident->device);
-        print_number(out, "count", incident->leak.amount.all.count);
-        print_number(out, "time_ns", since_start(process, latest->time_ns));
+        json_number(out, "count", incident->leak.amount.all.count);
+        json_number(out, "time_ns", since_start(process, latest->time_ns));
         if (are_lacks) {
-            print_number_if(out, "requested_bytes", latest->bytes, latest->bytes);
-            print_number_if(out, "used_bytes", latest->used, latest->capacity);
+            json_number_if(out, "requested_bytes", latest->bytes, latest->bytes);
+            json_number_if(out, "used_bytes", latest->used, latest->capacity);
             print_leaks(out, "holders", &incident->holders, false);
         } else {
             fprintf(out, ", \"address\": \"0x%" PRIx64 "\"", latest->address);
-            print_flag(out, "after_teardown", incident->was_torn_down);
-            print_text_or_null(out, "allocation_kind",
-                               allocation->stack ? kind_name(allocation->kind) : NULL);
-            print_stack(out, "allocation_stack", allocation->stack);
-            print_stack(out, "first_free_stack", incident->first_free);
+            json_flag(out, "after_teardown", incident->was_torn_down);
+            json_text(out, "allocation_kind",
+                      allocation->stack ? kind_name(allocation->kind) : NULL);
+            json_stack(out, "allocation_stack", allocation->stack);
+            json_stack(out, "first_free_stack", incident->first_free);
         }
         close_row(out, &incident->leak);
     }
@@ -140,27 +103,27 @@ static void print_incidents(FILE *out, const struct leak_report *report, bool ar
 static void print_device(FILE *out, const struct device_memory *device)
 {
     fprintf(out, "{\"device\": %u", device->device);
-    print_number_if(out, "capacity_bytes", device->usage.capacity, device->usage.capacity);
-    print_number_if(out, "used_bytes", device->usage.used, device->usage.used);
-    print_number_if(out, "unexplained_bytes", device->usage.unexplained, device->usage.used);
-    print_number_if(out, "cache_bytes", device->cache_bytes, device->has_cache);
-    print_number(out, "tensor_bytes", device->tensor_bytes);
-    print_number(out, "bytes_per_second", totals_whole(device->bytes_per_second));
-    print_number_if(out, "full_in_ns", totals_whole(device->seconds_until_full * 1e9),
-                    device->seconds_until_full >= 0);
+    json_number_if(out, "capacity_bytes", device->usage.capacity, device->usage.capacity);
+    json_number_if(out, "used_bytes", device->usage.used, device->usage.used);
+    json_number_if(out, "unexplained_bytes", device->usage.unexplained, device->usage.used);
+    json_number_if(out, "cache_bytes", device->cache_bytes, device->has_cache);
+    json_number(out, "tensor_bytes", device->tensor_bytes);
+    json_number(out, "bytes_per_second", totals_whole(device->bytes_per_second));
+    json_number_if(out, "full_in_ns", totals_whole(device->seconds_until_full * 1e9),
+                   device->seconds_until_full >= 0);
     fputc('}', out);
 }
 
 static void print_process(FILE *out, const struct process_memory *process)
 {
     fprintf(out, "\n{\"pid\": %" PRIu64, process->facts.pid);
-    print_text_or_null(out, "path", process->facts.path);
-    print_flag(out, "complete", process->facts.is_complete);
-    print_text_or_null(out, "unknown_python", process->unknown_python);
-    print_number(out, "peak_bytes", process->allocations.peak_bytes);
-    print_number(out, "peak_ns", since_start(process, process->allocations.peak_ns));
-    print_number(out, "tensor_peak_bytes", process->tensors.peak_bytes);
-    print_number(out, "tensor_peak_ns", since_start(process, process->tensors.peak_ns));
+    json_text(out, "path", process->facts.path);
+    json_flag(out, "complete", process->facts.is_complete);
+    json_text(out, "unknown_python", process->unknown_python);
+    json_number(out, "peak_bytes", process->allocations.peak_bytes);
+    json_number(out, "peak_ns", since_start(process, process->allocations.peak_ns));
+    json_number(out, "tensor_peak_bytes", process->tensors.peak_bytes);
+    json_number(out, "tensor_peak_ns", since_start(process, process->tensors.peak_ns));
     fputs(", \"devices\": [", out);
     BUFFER_FOR_EACH(const struct device_memory, device, &process->devices) {
         fputs((const uint8_t *)device == process->devices.data ? "" : ", ", out);
@@ -171,8 +134,8 @@ static void print_process(FILE *out, const struct process_memory *process)
         const struct memory_jump *jump = &process->jumps[i];
         fprintf(out, "%s{\"device\": %u, \"bytes\": %" PRId64, i ? ", " : "", jump->device,
                 jump->bytes);
-        print_number(out, "time_ns", since_start(process, jump->time_ns));
-        print_text_or_null(out, "cause", jump->cause);
+        json_number(out, "time_ns", since_start(process, jump->time_ns));
+        json_text(out, "cause", jump->cause);
         fputc('}', out);
     }
     fputs("]}", out);
@@ -182,10 +145,10 @@ void leaks_print_json(FILE *out, const struct leak_report *report)
 {
     const struct leaks *leaks = &report->leaks;
     fprintf(out, "{\"leaked_bytes\": %" PRIu64, report->totals.leaked.bytes);
-    print_number(out, "kept_bytes", report->totals.kept.bytes);
-    print_number(out, "suppressed_bytes", report->totals.suppressed_bytes);
-    print_number(out, "folded_changes", leaks->folded_changes);
-    print_number(out, "lost_objects", leaks->lost_objects);
+    json_number(out, "kept_bytes", report->totals.kept.bytes);
+    json_number(out, "suppressed_bytes", report->totals.suppressed_bytes);
+    json_number(out, "folded_changes", leaks->folded_changes);
+    json_number(out, "lost_objects", leaks->lost_objects);
     print_leaks(out, "leaks", &leaks->rows, false);
     print_leaks(out, "suppressed", &leaks->rows, true);
     print_growth(out, report);

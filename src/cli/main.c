@@ -7,8 +7,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-static const struct verb *const verbs[] = {&run_verb,   &report_verb,  &dump_verb,
-                                           &leaks_verb, &convert_verb, &doctor_verb};
+static const struct verb *const verbs[] = {
+    &run_verb,   &report_verb, &dump_verb,     &leaks_verb,   &hang_verb,    &top_verb,
+    &start_verb, &stop_verb,   &snapshot_verb, &recover_verb, &convert_verb, &doctor_verb};
 static const struct verb *running;
 
 static void print_error(const char *format, va_list arguments, const char *ending)

@@ -1,3 +1,4 @@
+#include "base/ranks.h"
 #include "cli/report.h"
 #include "cli/text.h"
 
@@ -58,6 +59,9 @@ static void put_processes(FILE *out, const struct buffer *processes)
         put_text(out, "gpu_mode", process->gpu_mode);
         put_number(out, "format_version", process->format_version);
         put_number(out, "pid", process->pid);
+        if (process->rank != NO_RANK)
+            put_number(out, "rank", (uint64_t)process->rank);
+        put_text(out, "ending", process_ending(process));
         put_text(out, "host", process->host);
         put_text(out, "command", process->command);
         put_number(out, "duration_ns", process->end_ns - process->start_ns);
@@ -76,6 +80,7 @@ static void put_call(FILE *out, const struct total *row)
     put_number(out, "max_ns", row->longest_ns);
     put_number(out, "folded", row->folded);
     put_number(out, "dropped", row->dropped);
+    put_number(out, "unrecorded", row->unrecorded);
     put_number(out, "unfinished", row->unfinished);
 }
 
@@ -101,6 +106,7 @@ static void put_work(FILE *out, const struct total *row)
 {
     put_number(out, "captured", row->captured);
     put_number(out, "dropped", row->dropped);
+    put_number(out, "unrecorded", row->unrecorded);
     put_number(out, "in_graphs", row->in_graphs);
     put_number(out, "timed", row->timed);
     put_device_time(out, row);
@@ -153,6 +159,7 @@ void report_print_json(FILE *out, const struct summary *summary)
     fprintf(out, "  \"total_calls\": %" PRIu64, summary->all.count);
     put_number(out, "folded", summary->all.folded);
     put_number(out, "dropped", summary->all.dropped);
+    put_number(out, "unrecorded", summary->all.unrecorded);
     put_number(out, "dropped_events", summary->dropped_events);
     put_number(out, "peak_bytes", summary->memory.peak_bytes);
     put_number(out, "leaked_bytes", summary->memory.unfreed_bytes);

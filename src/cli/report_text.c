@@ -1,3 +1,4 @@
+#include "base/ranks.h"
 #include "cli/report.h"
 #include "cli/text.h"
 
@@ -12,12 +13,25 @@ void print_process_heading(FILE *out, const struct process_facts *process)
 {
     fputs("Trace    ", out);
     print_plain(out, process->path);
-    fputs(process->is_complete ? "\nCommand  " : " (incomplete)\nCommand  ", out);
+    const char *ending = process_ending(process);
+    if (!process_has_exited(process)) {
+        fputs(" (", out);
+        print_plain(out, strcmp(ending, ENDING_RUNNING) == 0
+                             ? "still running"
+                             : (process->is_complete ? ending : "incomplete"));
+        fputc(')', out);
+    }
+    fputs("\nCommand  ", out);
     print_clipped(out, process->command, NAME_WIDTH);
     fprintf(out, "\nProcess  %" PRIu64 " on ", process->pid);
     print_plain(out, process->host);
-    fprintf(out, ", traced for %s\n",
-            format_long_duration(process->end_ns - process->start_ns).text);
+    if (process->rank != NO_RANK)
+        fprintf(out, ", rank %" PRId64, process->rank);
+    fprintf(out, ", traced for %s", format_long_duration(process->end_ns - process->start_ns).text);
+    if (process->recorded_from_ns > process->start_ns)
+        fprintf(out, ", with calls from %s on",
+                format_long_duration(process->recorded_from_ns - process->start_ns).text);
+    fputc('\n', out);
 }
 
 static void print_process(FILE *out, const struct process_facts *process)
@@ -63,6 +77,11 @@ static void print_overview(FILE *out, const struct summary *summary)
         fputs("Dropped calls are counted, but have no times or sizes. CUTRACE_CALLS=all waits for "
               "the writer instead.\n",
               out);
+    if (all->unrecorded)
+        fprintf(out,
+                "%s calls came while recording was off, or in segments that are gone. They are in "
+                "the\ncounts and the host's times, but not in the device's.\n",
+                format_count(all->unrecorded).text);
     if (summary->unstored)
         fprintf(out, "%s dropped calls could not be written, and are in no table below.\n",
                 format_count(summary->unstored).text);

@@ -1,6 +1,7 @@
 #include "base/settings.h"
 #include "cli/child.h"
 #include "cli/cli.h"
+#include "cli/recover.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
@@ -93,7 +94,11 @@ static void report_manifest(const char *manifest, long offset, bool has_succeede
         fseek(file, offset, SEEK_SET);
         for (char line[PATH_MAX + 2]; fgets(line, sizeof line, file);) {
             char *path = cli_format("%.*s", (int)strcspn(line, "\n"), line);
-            buffer_append(&paths, &path, sizeof path);
+            // A segment may have made way for newer ones.
+            if (access(path, F_OK) == 0)
+                buffer_append(&paths, &path, sizeof path);
+            else
+                free(path);
         }
         fclose(file);
     }
@@ -108,6 +113,19 @@ static void report_manifest(const char *manifest, long offset, bool has_succeede
     for (size_t i = 0; i < count; i++)
         free(BUFFER_ITEMS(&paths, char *)[i]);
     buffer_free(&paths);
+}
+
+// Its processes are those that were given this manifest.
+static void recover_run(const char *manifest)
+{
+    struct buffer rings = {0};
+    rings_list(&rings);
+    BUFFER_FOR_EACH(const struct ring, ring, &rings)
+        if (strcmp(ring->header.settings.manifest, manifest) == 0 &&
+            recover_ring(ring, NULL) == RECOVERY_LACKS_TRACE)
+            cli_error("%s is missing or has changed, so %s is kept: see `cutrace recover --help`",
+                      ring->trace, ring->path);
+    rings_free(&rings);
 }
 
 static bool add_preload(void)
@@ -131,13 +149,15 @@ static int run(int argc, char **argv)
     anchor_output(settings.output);
 
     // The manifest says which traces belong to this run, whatever their names.
-    char *scratch = settings.quiet || settings.manifest[0] ? NULL : child_make_scratch_folder();
+    char *scratch = settings.manifest[0] ? NULL : child_make_scratch_folder();
     char *manifest = scratch ? cli_format("%s/traces", scratch) : NULL;
     if (manifest)
         set_variable("CUTRACE_MANIFEST", manifest);
     long earlier_runs = file_size(settings.manifest);
 
     int status = child_run(argv + optind);
+    if (manifest || settings.manifest[0])
+        recover_run(manifest ?: settings.manifest);
     if (!settings.quiet && (manifest || settings.manifest[0]))
         report_manifest(manifest ?: settings.manifest, earlier_runs, status == 0);
     if (manifest) {

@@ -28,6 +28,8 @@ enum {
     PLAIN_BACKLOG_NS = 10000
 };
 
+#define OVERDUE_NS (500 * NS_PER_MS)
+
 static void emit(const struct work_record *work)
 {
     thread_emit(RECORD_WORK, 0, work, sizeof *work);
@@ -119,6 +121,26 @@ static struct work_record take_measured(struct operation *operation, uint64_t st
     return work;
 }
 
+// Once when it is overdue, and once more if the device reaches it only later.
+static void report_if_overdue(struct operation *operation, struct operation *timed)
+{
+    if (timed->was_reported_running || clock_now_ns() < timed->began_ns + OVERDUE_NS)
+        return;
+    bool is_running =
+        timed->start_event && DRIVER(cuEventQuery, timed->start_event) == CUDA_SUCCESS;
+    if (timed->was_reported && !is_running)
+        return;
+    gpu_lock();
+    if (operation->number == timed->number) {
+        operation->was_reported = true;
+        operation->was_reported_running = is_running;
+    }
+    gpu_unlock();
+
+    timed->work.start_ns = is_running ? timed->began_ns : 0;
+    thread_emit(RECORD_UNFINISHED, 0, &timed->work, sizeof timed->work);
+}
+
 // False if the stream has nothing more to give for now.
 static bool read_oldest(struct context *context, struct stream *stream)
 {
@@ -133,8 +155,10 @@ static bool read_oldest(struct context *context, struct stream *stream)
     struct event_time end_event = stream->last_end_event;
     gpu_unlock();
     int result = DRIVER(cuEventQuery, timed.end_event);
-    if (result == CUDA_ERROR_NOT_READY)
+    if (result == CUDA_ERROR_NOT_READY) {
+        report_if_overdue(operation, &timed);
         return false;
+    }
     uint64_t start_ns = 0, end_ns = 0, stream_gap = 0, device_gap = 0;
     bool is_measured =
         result == CUDA_SUCCESS && measure(&context->clock, &timed, &end_event, &start_ns, &end_ns);

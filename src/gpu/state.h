@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "gpu/device_clock.h"
 #include "record/thread.h"
-#include "record/timeline_record.h"
+#include "rings/timeline_record.h"
 
 #include <pthread.h>
 
@@ -55,7 +55,8 @@ struct operation {
     uint64_t number; // Never reused, unlike its place.
     bool is_in_use;
     bool follows_gap;
-    bool starts_after_return; // False if it may run while its call is still at work.
+    bool was_reported, was_reported_running; // As overdue.
+    bool starts_after_return;                // False if it may run while its call is still at work.
     bool ends_before_return;
     uint32_t window;
     uint32_t generation; // Of its context.

@@ -13,14 +13,28 @@
 _Atomic bool gpu_gate_is_open = true;
 static struct budget budget;
 
+static bool is_recording(void)
+{
+    return window_is_open(&session_pool()->header.window);
+}
+
 void timing_reopen_gate(bool regardless)
 {
-    if (!gpu.is_shut_down && (budget_wakes(&budget, clock_now_ns()) || regardless))
+    bool is_due = budget_wakes(&budget, clock_now_ns());
+    if (!gpu.is_shut_down && ((is_due && is_recording()) || regardless))
         atomic_store(&gpu_gate_is_open, true);
 }
 
 static bool is_admitted(uint64_t now_ns)
 {
+    if (!is_recording()) {
+        bool can_reopen = poller_start();
+        gpu_lock();
+        gpu.window++;
+        atomic_store(&gpu_gate_is_open, !can_reopen || is_recording());
+        gpu_unlock();
+        return false;
+    }
     gpu_lock();
     bool was_timing = budget.phase == BUDGET_TIMING;
     bool admits = !gpu.is_shut_down &&

@@ -8,10 +8,10 @@
 
 #ifndef __ASSEMBLER__
 #include "api/api.h"
-#include "stack/native.h"
+#include "stack/entry_x86_64.h"
 
 enum {
-    ABI_INTEGER_REGISTERS = 6,
+
     ABI_VECTOR_REGISTERS = 8
 };
 
@@ -26,12 +26,14 @@ struct abi_frame {
     uint64_t words[]; // If every argument is an integer, these are the arguments.
 };
 
-// The caller's registers, as they will be after the return.
+static inline const struct entry_registers *abi_entry(const struct abi_frame *frame)
+{
+    return (const struct entry_registers *)&frame->saved_frame_pointer;
+}
+
 static inline struct registers abi_origin(const struct abi_frame *frame)
 {
-    return (struct registers){(uintptr_t)frame->return_address,
-                              (uintptr_t)&frame->words[ABI_INTEGER_REGISTERS],
-                              frame->saved_frame_pointer};
+    return entry_origin(abi_entry(frame));
 }
 
 // The same for a function that has no abi_frame. It gets a frame pointer by using this.

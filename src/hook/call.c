@@ -24,7 +24,8 @@ struct ended_call {
 };
 
 static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, const uint64_t *words,
-                                                    uint8_t flags)
+                                                    uint8_t flags,
+                                                    const struct entry_registers *entry)
 {
     size_t arity = slot->function->arity;
     struct record *record = thread_reserve(RECORD_BEGIN, API_MAX_PARAMS * sizeof *words);
@@ -48,6 +49,7 @@ static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, con
     uint64_t ticks = record->ticks = clock_ticks();
     struct queue *queue = this_thread.queue;
     OWNER_INCREMENT(queue->begun_calls);
+    atomic_store_explicit(&queue->frame, entry, memory_order_relaxed);
     thread_commit(size);
     return (struct begun_call){queue, ticks};
 }
@@ -123,7 +125,7 @@ static __attribute__((noinline)) stack_id examine_unobserved(const struct slot *
 void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, uint32_t result,
                                struct registers origin)
 {
-    struct queue *queue = record_begin(slot, words, RECORD_UNTIMED).queue;
+    struct queue *queue = record_begin(slot, words, RECORD_UNTIMED, NULL).queue;
     // Time the next calls, in case they fail too.
     if (queue) {
         atomic_store(&queue->getters[slot->getter].is_folding, false);
@@ -217,7 +219,7 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(slot->getter != NOT_A_GETTER) && should_fold(slot))
         return fold_call(slot, target, frame);
 
-    struct begun_call begun = record_begin(slot, words, 0);
+    struct begun_call begun = record_begin(slot, words, 0, abi_entry(frame));
     struct ended_call ended = {0};
     if (UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed))) {
         ended = forward_observed(slot, target, frame, begun);

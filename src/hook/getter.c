@@ -10,7 +10,7 @@ static ALWAYS_INLINE uint64_t call_getter(enum api_id id, enum api_getter getter
 {
     struct queue *queue = this_thread.queue;
     getter_function *target = atomic_load_explicit(&slots[id].direct_target, memory_order_acquire);
-    if (UNLIKELY(!queue || !target || interposed_call ||
+    if (UNLIKELY(!thread_is_attached() || !target || interposed_call ||
                  !atomic_load_explicit(&queue->getters[getter].is_folding, memory_order_relaxed)))
         return timed(a, b, c, d, e, f, g);
 

@@ -2,7 +2,7 @@
 // recorded until the process has called CUDA, but ranges that are still open by then do show.
 #pragma once
 
-#include "record/timeline_record.h"
+#include "rings/timeline_record.h"
 
 // What a push and a pop return when no tool is attached, and so with cutrace too.
 enum {

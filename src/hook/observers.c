@@ -54,6 +54,20 @@ static void after_beginning_capture(struct observed_call *observed)
         capture_notice_begin();
 }
 
+// Even if the call fails: all that it does is tell a profiler.
+static void set_window(struct observed_call *observed)
+{
+    struct pool *pool = session_pool();
+    bool opens = observed_function(observed) == API_cuProfilerStart;
+    if (!pool || session_settings()->start.mode != START_PROFILER)
+        return;
+    // A second start must not put off the end that the first one set.
+    if (opens != window_is_open(&pool->header.window))
+        window_set(&pool->header.window, opens, clock_read_both(), 0);
+    if (opens)
+        atomic_store(&gpu_gate_is_open, true);
+}
+
 static const struct observer *own_observer_for(const struct api_function *function)
 {
     static const struct {
@@ -61,6 +75,8 @@ static const struct observer *own_observer_for(const struct api_function *functi
         struct observer observer;
     } own[] = {
         {"cuInit", {.after = after_init}},
+        {"cuProfilerStart", {.after = set_window}},
+        {"cuProfilerStop", {.after = set_window}},
         {"cuGetProcAddress", {.after = after_lookup}},
         {"cuModuleGetFunction", {.after = after_finding_kernel}},
         {"cuLibraryGetKernel", {.after = after_finding_kernel}},

@@ -1,4 +1,5 @@
 // The library's start, and its hooks on unloading, exiting, executing and getenv.
+#include "hook/exec_check.h"
 #include "hook/lookup.h"
 #include "hook/slots.h"
 #include "record/session.h"
@@ -19,13 +20,35 @@ static void *next_definition(_Atomic(void *) *cache, const char *name)
     return atomic_load(cache);
 }
 
+static void before_exit(const struct abi_frame *frame)
+{
+    (void)frame;
+    session_before_exit();
+}
+
+static void before_exec_of_path(const struct abi_frame *frame)
+{
+    session_before_exec(path_can_run, as_pointer(frame->words[0]));
+}
+
+static void before_exec_of_command(const struct abi_frame *frame)
+{
+    session_before_exec(command_can_run, as_pointer(frame->words[0]));
+}
+
+static void before_exec_of_descriptor(const struct abi_frame *frame)
+{
+    (void)frame;
+    session_before_exec(NULL, NULL);
+}
+
 // Each stub jumps to what its chooser returns.
 #define X(name, before)                                                                            \
     static _Atomic(void *) next_##name;                                                            \
-    void *choose_##name(void);                                                                     \
-    void *choose_##name(void)                                                                      \
+    void *choose_##name(const struct abi_frame *frame);                                            \
+    void *choose_##name(const struct abi_frame *frame)                                             \
     {                                                                                              \
-        before();                                                                                  \
+        before(frame);                                                                             \
         return next_definition(&next_##name, #name);                                               \
     }
 #include "hook/process_calls.def"

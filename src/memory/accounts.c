@@ -1,5 +1,6 @@
 #include "memory/accounts.h"
 
+#include "base/backing.h"
 #include "base/clock.h"
 #include "record/writer.h"
 
@@ -34,6 +35,7 @@ site_id accounts_site(struct accounts *accounts, struct site_key key)
     }
     if (id || next == MAX_SITES || !map_put(&accounts->sites, place, next))
         return id;
+    backing_provide(&log->sites[next], sizeof *log->sites);
     log->sites[next].key = key;
     atomic_store(&log->site_count, next);
     return next;
@@ -58,6 +60,8 @@ static bool append(struct memory_log *log, const struct log_entry *entry)
         atomic_store(&log->is_folding, true);
     if (UNLIKELY(atomic_load(&log->is_folding)))
         return false;
+    if (added < LOG_CAPACITY)
+        backing_provide(&log->ring[added], sizeof *entry);
     log->ring[added % LOG_CAPACITY] = *entry;
     raise_by(&log->added, 1);
     if ((added + 1) % WAKE_EVERY_ENTRIES == 0)

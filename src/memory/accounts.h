@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "record/memory_log.h"
+#include "rings/memory_log.h"
 
 struct accounts {
     struct memory_log *log;

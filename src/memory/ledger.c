@@ -21,7 +21,6 @@ static void renew_lock(void)
 static void prepare_once(void)
 {
     pthread_atfork(NULL, NULL, renew_lock);
-    python_search();
 }
 
 void ledger_lock(void)
@@ -31,8 +30,9 @@ void ledger_lock(void)
     pthread_mutex_lock(&lock);
     // A forked child has a log of its own, and none of its parent's objects.
     struct memory_log *log = &session_pool()->memory;
-    if (UNLIKELY(ledger.accounts.log != log))
-        ledger = (struct ledger){.accounts.log = log,
+    if (UNLIKELY(ledger.run_id != recording.run_id))
+        ledger = (struct ledger){.run_id = recording.run_id,
+                                 .accounts.log = log,
                                  .recent = memory_zeroed(RECENT_COUNT * sizeof *ledger.recent)};
 }
 

@@ -23,6 +23,7 @@ struct primary_context {
 };
 
 struct ledger {
+    uint64_t run_id;
     struct objects objects;
     struct accounts accounts;
     struct released_object *recent;

@@ -1,7 +1,7 @@
 // The table of live objects, found by kind and key. It expects the ledger's lock.
 #pragma once
 
-#include "record/memory_log.h"
+#include "rings/memory_log.h"
 
 // Counted from 1; zero is no object.
 typedef uint32_t object_id;

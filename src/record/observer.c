@@ -1,12 +1,18 @@
 #include "record/observer.h"
 
 #include "record/session.h"
+#include "record/thread.h"
 #include "stack/capture.h"
+#include "stack/python.h"
 
 stack_id observed_stack(struct observed_call *observed)
 {
-    if (!observed->stack && session_settings()->stacks != STACKS_NONE)
-        observed->stack = stack_capture(observed->origin);
+    if (observed->stack || session_settings()->stacks == STACKS_NONE)
+        return observed->stack;
+    observed->stack = stack_capture(observed->origin);
+    if (thread_is_attached())
+        atomic_store_explicit(&this_thread.queue->python_state, python_own_state(),
+                              memory_order_relaxed);
     return observed->stack;
 }
 

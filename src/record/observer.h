@@ -3,7 +3,7 @@
 #pragma once
 
 #include "record/pointees.h"
-#include "record/timeline_record.h"
+#include "rings/timeline_record.h"
 #include "stack/native.h"
 
 struct observed_call {

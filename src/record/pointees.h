@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/peek.h"
-#include "record/record.h"
+#include "rings/record.h"
 
 struct finished_call {
     const struct api_function *function;

@@ -4,16 +4,22 @@
 #include "base/files.h"
 #include "base/message.h"
 #include "base/output_path.h"
+#include "base/ranks.h"
 #include "base/units.h"
+#include "record/blocked.h"
+#include "record/identity.h"
+#include "record/ring_file.h"
 #include "record/thread.h"
 #include "record/thread_names.h"
 #include "record/writer.h"
+#include "stack/python.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,7 +28,7 @@ enum {
     MAX_WARNINGS = 8
 };
 
-_Atomic bool session_wants_attention;
+_Atomic uint8_t session_wants_attention;
 
 static struct {
     struct settings settings;
@@ -31,15 +37,17 @@ static struct {
     size_t warning_count;
     pthread_key_t thread_key;
     bool has_thread_key;
+    uint64_t launch_ns;
 } startup;
 
 // A forked child starts this afresh.
 static struct process_state {
     pthread_mutex_t lock;
     _Atomic pid_t owner;
-    _Atomic(struct pool *) pool;
     unsigned attached_threads;
+    _Atomic uint64_t exec_until_ns;
     _Atomic bool is_exiting;
+    _Atomic bool is_untraced;
     _Atomic(const struct session_companion *) companion;
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -50,7 +58,7 @@ const struct settings *session_settings(void)
 
 struct pool *session_pool(void)
 {
-    return atomic_load(&process.pool);
+    return atomic_load(&recording.run_id) ? atomic_load(&recording.pool) : NULL;
 }
 
 static void forget_thread(void)
@@ -58,13 +66,14 @@ static void forget_thread(void)
     this_thread = (struct thread){.is_busy = this_thread.is_busy};
 }
 
-// The parent's pool stays mapped: a call that the fork interrupted may still touch it.
 static void forget_parent(void)
 {
     int saved_errno = errno;
     writer_forget();
+    backing_forget();
+    blocked_calls_forget();
     process = (struct process_state){.lock = PTHREAD_MUTEX_INITIALIZER};
-    atomic_store(&session_wants_attention, false);
+    atomic_store(&session_wants_attention, 0);
     forget_thread();
     errno = saved_errno;
 }
@@ -80,6 +89,7 @@ static void prepare_once(void)
 {
     int saved_errno = errno;
     message_remember_stderr();
+    startup.launch_ns = clock_now_ns();
     if (!getcwd(startup.folder, sizeof startup.folder))
         snprintf(startup.folder, sizeof startup.folder, ".");
     for (char **entry = environ; entry && *entry; entry++) {
@@ -131,6 +141,9 @@ static void detach_thread(void *unused)
         return;
     thread_set_busy(true);
     struct queue *queue = this_thread.queue;
+    // It may have been cancelled inside a call, and its stack is about to go.
+    atomic_store(&queue->frame, NULL);
+    blocked_calls_wait();
     forget_thread();
     queue->last_name = thread_names_get(queue->tid, own_name());
     thread_names_set(queue->tid, 0);
@@ -154,46 +167,64 @@ static void start_recording(void)
         message_print("%s (ignoring it)", startup.warnings[i]);
     startup.warning_count = 0;
 
-    static char path[PATH_MAX];
-    int error = output_path_expand(startup.settings.output, startup.folder, path);
-    if (error) {
-        message_print("not tracing: CUTRACE_OUTPUT %s: set it to a folder or a file name",
-                      error == ESPIPE ? "is a device, pipe or socket" : "is too long");
+    static struct ring_header header;
+    header = (struct ring_header){.settings = startup.settings};
+    if (!rank_list_holds(startup.settings.ranks, rank_of_process()))
+        return;
+    if (output_path_expand(startup.settings.output, startup.folder, header.path)) {
+        message_print("not tracing: CUTRACE_OUTPUT is too long: set it to a folder or a file name");
         return;
     }
     if (!startup.has_thread_key)
         startup.has_thread_key = pthread_key_create(&startup.thread_key, detach_thread) == 0;
     clock_choose();
-    struct pool *pool = startup.has_thread_key ? pool_create() : NULL;
-    error = pool ? writer_create(pool, &startup.settings, path) : ENOMEM;
-    if (error)
+    python_search();
+    identity_from_environment(&header, startup.launch_ns);
+    madvise(&recording, sizeof recording, MADV_WIPEONFORK);
+    int error = ENOMEM;
+    struct pool *pool =
+        startup.has_thread_key && arena_allocate(1) ? writer_create(&header, &error) : NULL;
+    if (!pool) {
         message_print("not tracing: cannot get memory and a thread (%s): raise the limits that "
                       "`ulimit -v` and `ulimit -u` show",
                       errno_text(error));
-    else
-        atomic_store(&process.pool, pool);
+        return;
+    }
+    atomic_store(&recording.pool, pool);
+    atomic_store(&recording.run_id, header.run_id);
+}
+
+static bool take_queue(int tid)
+{
+    struct queue *queue = pool_take_queue(session_pool(), tid, own_name(), clock_ticks());
+    if (queue) {
+        queue->pthread = (uint64_t)pthread_self();
+        atomic_store(&queue->python_state, python_own_state());
+        atomic_store(&queue->frame, NULL);
+        this_thread.queue = queue;
+        this_thread.run_id = atomic_load(&recording.run_id);
+    }
+    return queue != NULL;
 }
 
 static bool attach_locked(void)
 {
     if (!atomic_load(&process.owner))
         start_recording();
-    struct pool *pool = session_pool();
-    if (!pool || !writer_start())
+    atomic_store(&process.is_untraced, !session_pool());
+    if (!session_pool() || !writer_start() || !take_queue((int)syscall(SYS_gettid)))
         return false;
-    struct queue *queue =
-        pool_take_queue(pool, (int)syscall(SYS_gettid), own_name(), clock_ticks());
-    if (queue) {
-        process.attached_threads++;
-        this_thread.queue = queue;
-        pthread_setspecific(startup.thread_key, queue);
-    }
-    return queue != NULL;
+    process.attached_threads++;
+    pthread_setspecific(startup.thread_key, this_thread.queue);
+    return true;
 }
 
 bool session_attach_thread(void)
 {
+    if (atomic_load(&process.is_untraced))
+        return false;
     session_prepare();
+    forget_thread();
     pid_t owner = atomic_load(&process.owner);
     if (owner && owner != getpid())
         forget_parent();
@@ -205,8 +236,7 @@ bool session_attach_thread(void)
 
 bool session_attach_own_thread(void)
 {
-    this_thread.queue = pool_take_queue(session_pool(), 0, own_name(), clock_ticks());
-    return this_thread.queue != NULL;
+    return take_queue(0);
 }
 
 void session_detach_own_thread(void)
@@ -228,26 +258,47 @@ static bool is_recording(void)
 
 static void print_trouble(void)
 {
-    const char *trouble = writer_take_trouble();
-    if (trouble)
+    for (const char *trouble; (trouble = writer_take_trouble());)
         message_print("%s", trouble);
 }
 
-static void complete_trace(void)
+static bool complete_trace(void)
 {
     int saved_errno = errno;
     const struct session_companion *companion = atomic_load(&process.companion);
     if (companion)
         companion->catch_up();
-    writer_complete();
+    bool is_stored = writer_complete();
     print_trouble();
     errno = saved_errno;
+    return is_stored;
 }
 
-void session_before_exec(void)
+// From here on each call is stored before it returns, so the rings are needed only if the disk
+// lacks something that they could add.
+static bool leave(bool is_certain)
 {
-    if (is_recording())
-        complete_trace();
+    atomic_fetch_or(&session_wants_attention, ATTENTION_TO_LEAVING);
+    bool is_stored = complete_trace();
+    int saved_errno = errno;
+    if (is_certain && (is_stored || !writer_summary().has_file))
+        ring_file_remove();
+    errno = saved_errno;
+    return is_stored;
+}
+
+void session_before_exec(bool (*will_succeed)(const char *), const char *program)
+{
+    if (!is_recording())
+        return;
+    int saved_errno = errno;
+    bool is_certain = !will_succeed || will_succeed(program);
+    errno = saved_errno;
+    if (is_certain)
+        atomic_store(&process.exec_until_ns, UINT64_MAX);
+    leave(is_certain);
+    if (is_certain)
+        atomic_store(&process.exec_until_ns, clock_now_ns() + NS_PER_SECOND);
 }
 
 void session_before_exit(void)
@@ -255,23 +306,33 @@ void session_before_exit(void)
     if (!is_recording())
         return;
     bool was_exiting = atomic_exchange(&process.is_exiting, true);
-    atomic_store(&session_wants_attention, true);
-    complete_trace();
-    struct writer_summary summary = writer_summary();
-    if (was_exiting || startup.settings.quiet || !summary.is_stored)
+    if (!leave(true) || was_exiting || startup.settings.quiet)
         return;
-    message_print("wrote %s: %s calls (%s folded, %s dropped)", summary.path,
+    struct writer_summary summary = writer_summary();
+    message_print("wrote %s: %s calls (%s folded, %s dropped%s%s%s)", summary.path,
                   format_count(summary.calls).text, format_count(summary.folded).text,
-                  format_count(summary.dropped).text);
+                  format_count(summary.dropped).text, summary.unrecorded ? ", " : "",
+                  summary.unrecorded ? format_count(summary.unrecorded).text : "",
+                  summary.unrecorded ? " while recording was off" : "");
+}
+
+static bool has_exec_failed(void)
+{
+    return !atomic_load(&process.is_exiting) &&
+           clock_now_ns() >= atomic_load(&process.exec_until_ns);
 }
 
 void session_attend(void)
 {
-    atomic_store(&session_wants_attention, false);
-    if (atomic_load(&process.is_exiting)) {
-        // Nothing of ours will run again, so each late call is stored at once.
-        atomic_store(&session_wants_attention, true);
+    int saved_errno = errno;
+    uint8_t wanted = atomic_fetch_and(&session_wants_attention, (uint8_t)~ATTENTION_TO_TROUBLE);
+    blocked_calls_wait();
+    // Nothing of ours may run again, so each late call is stored at once.
+    if (wanted & ATTENTION_TO_LEAVING) {
+        atomic_fetch_and(&session_wants_attention,
+                         has_exec_failed() ? (uint8_t)~ATTENTION_TO_LEAVING : UINT8_MAX);
         complete_trace();
     }
     print_trouble();
+    errno = saved_errno;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/settings.h"
-#include "record/pool.h"
+#include "rings/pool.h"
 
 // Reads the environment and the working folder, before the program can change them.
 // It makes no thread, file or output, and only the first call does anything.
@@ -28,10 +28,15 @@ struct session_companion {
 void session_set_companion(const struct session_companion *companion);
 
 // These put everything so far in the file. They take no lock, so a signal handler may call them.
-void session_before_exec(void);
+void session_before_exec(bool (*will_succeed)(const char *), const char *program);
 void session_before_exit(void);
 
-// Set while the writer has something to say, or the process is exiting. A thread that has just
-// recorded a call must then call session_attend().
-extern _Atomic bool session_wants_attention;
+enum attention {
+    ATTENTION_TO_TROUBLE = 1, // The writer has something to say.
+    ATTENTION_TO_LEAVING = 2, // The process is exiting, or about to exec.
+    ATTENTION_TO_WALK = 4,    // The writer is reading some thread's stack.
+};
+
+// While any bit is set, a thread that has just recorded a call must call session_attend().
+extern _Atomic uint8_t session_wants_attention;
 void session_attend(void);

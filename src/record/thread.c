@@ -9,9 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-// The writer naps between sweeps, and is woken early each time the backlog grows by this much.
+// The writer naps between sweeps, and is woken early this often as the backlog fills.
 enum {
-    WAKE_EVERY_BLOCKS = 256
+    WAKES_PER_BACKLOG = 12
 };
 
 THREAD_LOCAL struct thread this_thread;
@@ -39,7 +39,7 @@ static bool move_to_new_block(struct pool *pool, enum record_kind kind)
     thread->block = pool_block(pool, id);
     thread->cursor = thread->block->records;
     thread->limit = thread->cursor + sizeof thread->block->records;
-    if (atomic_load(&pool->blocks_in_use) % WAKE_EVERY_BLOCKS == 0)
+    if (atomic_load(&pool->blocks_in_use) % (pool->backlog_blocks / WAKES_PER_BACKLOG) == 0)
         writer_wake();
     return true;
 }

@@ -3,17 +3,11 @@
 #pragma once
 
 #include "base/cpu_x86_64.h"
-#include "record/pool.h"
-
-// A getter turns chatty after this many calls between two flushes, and stays so while it is
-// called this often.
-enum {
-    GETTER_CHATTY_CALLS = 256,
-    GETTER_QUIET_CALLS = 32
-};
+#include "rings/pool.h"
 
 struct thread {
     struct queue *queue;
+    uint64_t run_id; // Of the recording that the queue is in.
     struct block *block;
     uint8_t *cursor;
     uint8_t *limit;
@@ -40,8 +34,8 @@ static inline void thread_set_busy(bool is_busy)
 // False before the first call, and in a child that was forked behind glibc's back.
 static inline bool thread_is_attached(void)
 {
-    const struct queue *queue = this_thread.queue;
-    return queue && atomic_load_explicit(&queue->state, memory_order_relaxed) == QUEUE_LIVE;
+    return this_thread.queue &&
+           this_thread.run_id == atomic_load_explicit(&recording.run_id, memory_order_relaxed);
 }
 
 // Room for a record, or NULL if the call has to be dropped. Follow it with thread_commit().

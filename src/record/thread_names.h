@@ -2,7 +2,7 @@
 // may call. Of two threads whose ids collide here, the one named last keeps its name.
 #pragma once
 
-#include "record/pool.h"
+#include "rings/pool.h"
 
 // Zero takes the name away.
 void thread_names_set(int tid, name_id name);

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/map.h"
-#include "stack/symbols.h"
+#include "base/symbols.h"
 
 #include <inttypes.h>
 #include <limits.h>

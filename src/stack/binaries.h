@@ -2,7 +2,7 @@
 // that name is still the same one. Any thread may call.
 #pragma once
 
-#include "stack/frames.h"
+#include "base/frames.h"
 #include "stack/modules.h"
 
 binary_id binary_of(const struct module *module);

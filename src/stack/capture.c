@@ -62,23 +62,27 @@ static void add_native_frames(struct builder *builder, struct registers at)
     builder->is_cut = true;
 }
 
-static __attribute__((noinline)) frame_id remark_on_thread(void)
+static __attribute__((noinline)) frame_id remark_on_thread(const struct other_thread *other)
 {
     char name[16] = "", text[64];
     prctl(PR_GET_NAME, name);
-    snprintf(text, sizeof text, "(no Python frames in thread %s)", name);
-    return frame_add_remark(text);
+    snprintf(text, sizeof text, "(no Python frames in thread %.16s)", other ? other->name : name);
+    frame_id remark = frame_add_remark(text);
+    thread_remark = other ? 0 : remark;
+    return remark;
 }
 
-static stack_id capture_with(const struct interpreter *interpreter, struct registers from)
+static stack_id capture_with(const struct interpreter *interpreter, struct registers from,
+                             const struct other_thread *other)
 {
     struct builder builder;
     builder.count = builder.python_taken = builder.python.count = 0;
     builder.is_cut = builder.lacks_room = builder.python.is_cut = false;
-    // At shutdown the interpreter frees the frames of threads that are still inside a call.
     bool is_running = interpreter && !interpreter->is_finalizing();
-    const void *thread_state = is_running ? interpreter->thread_state() : NULL;
-    if (thread_state)
+    const void *thread_state = other ? other->python_state : python_own_state();
+    if (is_running && thread_state && other)
+        python_read_others_frames(interpreter, thread_state, other->pthread, &builder.python);
+    else if (is_running && thread_state)
         python_read_frames(interpreter, thread_state, &builder.python);
     add_native_frames(&builder, from);
     while (builder.python_taken < builder.python.count)
@@ -87,7 +91,7 @@ static stack_id capture_with(const struct interpreter *interpreter, struct regis
     if (builder.is_cut || builder.python.is_cut)
         builder.frames[builder.count++] = frame_add_remark("(more frames)");
     if (is_running && builder.python.count == 0)
-        builder.frames[builder.count++] = thread_remark = thread_remark ?: remark_on_thread();
+        builder.frames[builder.count++] = thread_remark ?: remark_on_thread(other);
     else if (interpreter && !is_running)
         builder.frames[builder.count++] = frame_add_remark("(Python is shutting down)");
     builder.lacks_room |= builder.count && !builder.frames[builder.count - 1];
@@ -96,17 +100,24 @@ static stack_id capture_with(const struct interpreter *interpreter, struct regis
                : intern(builder.frames, builder.count * sizeof(frame_id), STACKS_ARENA_LIMIT);
 }
 
-stack_id stack_capture(struct registers from)
+stack_id stack_capture_of(struct registers from, const struct other_thread *other)
 {
     int saved_errno = errno;
+    if (other)
+        native_forget_readable();
     const struct interpreter *interpreter = python_interpreter();
-    stack_id stack = capture_with(interpreter, from);
+    stack_id stack = capture_with(interpreter, from, other);
     // The walk itself may have come upon the interpreter, or found that it cannot be read.
     if (UNLIKELY(interpreter != python_interpreter()))
-        stack = capture_with(python_interpreter(), from);
+        stack = capture_with(python_interpreter(), from, other);
     stack = stack ?: stack_of_overflow();
     errno = saved_errno;
     return stack;
+}
+
+stack_id stack_capture(struct registers from)
+{
+    return stack_capture_of(from, NULL);
 }
 
 void stack_notice_unload(void)

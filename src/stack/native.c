@@ -118,3 +118,8 @@ void native_forget(void)
         if (atomic_load_explicit(&cache[i], memory_order_relaxed))
             atomic_store(&cache[i], 0);
 }
+
+void native_forget_readable(void)
+{
+    readable.start = readable.end = 0;
+}

@@ -2,8 +2,8 @@
 // address is cached for all threads. It takes no lock of its own, and never calls malloc.
 #pragma once
 
+#include "base/frames.h"
 #include "stack/cfi.h"
-#include "stack/frames.h"
 
 struct registers {
     uintptr_t pc; // A return address.
@@ -32,5 +32,7 @@ struct call_point {
 const struct call_point *native_point(uintptr_t pc);
 // Moves to the caller's frame. False at the end, and where the stack cannot be read.
 bool native_step(const struct frame_rule *rule, struct registers *registers);
+// Before a walk of another thread's stack, which may lie where an earlier one was.
+void native_forget_readable(void);
 // After an unload, or when the interpreter has been found.
 void native_forget(void);

@@ -128,3 +128,10 @@ bool python_is_shutting_down(void)
     const struct interpreter *interpreter = atomic_load(&found);
     return interpreter && interpreter->is_finalizing && interpreter->is_finalizing();
 }
+
+// At shutdown the interpreter frees the frames of threads that are still inside a call.
+const void *python_own_state(void)
+{
+    const struct interpreter *interpreter = python_interpreter();
+    return interpreter && !interpreter->is_finalizing() ? interpreter->thread_state() : NULL;
+}

@@ -24,6 +24,9 @@ void python_notice(const struct module *module);
 void python_search(void);
 void python_forget_if_unloaded(void);
 
+// The calling thread's state. NULL if it has none, or its frames cannot be read now.
+const void *python_own_state(void);
+
 bool python_is_interpreter(const struct module *module);
 bool python_runs_bytecode(uintptr_t address);
 bool python_is_shutting_down(void);

@@ -248,12 +248,22 @@ void python_read_frames(const struct interpreter *interpreter, const void *threa
     }
 }
 
+void python_read_others_frames(const struct interpreter *interpreter, const void *thread_state,
+                               uint64_t pthread, struct python_frames *out)
+{
+    struct walk walk = {interpreter->layout, interpreter->code_type, true};
+    const uint8_t *thread = thread_state;
+    if (!CAN_READ_FIELD(&walk, thread, walk.layout->thread_id) ||
+        FIELD(uint64_t, thread, walk.layout->thread_id) != pthread ||
+        !walk_frames(&walk, thread, out))
+        out->count = 0;
+}
+
 bool python_is_running_exit_finalizers(void)
 {
     const struct interpreter *interpreter = python_interpreter();
-    bool is_running = interpreter && !interpreter->is_finalizing();
-    const void *thread_state = is_running ? interpreter->thread_state() : NULL;
-    if (!thread_state || !atomic_load(&is_proven))
+    const void *thread_state = python_own_state();
+    if (!interpreter || !thread_state || !atomic_load(&is_proven))
         return false;
     struct walk walk = {interpreter->layout, interpreter->code_type, false};
     const uint8_t *root = NULL;

@@ -2,7 +2,7 @@
 // thread is inside a call to C, so this needs no GIL, which could take milliseconds or deadlock.
 #pragma once
 
-#include "stack/frames.h"
+#include "base/frames.h"
 #include "stack/python.h"
 
 enum {
@@ -22,3 +22,6 @@ bool python_is_running_exit_finalizers(void);
 
 void python_read_frames(const struct interpreter *interpreter, const void *thread_state,
                         struct python_frames *out);
+// For a thread that is held inside a call. Its state may have been freed since it was noted.
+void python_read_others_frames(const struct interpreter *interpreter, const void *thread_state,
+                               uint64_t pthread, struct python_frames *out);

@@ -16,16 +16,16 @@ static struct buffer *open_track(struct event_writer *writer, uint64_t uuid)
     return out;
 }
 
-void track_describe_process(struct event_writer *writer, uint64_t uuid, int pid,
+void track_describe_process(struct event_writer *writer, uint64_t uuid, int pid, const char *name,
                             struct bytes command)
 {
     struct buffer *out = open_track(writer, uuid);
     size_t process = proto_open(out, TRACK_PROCESS);
     proto_put_varint(out, PROCESS_PID, (uint64_t)pid);
+    proto_put_text(out, PROCESS_NAME, name);
     for (size_t at = 0, length; at < command.size; at += length + 1) {
         length = strnlen((const char *)command.data + at, command.size - at);
-        if (at == 0)
-            proto_put_bytes(out, PROCESS_NAME, command.data, length);
+
         proto_put_bytes(out, PROCESS_CMDLINE, command.data + at, length);
     }
     proto_close(out, process);
@@ -80,6 +80,7 @@ void sequence_start(struct event_writer *writer, struct sequence *sequence, uint
                     uint64_t time_ns)
 {
     map_free(&sequence->labels);
+    sequence->label_count = 0;
     // Perfetto rejects a sequence whose snapshots go back in time.
     sequence->time_ns = max_u64(sequence->time_ns, time_ns);
 
@@ -103,6 +104,7 @@ void sequence_start(struct event_writer *writer, struct sequence *sequence, uint
 void sequence_start_unordered(struct event_writer *writer, struct sequence *sequence)
 {
     map_free(&sequence->labels);
+    sequence->label_count = 0;
     size_t packet = packet_open(&writer->packets);
     proto_put_varint(&writer->packets.packets, PACKET_SEQUENCE_ID, sequence->id);
     proto_put_varint(&writer->packets.packets, PACKET_SEQUENCE_FLAGS, SEQUENCE_CLEARED);
@@ -182,7 +184,7 @@ uint32_t label_define(struct event_writer *writer, enum label_kind kind, const v
                       unsigned variant, const char *text, size_t length)
 {
     struct map *labels = &writer->sequence->labels;
-    uint32_t id = (uint32_t)labels->count + 1;
+    uint32_t id = ++writer->sequence->label_count;
     size_t entry = proto_open(&writer->new_labels, kind);
     proto_put_varint(&writer->new_labels, LABEL_ID, id);
     proto_put_bytes(&writer->new_labels, LABEL_TEXT, text, length);

@@ -13,6 +13,7 @@ enum {
 // Events on one track, whose times never go back, with the labels that they have defined.
 struct sequence {
     uint32_t id;
+    uint32_t label_count;
     uint64_t time_ns;
     struct map labels;
 };
@@ -28,7 +29,7 @@ struct event_writer {
 void event_writer_free(struct event_writer *writer);
 
 // `command` holds the arguments, each with its terminator.
-void track_describe_process(struct event_writer *writer, uint64_t uuid, int pid,
+void track_describe_process(struct event_writer *writer, uint64_t uuid, int pid, const char *name,
                             struct bytes command);
 void track_describe_thread(struct event_writer *writer, uint64_t uuid, int pid, int tid,
                            const char *name);

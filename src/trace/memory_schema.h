@@ -116,6 +116,7 @@ enum {
     SUMS_SITE = 1,
     SUMS_TIME = 2,
     SUMS_TALLIES = 3,
+    SUMS_ARE_TOTALS = 4,
 
     READING_TIME = 1,
     READING_DEVICE = 2,

@@ -156,6 +156,7 @@ static bool take_own_message(struct packet_reader *reader, struct bytes message)
     if (format) {
         // A later header starts another trace that was joined to this one.
         reader->has_gap |= reader->has_header && !reader->ends_complete;
+        reader->follows_trace = reader->has_header;
         reader->was_last_complete = reader->ends_complete;
         reader->has_header = true;
         reader->unstored_calls += proto_find(message, CUTRACE_UNSTORED_CALLS).value;

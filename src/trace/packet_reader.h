@@ -26,7 +26,8 @@ struct packet_reader {
     bool has_header;
     bool ends_complete;
     bool has_gap;
-    bool was_last_complete; // The trace before the latest header.
+    bool follows_trace; // In this file: the latest header was not the first.
+    bool was_last_complete;
 };
 
 // Takes the descriptor over. A failure shows in `state`.

@@ -10,14 +10,19 @@ static void put_flag(struct buffer *out, uint32_t flag)
     proto_close(out, message);
 }
 
-void packet_writer_start(struct packet_writer *writer, enum compression compression)
+void packet_writer_start(struct packet_writer *writer, enum compression compression,
+                         struct trace_identity identity)
 {
-    *writer = (struct packet_writer){.compression = compression};
+    writer->compression = compression;
     struct buffer *out = &writer->output;
     size_t packet = proto_open(out, TRACE_PACKET);
     size_t message = proto_open(out, PACKET_CUTRACE);
     proto_put_varint(out, CUTRACE_FORMAT, TRACE_FORMAT_VERSION);
     proto_put(out, CUTRACE_UNSTORED_CALLS, WIRE_FIXED64, 0);
+    if (identity.run_id) {
+        proto_put(out, CUTRACE_RUN_ID, WIRE_FIXED64, identity.run_id);
+        proto_put_varint(out, CUTRACE_SEGMENT, identity.segment);
+    }
     proto_close(out, message);
     proto_close(out, packet);
 }

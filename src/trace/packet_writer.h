@@ -18,8 +18,9 @@ struct packet_writer {
     struct buffer output;
 };
 
-// Puts the header in `output`.
-void packet_writer_start(struct packet_writer *writer, enum compression compression);
+// Puts a header in `output`. The writer must be all zeros, or have ended its chunk.
+void packet_writer_start(struct packet_writer *writer, enum compression compression,
+                         struct trace_identity identity);
 // Perfetto before v58 skips zstd chunks without a word, and would show an empty trace. For zstd,
 // this adds an uncompressed event that says so, on a sequence that nothing else may use.
 void packet_writer_add_notice(struct packet_writer *writer, uint32_t sequence_id, uint64_t time_ns);

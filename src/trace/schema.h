@@ -139,6 +139,14 @@ enum {
     CUTRACE_UNSTORED_CALLS = 2,
     CUTRACE_IS_NOTICE = 3,
     CUTRACE_IS_COMPLETE = 4,
+    CUTRACE_RUN_ID = 5,
+    CUTRACE_SEGMENT = 6,
+};
+
+// Which process's trace a file is, and which of its segments, from 1. Zeros if it does not say.
+struct trace_identity {
+    uint64_t run_id;
+    uint64_t segment;
 };
 
 // Instant events in this category describe the run.
@@ -153,6 +161,21 @@ enum {
 #define NOTE_FOLDED_HISTORY "Folded memory history"
 #define NOTE_LOST_OBJECTS "Lost memory objects"
 #define NOTE_MEMORY_JUMP "Memory jump"
+#define NOTE_UNRECORDED "Unrecorded calls"
+#define NOTE_STARTED "Recording started"
+#define NOTE_STOPPED "Recording stopped"
+#define NOTE_EARLIER "Earlier calls"
+#define NOTE_EARLIER_WORK "Earlier work"
+#define NOTE_SEGMENT "Segment" // The notes before it repeat earlier segments.
+#define NOTE_LAST_CALL "Last call"
+#define NOTE_BLOCKED "Blocked call"
+#define NOTE_UNFINISHED "Unfinished work"
+#define NOTE_ENDING "Ending"
+
+// Why a file ends, unless its process finished it.
+#define ENDING_ROTATED "rotated"
+#define ENDING_RUNNING "running"
+#define ENDING_RECOVERED "recovered"
 
 // Slices that are not calls. Device work has a category for each enum work_kind.
 #define CATEGORY_KERNEL "gpu_kernel"
@@ -186,3 +209,13 @@ enum {
 #define KEY_STACK "stack"
 #define KEY_STACK_ID "stack_id"
 #define KEY_CAUSE "cause"
+#define KEY_START "start_ns"
+#define KEY_RANK "rank"
+#define KEY_TOTAL "total_ns"
+#define KEY_FOLDED "folded"
+#define KEY_DROPPED "dropped"
+#define KEY_TIME "time_ns"
+#define KEY_THREAD_NAME "thread"
+#define KEY_STARTED "started"
+#define KEY_ENDING "ending"
+#define KEY_CONTINUES "continues"

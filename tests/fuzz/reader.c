@@ -1,5 +1,5 @@
-// libFuzzer's entry: reads any bytes as `report`, `leaks` and `dump` would.
-#include "analyze/leaks.h"
+// libFuzzer's entry: reads any bytes as `report`, `leaks`, `hang`, `top` and `dump` would.
+#include "analyze/status.h"
 #include "analyze/summary.h"
 #include "cli/call_format.h"
 
@@ -33,8 +33,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct leaks leaks = {.replay.view.wants_trends = true, .stacks.lines.is_off = true};
     open_bytes(&reader, data, size);
     leaks_add_trace(&leaks, &reader, "fuzz");
-    leaks_sort(&leaks);
+    leaks_finish(&leaks);
     leaks_free(&leaks);
+    call_reader_close(&reader);
+
+    struct status status = {0};
+    open_bytes(&reader, data, size);
+    status_read(&reader, "fuzz", &status);
+    if (status.hang.processes.size)
+        status_compare(&status, NULL);
+    status_free(&status);
     call_reader_close(&reader);
 
     struct buffer line = {0};

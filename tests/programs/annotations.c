@@ -94,3 +94,10 @@ SCENARIO(annotates)
     for (int depth = 0; depth < 75; depth++)
         call(CORE_POP, NULL);
 }
+
+void nvtx_push(const char *name)
+{
+    attach_tool();
+    if (functions[CORE_PUSH])
+        ((int (*)(const char *))functions[CORE_PUSH])(name);
+}

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-extern int cuProfilerStop(void) __attribute__((weak));
+#pragma weak cuProfilerStop
 
 typedef __typeof__(cuGetProcAddress_v2) lookup_function;
 

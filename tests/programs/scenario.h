@@ -35,5 +35,6 @@ struct gpu {
     CUfunction empty, add_one, sleep, trap;
 };
 
+void nvtx_push(const char *name);
 struct gpu gpu_start(void);
 int gpu_launch(CUfunction kernel, CUstream stream, uint64_t argument);

@@ -1,7 +1,7 @@
 // Calls every function of the table, by its export and through dlsym, against the echo driver.
 #include "../sim/echo.h"
 #include "api/api.h"
-#include "record/record.h"
+#include "rings/record.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -133,6 +133,8 @@ int cuDriverGetVersion(int *version);
 int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags);
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
                         int *status);
+int cuProfilerStart(void);
+int cuProfilerStop(void);
 int cuGetExportTable(const void **table, const void *id);
 int cuDeviceGet(int *device, int ordinal);
 int cuDeviceGetCount(int *count);

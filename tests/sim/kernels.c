@@ -1,7 +1,7 @@
 // Modules and launches. An image is any text, such as PTX, in which ".entry NAME" declares a
 // kernel. What a kernel does depends on its name:
 //   add_one(int *values)  adds 1 to a value for each thread
-//   sleep(uint64_t ns)    keeps its stream busy
+//   sleep(uint64_t ns)    keeps its stream busy, as does any name that starts with nccl
 //   trap()                leaves a sticky error in the context
 // Any other does nothing, and its launch takes no lock.
 #include "sim.h"
@@ -56,7 +56,7 @@ static void add_handle(enum kind kind, const char *name)
     *kernel = (struct kernel){{.kind = kind}, .name = strndup(name, strcspn(name, " (\n"))};
     if (strcmp(kernel->name, "add_one") == 0)
         kernel->run = run_add_one;
-    else if (strcmp(kernel->name, "sleep") == 0)
+    else if (strcmp(kernel->name, "sleep") == 0 || strncmp(kernel->name, "nccl", 4) == 0)
         kernel->run = run_sleep;
     else if (strcmp(kernel->name, "trap") == 0)
         kernel->run = run_trap;

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/pointees.h"
-#include "record/pool.h"
+#include "rings/pool.h"
 #include "trace/event_writer.h"
 
 SCENARIO(durations_are_parsed)

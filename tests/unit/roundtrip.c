@@ -114,7 +114,7 @@ static struct buffer write_trace(uint64_t seed, size_t event_count)
     struct generator generator = start_generator(seed);
     struct event_writer writer = {0};
     struct sequence sequences[THREADS] = {{0}};
-    packet_writer_start(&writer.packets, (enum compression)(seed % 3));
+    packet_writer_start(&writer.packets, (enum compression)(seed % 3), (struct trace_identity){0});
     packet_writer_add_notice(&writer.packets, 1, 0);
     for (unsigned i = 0; i < THREADS; i++) {
         sequences[i].id = UINT32_MAX - i;

@@ -1,0 +1,98 @@
+// Turns the files and folders that a verb was given into a list of files.
+#include "analyze/set.h"
+#include "base/output_path.h"
+#include "cli/cli.h"
+#include "cli/inputs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+
+bool inputs_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static void add_file(struct buffer *inputs, const char *path)
+{
+    size_t position = BUFFER_COUNT(inputs, struct input);
+    *(struct input *)must_push(inputs, sizeof(struct input)) =
+        (struct input){cli_format("%s", path), trace_identify(path), position, position};
+}
+
+// It follows no link to a folder, so the depth is that of the real tree.
+static bool add_folder(struct buffer *inputs, const char *folder) // NOLINT(misc-no-recursion)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, NULL, versionsort);
+    if (count < 0) {
+        cli_error("%s cannot be listed: %s", folder, strerror(errno));
+        return false;
+    }
+    bool is_listed = true;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        char *path = cli_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+        struct stat status;
+        // Hidden files are left out: macOS puts a ._NAME beside each file that it copies.
+        if (name[0] != '.' && lstat(path, &status) == 0) {
+            if (S_ISDIR(status.st_mode))
+                is_listed &= add_folder(inputs, path);
+            else if (text_ends_with(name, TRACE_EXTENSION) ||
+                     text_ends_with(name, TRACE_EXTENSION ".gz"))
+                add_file(inputs, path);
+        }
+        free(path);
+        free(entries[i]);
+    }
+    free(entries);
+    return is_listed;
+}
+
+static int compare_inputs(const void *a, const void *b)
+{
+    const struct input *first = a, *second = b;
+    const uint64_t keys[][2] = {{first->group, second->group},
+                                {first->identity.segment, second->identity.segment},
+                                {first->position, second->position}};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (keys[i][0] != keys[i][1])
+            return keys[i][0] < keys[i][1] ? -1 : 1;
+    return 0;
+}
+
+bool inputs_list(char **paths, int count, struct buffer *inputs)
+{
+    bool is_listed = true;
+    for (int i = 0; i < count; i++) {
+        size_t size_before = inputs->size;
+        if (inputs_is_folder(paths[i]))
+            is_listed &= add_folder(inputs, paths[i]);
+        else
+            add_file(inputs, paths[i]);
+        if (inputs->size == size_before) {
+            cli_error("%s holds no " TRACE_EXTENSION " file", paths[i]);
+            is_listed = false;
+        }
+    }
+    struct map groups = {0};
+    BUFFER_FOR_EACH(struct input, input, inputs) {
+        if (!input->identity.run_id)
+            continue;
+        input->group = (map_get(&groups, input->identity.run_id) ?: input->group + 1) - 1;
+        must_put(&groups, input->identity.run_id, input->group + 1);
+    }
+    map_free(&groups);
+    if (inputs->size)
+        qsort(inputs->data, BUFFER_COUNT(inputs, struct input), sizeof(struct input),
+              compare_inputs);
+    return is_listed;
+}
+
+void inputs_free(struct buffer *inputs)
+{
+    BUFFER_FOR_EACH(struct input, input, inputs)
+        free(input->path);
+    buffer_free(inputs);
+}

@@ -1,0 +1,201 @@
+#include "encode/encoder.h"
+
+#include "encode/encode_args.h"
+
+uint64_t encoder_read_clock(struct encoder *encoder)
+{
+    if (encoder->is_clock_frozen)
+        return UINT64_MAX;
+    clock_scale_update(&encoder->clock, clock_read_both());
+    clock_publish_rate(&encoder->clock);
+    return encoder->clock.latest.ticks;
+}
+
+static void describe(struct encoder *encoder, const struct call_track *track)
+{
+    track_describe_thread(&encoder->events, track->uuid, encoder->pool->header.pid, track->tid,
+                          track->name.text);
+}
+
+static void write_begin(struct encoder *encoder, struct call_track *track, struct open_call *call)
+{
+    const struct record *record = open_record(call);
+    call->is_written = true;
+    event_open(&encoder->events, &track->sequence, EVENT_BEGIN, call->start_ns);
+    if (record->kind == RECORD_CALLBACK) {
+        encode_callback(encoder, track, (const struct callback_record *)record->payload);
+        return;
+    }
+    encode_begin_args(&encoder->events, record);
+    event_close(&encoder->events);
+}
+
+void call_track_open(struct encoder *encoder, struct call_track *track, uint64_t time_ns)
+{
+    if (!track->tid)
+        return;
+    size_t position = (size_t)(track - BUFFER_ITEMS(&encoder->tracks, struct call_track));
+    uint32_t id = encoder->sequences[0].id + SHARED_SEQUENCES + (uint32_t)position;
+    if (track->sequence.id != id)
+        track->sequence.time_ns = 0;
+    track->sequence.id = id;
+    track->segment_start_ns = track->depth ? track->open[0].start_ns : time_ns;
+    describe(encoder, track);
+    sequence_start(&encoder->events, &track->sequence, track->uuid, track->segment_start_ns);
+    for (struct open_call *call = track->open; call < track->open + track->depth; call++)
+        if (call->is_written)
+            write_begin(encoder, track, call);
+    ranges_resume(encoder, track);
+}
+
+void call_track_start(struct encoder *encoder, struct call_track *track, const struct queue *queue,
+                      struct thread_name name)
+{
+    *track = (struct call_track){.serial = queue->serial,
+                                 .sequence = track->sequence,
+                                 .uuid = track_uuid(encoder, TRACK_OF_THREAD, queue->serial),
+                                 .tid = queue->tid,
+                                 .name = name};
+    map_put(&encoder->track_positions, track->serial,
+            1 + (size_t)(track - BUFFER_ITEMS(&encoder->tracks, struct call_track)));
+    call_track_open(encoder, track, clock_scale_ns(&encoder->clock, queue->start_ticks));
+}
+
+void call_track_suspend(struct encoder *encoder, struct call_track *track)
+{
+    for (unsigned depth = track->depth; depth-- > 0;) {
+        if (!track->open[depth].is_written)
+            continue;
+        event_open(&encoder->events, &track->sequence, EVENT_END, encoder->clock.latest.ns);
+        event_add_number(&encoder->events, KEY_CONTINUES, ARG_BOOL, true);
+        event_close(&encoder->events);
+    }
+    ranges_suspend(encoder, track);
+}
+
+void call_track_reveal(struct encoder *encoder, struct call_track *track)
+{
+    if (track->depth && !track->open[track->depth - 1].is_written)
+        write_begin(encoder, track, &track->open[track->depth - 1]);
+}
+
+void call_track_rename(struct encoder *encoder, struct call_track *track, struct thread_name name)
+{
+    if (!track->tid || strcmp(track->name.text, name.text) == 0)
+        return;
+    track->name = name;
+    describe(encoder, track);
+}
+
+// `end` is NULL for a call that the program left without a return.
+static void finish_call(struct encoder *encoder, struct call_track *track, const struct record *end,
+                        uint64_t time_ns)
+{
+    const struct open_call *call = &track->open[--track->depth];
+    const struct record *begin = open_record(call);
+    bool is_call = begin->kind == RECORD_BEGIN;
+    if (call->is_written) {
+        stack_id stack = end ? record_stack(end) : 0;
+        if (stack)
+            stack_define(&encoder->stacks, &encoder->events.packets, stack);
+        event_open(&encoder->events, &track->sequence, EVENT_END, time_ns);
+        if (is_call && end)
+            encode_end_args(&encoder->events, &api_functions[begin->function], end);
+        if (stack)
+            stack_add_to_event(&encoder->stacks, &encoder->events, stack);
+        event_close(&encoder->events);
+    }
+    if (!is_call)
+        return;
+    struct tally_key key = {begin->name ?: (end ? end->name : 0), (uint16_t)begin->function,
+                            .is_captured = end && (end->flags & RECORD_CAPTURED)};
+    track->last = (struct last_call){key, max_u64(time_ns, call->start_ns)};
+    struct call_sums once = {1, end && api_is_error(end->result),
+                             track->last.end_ns - call->start_ns};
+    struct call_tally *tally = tallies_row(&encoder->tallies, key);
+    sums_add(&tally->all, once);
+    if (!call->is_written) {
+        sums_add(&tally->unreported, once);
+        encoder->progress.unrecorded_calls++;
+    }
+}
+
+static void abandon_calls(struct encoder *encoder, struct call_track *track, unsigned depth,
+                          uint64_t time_ns)
+{
+    while (track->depth > depth)
+        finish_call(encoder, track, NULL, time_ns);
+}
+
+void call_track_end(struct encoder *encoder, struct call_track *track)
+{
+    abandon_calls(encoder, track, 0, track->sequence.time_ns);
+    map_free(&track->sequence.labels);
+    buffer_free(&track->ranges.pushes);
+    track->has_ended = true;
+}
+
+static void encode_begin(struct encoder *encoder, struct call_track *track,
+                         const struct record *record, uint64_t time_ns)
+{
+    // The stack grows down, so a call that is still running has a higher frame than this one.
+    unsigned running = (unsigned)min_u64(track->depth, MAX_CALL_DEPTH - 1);
+    while (running > 0 &&
+           (int32_t)(open_record(&track->open[running - 1])->frame - record->frame) <= 0)
+        running--;
+    abandon_calls(encoder, track, running, time_ns);
+    if (track->depth == 0 && track->sequence.label_count > LABELS_PER_SEQUENCE)
+        sequence_start(&encoder->events, &track->sequence, track->uuid, time_ns);
+
+    struct open_call *call = &track->open[track->depth++];
+    call->start_ns = time_ns;
+    call->report_age_ns = call->stack = call->is_written = 0;
+    memcpy(call->record, record, min_u64(record->size, sizeof call->record));
+    encoder->progress.calls += record->kind == RECORD_BEGIN;
+    if (encoder_is_recording(encoder, record->ticks))
+        write_begin(encoder, track, call);
+}
+
+static void encode_end(struct encoder *encoder, struct call_track *track,
+                       const struct record *record, uint64_t time_ns)
+{
+    unsigned depth = track->depth;
+    while (depth > 0 && open_record(&track->open[depth - 1])->frame != record->frame)
+        depth--;
+    if (depth == 0)
+        return;
+    abandon_calls(encoder, track, depth, time_ns);
+    finish_call(encoder, track, record, time_ns);
+}
+
+static void take_overdue(struct encoder *encoder, const struct work_record *work)
+{
+    struct overdue_work overdue = {*work, clock_scale_ns(&encoder->clock, work->launch.ticks)};
+    overdue_add(&encoder->progress.overdue, &overdue);
+    encode_overdue_work(encoder, &overdue);
+}
+
+void encode_record(struct encoder *encoder, struct call_track *track, const struct record *record)
+{
+    uint64_t time_ns = clock_scale_ns(&encoder->clock, record->ticks);
+    switch (record->kind) {
+    case RECORD_BEGIN:
+    case RECORD_CALLBACK:
+        encode_begin(encoder, track, record, time_ns);
+        break;
+    case RECORD_END:
+        encode_end(encoder, track, record, time_ns);
+        break;
+    case RECORD_WORK:
+        encode_work(encoder, (const struct work_record *)record->payload, record->ticks);
+        break;
+    case RECORD_UNFINISHED:
+        take_overdue(encoder, (const struct work_record *)record->payload);
+        break;
+    case RECORD_LINK:
+        encode_link(encoder, (const struct link_record *)record->payload);
+        break;
+    default:
+        encode_range(encoder, track, record, time_ns);
+    }
+}

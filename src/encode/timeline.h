@@ -1,0 +1,49 @@
+// The encoder's tracks for devices, streams and NVTX, and the flows between tracks.
+// Owned by the writer thread.
+#pragma once
+
+#include "rings/timeline_record.h"
+#include "trace/event_writer.h"
+
+// Slices on a track must nest, so work that overlaps goes to another lane of its stream.
+enum {
+    STREAM_LANES = 32
+};
+
+struct stream_track {
+    struct stream_tag tag;
+    uint64_t lane_ends[STREAM_LANES]; // Zero for a lane that has no track yet.
+};
+
+struct timeline {
+    uint32_t places_used;
+    struct stream_track streams[MAX_STREAMS];
+    struct device_track {
+        bool is_described;
+        name_id name;
+    } devices[MAX_DEVICES];
+    bool is_range_described[MAX_OPEN_RANGES];
+    struct map callback_names;
+};
+
+struct thread_ranges {
+    uint32_t described_domains;
+    uint64_t open_levels[MAX_DOMAINS]; // A bit for each depth. A dropped push leaves a hole.
+    struct buffer pushes; // The open ranges' records, for the next segment to begin with.
+};
+
+struct encoder;
+struct call_track;
+
+// For a new file.
+void timeline_forget_tracks(struct timeline *timeline);
+void encode_work(struct encoder *encoder, const struct work_record *work, uint64_t ticks);
+void encode_link(struct encoder *encoder, const struct link_record *link);
+// Fills and closes the begin event that is open on the thread's track.
+void encode_callback(struct encoder *encoder, const struct call_track *track,
+                     const struct callback_record *callback);
+void encode_range(struct encoder *encoder, struct call_track *track, const struct record *record,
+                  uint64_t time_ns);
+// Ends a thread's open ranges in one segment, and begins them again in the next.
+void ranges_suspend(struct encoder *encoder, struct call_track *track);
+void ranges_resume(struct encoder *encoder, struct call_track *track);

@@ -1,0 +1,46 @@
+// The start of a ring file: whose it is, and what a stranger needs to finish its trace.
+#pragma once
+
+#include "base/files.h"
+#include "base/names.h"
+#include "base/settings.h"
+#include "rings/window.h"
+
+#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+#define RING_LEAST_FREE (8 * MIB)
+#define RING_PREFIX "cutrace-"
+#define RING_EXTENSION ".ring"
+#define RING_MAGIC UINT64_C(0x676e697263727463)
+// Raise this whenever a structure in the pool changes its meaning but not its size.
+#define RING_VERSION 1
+
+struct ring_header {
+    _Atomic uint64_t magic; // Set once the rest of this header is.
+    uint64_t layout;        // See pool_layout().
+    uint64_t run_id;
+    struct clock_reading start;
+    int pid;
+    int rank;
+    uint64_t pid_namespace;
+    char boot_id[40];
+    char host[72];
+    bool uses_cycles;
+    _Atomic bool is_partly_private;
+    _Atomic bool is_finished; // The trace is whole, and only the file's removal is left.
+    name_id job;
+    arena_id command; // Interned, with a terminator after each argument.
+    struct settings settings;
+    char path[PATH_MAX];       // As CUTRACE_OUTPUT gave it, before any file was made.
+    char first_file[PATH_MAX]; // Set as soon as it exists.
+
+    // The newest checkpoint is the one at this number's parity. Zero is none.
+    _Atomic uint64_t generation;
+    struct window window;
+};
+
+// Zero if it is unknown.
+static inline uint64_t own_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}

@@ -1,0 +1,84 @@
+// What a calling thread leaves for the writer thread. Records hold no pointers to follow.
+// A call is a begin record, written before the call is forwarded, and an end record.
+#pragma once
+
+#include "api/api.h"
+#include "base/frames.h"
+
+#include <string.h>
+
+enum record_kind {
+    RECORD_BEGIN = 1,
+    RECORD_END,
+    // timeline_record.h has the payloads of these. A callback ends with a RECORD_END.
+    RECORD_CALLBACK,
+    RECORD_WORK,
+    RECORD_LINK,
+    RECORD_RANGE,
+    RECORD_UNFINISHED, // A work_record that is overdue. It has a start if the device has reached
+                       // it.
+};
+
+enum record_flag {
+    RECORD_UNTIMED = 1,   // A folded getter failed, so its start is unknown.
+    RECORD_CAPTURED = 2,  // The work went into a graph, and did not run.
+    RECORD_HAS_COPY = 4,  // The payload starts with a copy_summary.
+    RECORD_HAS_STACK = 8, // Its last word is a stack_id.
+};
+
+struct record {
+    uint16_t size; // With the payload; a multiple of 8.
+    uint8_t kind;
+    uint8_t flags;
+    union {
+        uint32_t function; // Begin: an enum api_id.
+        uint32_t result;   // End.
+    };
+    // The call's place on its thread's stack. It pairs begin and end, and shows when longjmp or
+    // an exception has left a call for good.
+    uint32_t frame;
+    name_id name; // Begin: the symbol of an API_UNKNOWN. End: the kernel.
+    uint64_t ticks;
+    uint64_t payload[]; // Begin: a word for each argument. End: pointees.
+};
+
+#define UNKNOWN_BYTES UINT64_MAX
+
+struct copy_summary {
+    uint64_t bytes;
+    uint32_t source; // An enum api_memory, if the call was valid.
+    uint32_t target;
+};
+
+// What one pointer argument pointed to. Its bytes follow, padded to a multiple of 8.
+struct pointee {
+    uint8_t param;
+    bool is_unreadable;
+    uint16_t size;
+    _Alignas(8) uint8_t bytes[];
+};
+
+enum {
+    POINTEE_MAX_ELEMENTS = 8,
+    POINTEE_MAX_TEXT = 1024,
+    PAYLOAD_MAX = 4096
+};
+
+// An argument narrower than its register or stack slot has garbage above it.
+static inline uint64_t load_integer(const void *bytes, size_t size)
+{
+    uint64_t value = 0;
+    if (size == 8)
+        memcpy(&value, bytes, 8);
+    else if (size == 4)
+        memcpy(&value, bytes, 4);
+    else
+        memcpy(&value, bytes, size == 2 ? 2 : 1);
+    return value;
+}
+
+static inline stack_id record_stack(const struct record *end)
+{
+    size_t words = (end->size - sizeof *end) / sizeof *end->payload;
+    return end->flags & RECORD_HAS_STACK ? (stack_id)end->payload[words - 1] : 0;
+}

@@ -1,0 +1,55 @@
+"""A traced program that a test steers a line at a time. See `obeys` in programs/recorder.c."""
+
+import contextlib
+import subprocess
+import time
+
+from harness import LIBRARY, PROGRAMS, SIMULATOR, TIMEOUT, cutrace_json, environment
+
+
+class Worker(subprocess.Popen):
+    def __init__(self, folder, command=(PROGRAMS / "linked", "obeys"), preload=(), **env):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        libraries = ":".join(map(str, [LIBRARY, *preload]))
+        env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": libraries, "CUTRACE_QUIET": 1, **env}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        words = [str(word) for word in command]
+        super().__init__(words, env=environment(**env), cwd=folder, text=True, **pipes)
+
+    def __exit__(self, *details):
+        self.kill()
+        with contextlib.suppress(BrokenPipeError):
+            super().__exit__(*details)
+
+    def send(self, order):
+        self.stdin.write(f"{order}\n")
+        self.stdin.flush()
+
+    def do(self, *orders):
+        for order in orders:
+            self.send(order)
+            assert self.stdout.readline() == "done\n", self.stderr.read()
+        return self
+
+    def finish(self):
+        """Lets it exit, and returns its stderr."""
+        _, errors = self.communicate(timeout=TIMEOUT)
+        assert self.returncode == 0, errors
+        return errors
+
+    def murder(self):
+        self.kill()
+        self.wait()
+
+    def read(self, verb, *options):
+        return cutrace_json(verb, *options, self.folder)
+
+
+def eventually(look):
+    """Waits until it gives something true, and returns that."""
+    deadline = time.monotonic() + TIMEOUT / 2
+    while not (seen := look()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return seen
