@@ -331,5 +331,5 @@ def test_top_counts_a_kernel_that_outlasts_the_interval(start):
 
 
 def test_a_long_kernel_is_forgotten_when_it_ends(start):
-    worker = start().do("spin 1500", "sync")
+    start().do("spin 1500", "sync")
     eventually(lambda: cutrace_json("top")["processes"][0]["devices"][0]["busy_share"] == 0)

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import pytest
 from harness import PROGRAMS, SIMULATOR, counts, cutrace, cutrace_json
-from worker import Worker, eventually
+from worker import Worker, eventually, folder_size
 
 KILLS = int(os.environ.get("TEST_KILLS", "12"))
 BAD_STORAGE = [PROGRAMS / "libbad_storage.so"]
@@ -197,16 +197,6 @@ def test_what_a_full_disk_refused_can_be_recovered(start):
     assert (launches(report), report["leaked_bytes"], report["unstored"]) == (100_000, 7, 0)
 
 
-def folder_size(folder):
-    """None if files came or went while they were being looked at."""
-    paths = sorted(folder.iterdir())
-    try:
-        size = sum(path.stat().st_size for path in paths)
-    except FileNotFoundError:
-        return None
-    return size if paths == sorted(folder.iterdir()) else None
-
-
 @pytest.mark.parametrize("compression", ["zstd", "none"])
 def test_the_cap_holds_and_each_segment_knows_the_whole_run(start, compression):
     worker = start(CUTRACE_MAX_SIZE="256K", CUTRACE_CALLS="all", CUTRACE_COMPRESS=compression)
@@ -251,6 +241,18 @@ def test_a_kill_during_rotation_keeps_the_newest_calls_exactly_once(tmp_path, se
     assert folder_size(worker.folder) <= 96 << 10
     for calls in numbers_by_lane(worker.folder).values():
         assert len({number for number, _ in calls}) == len(calls)
+
+
+def test_a_segment_that_a_kill_left_empty_is_passed_over(start):
+    worker = start(CUTRACE_MAX_SIZE="1M").do("launch 5")
+    worker.murder()
+    (first,) = worker.folder.iterdir()
+    first.with_name(first.name.replace(".000001.", ".000002.")).touch()
+    assert launches(worker.read("report")) == 5
+    assert (cutrace("recover", worker.folder).returncode, [*worker.folder.iterdir()]) == (
+        0,
+        [first],
+    )
 
 
 def test_a_blocked_call_reaches_the_file_while_it_is_blocked(start):

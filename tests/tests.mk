@@ -83,5 +83,8 @@ gpu-test: all $(T)/demo
 bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py
 
-.PHONY: test-programs asan-programs tsan-programs test gpu-test bench
+soak: all $(T)/linked
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
+
+.PHONY: test-programs asan-programs tsan-programs test gpu-test bench soak
 .SECONDARY:

@@ -53,3 +53,13 @@ def eventually(look):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.05)
     return seen
+
+
+def folder_size(folder):
+    """None if files came or went while they were being looked at."""
+    paths = sorted(folder.iterdir())
+    try:
+        size = sum(path.stat().st_size for path in paths)
+    except FileNotFoundError:
+        return None
+    return size if paths == sorted(folder.iterdir()) else None

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
+#include "encode/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,13 +79,21 @@ static void visit_file(struct visit *visit, const char *path)
     visit_open(visit, &reader, inputs_open(&reader.events.packets, path), path);
 }
 
+static bool is_empty_segment(const char *path)
+{
+    char before[PATH_MAX];
+    struct stat status;
+    return segment_number(path) > 1 && (stat(path, &status) != 0 || !status.st_size) &&
+           segment_path(path, segment_number(path) - 1, before) && trace_identify(before).run_id;
+}
+
 // A running process removes old segments, and one that dies may leave the start of a new one, which
 // only repeats its ring.
 static bool is_passed_over(const struct input *input)
 {
     static struct ring ring;
     if (!input->identity.run_id)
-        return false;
+        return is_empty_segment(input->path);
     if (access(input->path, F_OK) != 0)
         return true;
     if (input->identity.segment < 2 || !ring_of_run(&ring, input->identity.run_id, input->path))

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -35,16 +36,27 @@ void output_file_init(struct output_file *file, const char *path, const struct s
     snprintf(file->path, sizeof file->path, "%s", path);
 }
 
-bool segment_path(const char *path, uint32_t segment, char other[PATH_MAX])
+// Where the number starts, or zero.
+static size_t number_offset(const char *path)
 {
     size_t end = text_ends_with(path, TRACE_EXTENSION) ? strlen(path) - strlen(TRACE_EXTENSION) : 0;
     size_t stem = end;
     while (stem > 0 && path[stem - 1] >= '0' && path[stem - 1] <= '9')
         stem--;
+    return stem > 0 && stem < end && path[stem - 1] == '.' ? stem : 0;
+}
+
+uint32_t segment_number(const char *path)
+{
+    return number_offset(path) ? (uint32_t)strtoul(path + number_offset(path), NULL, 10) : 0;
+}
+
+bool segment_path(const char *path, uint32_t segment, char other[PATH_MAX])
+{
+    int stem = (int)number_offset(path);
     char name[PATH_MAX];
-    if (stem == 0 || stem == end || path[stem - 1] != '.' ||
-        snprintf(name, sizeof name, "%.*s%06" PRIu32 TRACE_EXTENSION, (int)stem, path, segment) >=
-            PATH_MAX)
+    if (!stem || snprintf(name, sizeof name, "%.*s%06" PRIu32 TRACE_EXTENSION, stem, path,
+                          segment) >= PATH_MAX)
         return false;
     memcpy(other, name, strlen(name) + 1);
     return true;

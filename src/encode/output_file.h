@@ -37,6 +37,8 @@ int output_file_resume(struct output_file *file, const char *path, uint64_t size
                        uint32_t oldest_segment);
 // The next write starts this segment.
 void output_file_rotate(struct output_file *file, uint32_t segment);
+// Zero if it is not named like a segment.
+uint32_t segment_number(const char *path);
 // The name of another segment of the same trace. False if `path` is not named like one.
 bool segment_path(const char *path, uint32_t segment, char other[PATH_MAX]);
 

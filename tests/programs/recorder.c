@@ -121,10 +121,24 @@ static void launch_many(long count)
                           NULL, NULL));
 }
 
+// A thousand calls: launches, an allocation and its free, and an event from its making to its end.
+static void churn(void)
+{
+    CUdeviceptr memory;
+    CUevent event;
+    OK(cuMemAlloc_v2(&memory, 256) || cuEventCreate(&event, 0));
+    launch_many(994);
+    OK(cuEventRecord(event, stream) || cuStreamSynchronize(stream));
+    OK(cuEventDestroy_v2(event) || cuMemFree_v2(memory));
+}
+
 static bool obey_about_work(const char *order, long number)
 {
     if (strcmp(order, "launch") == 0) {
         launch_many(number);
+    } else if (strcmp(order, "churn") == 0) {
+        for (long i = 0; i < number / 1000; i++)
+            churn();
     } else if (strcmp(order, "leak") == 0) {
         leak((size_t)number);
     } else if (strcmp(order, "spin") == 0) {
