@@ -91,6 +91,15 @@ static void *call_once(void *unused)
     return unused;
 }
 
+static void fill_folder(const char *path)
+{
+    static const char page[4096];
+    int fd = open(path, O_WRONLY | O_CREAT, 0600);
+    while (write(fd, page, sizeof page) > 0)
+        continue;
+    EXPECT(close(fd) == 0);
+}
+
 static void die(const char *how)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
@@ -172,6 +181,8 @@ static void obey(const char *order, const char *argument)
             OK(cuCtxGetDevice(&(int){0}));
     else if (strcmp(order, "thread") == 0)
         OK(pthread_create(&thread, NULL, call_once, NULL) || pthread_join(thread, NULL));
+    else if (strcmp(order, "fill") == 0)
+        fill_folder(argument);
     else if (strcmp(order, "range") == 0)
         nvtx_push(argument);
     else if (strcmp(order, "fork") == 0 && fork() == 0)
