@@ -23,7 +23,7 @@ def test_a_real_tmpfs_that_is_small_or_fills_up(contain, size):
     errors = worker.do("churn 300000", *["thread"] * 5).finish()
     assert (errors.count("\n"), "CUTRACE_RINGS" in errors) == (1, True)
     report = worker.read("report")
-    assert (counts(report["kernels"]), report["leaked_bytes"]) == ({"empty": 298_200}, 5)
+    assert (counts(report["kernels"]), report["leaked_bytes"]) == ({"empty": 298_800}, 5)
 
 
 @pytest.mark.parametrize("cap", [None, "1M"])

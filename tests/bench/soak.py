@@ -37,7 +37,7 @@ def main(calls):
     print(f"resident: {settled / MIB:.1f} MiB in the first tenth, {highest / MIB:.1f} MiB at most")
     print(f"on disk: {largest / MIB:.1f} MiB at most, under a cap of {CAP / MIB:.0f} MiB")
     assert (errors, report["dropped"]) == ("", 0)
-    assert counts(report["calls"])["cuLaunchKernel"] == calls // 1000 * 994
+    assert counts(report["calls"])["cuLaunchKernel"] == calls // 1000 * 996
     assert (leaks["leaked_bytes"], leaks["leaks"][0]["stack"][0]["function"]) == (4321, "leak")
     assert largest <= CAP
     assert highest - settled <= MOST_GROWTH

@@ -130,15 +130,14 @@ static void launch_many(long count)
                           NULL, NULL));
 }
 
-// A thousand calls: launches, an allocation and its free, and an event from its making to its end.
+// A thousand calls. The event is reused, since the simulated driver never frees one.
 static void churn(void)
 {
+    static CUevent event;
     CUdeviceptr memory;
-    CUevent event;
-    OK(cuMemAlloc_v2(&memory, 256) || cuEventCreate(&event, 0));
-    launch_many(994);
-    OK(cuEventRecord(event, stream) || cuStreamSynchronize(stream));
-    OK(cuEventDestroy_v2(event) || cuMemFree_v2(memory));
+    OK((!event && cuEventCreate(&event, 0)) || cuMemAlloc_v2(&memory, 256));
+    launch_many(996);
+    OK(cuEventRecord(event, stream) || cuStreamSynchronize(stream) || cuMemFree_v2(memory));
 }
 
 static bool obey_about_work(const char *order, long number)
