@@ -13,7 +13,8 @@ SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/
 LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
 	$(wildcard src/stack/*.c src/record/*.c src/gpu/*.c src/memory/*.c src/hook/*.c) \
 	src/hook/abi_x86_64.S
-TOOLS = $(SHARED) src/base/memory_heap.c $(wildcard src/analyze/*.c)
+TOOLS = $(SHARED) src/base/memory_heap.c \
+	$(wildcard src/analyze/*.c src/findings/*.c src/profile/*.c src/rewrite/*.c)
 COMPRESSORS = -l:libzstd.a -l:libz.a
 DEMANGLER = -l:libsupc++.a
 ifneq ($(shell $(CC) -print-file-name=libiberty.a),libiberty.a)
@@ -31,7 +32,7 @@ $(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/hook/exports.map
 		-Wl,-soname,libcutrace.so,-z,now,-z,nodelete,-z,defs
 
 $(BUILD)/cutrace: $(call objects,$(TOOLS) $(wildcard src/cli/*.c))
-	$(LINK) -o $@ $^ $(COMPRESSORS) $(DEMANGLER) -pthread -ldl -lm
+	$(LINK) -o $@ $^ $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -pthread -ldl -lm
 
 $(BUILD)/obj/src/%.o: src/%.c
 	@mkdir -p $(@D)

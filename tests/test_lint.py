@@ -18,6 +18,9 @@ LAYERS = [
     "memory",
     "hook",
     "analyze",
+    "findings",
+    "profile",
+    "rewrite",
     "cli",
 ]
 IN_THE_PROGRAM_ONLY = {"stack", "record", "gpu", "memory", "hook"}
@@ -69,7 +72,7 @@ def test_a_folder_includes_only_those_above_it():
     assert sorted(path.name for path in (ROOT / "src").iterdir()) == sorted(LAYERS)
     for position, layer in enumerate(LAYERS):
         allowed = set(LAYERS[: position + 1])
-        if layer in ("analyze", "cli"):
+        if position >= LAYERS.index("analyze"):
             allowed -= IN_THE_PROGRAM_ONLY
         for path in (ROOT / "src" / layer).iterdir():
             assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= allowed, path

@@ -1,8 +1,5 @@
 #include "analyze/calls.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #define MAX_HELD_BYTES (256 * MIB)
 
 enum {
@@ -165,7 +162,7 @@ static bool goes_on(struct call_reader *reader, const struct trace_event *end)
     struct trace_arg first;
     return reader->position.segment &&
            event_next_arg(&reader->events, end->sequence, &fields, &first) &&
-           first.type == ARG_BOOL && strcmp(first.key, KEY_CONTINUES) == 0;
+           first.type == ARG_BOOL && first.known == IS_CONTINUES;
 }
 
 bool note_counts_calls(const struct item *note)
@@ -226,94 +223,8 @@ void call_reader_close(struct call_reader *reader)
     event_reader_close(&reader->events);
 }
 
-uint64_t item_shape(struct call_reader *reader, struct item item)
-{
-    enum {
-        DIMENSIONS = 6
-    };
-    uint64_t shape = 0;
-    struct trace_arg arg;
-    for (int found = 0; found < DIMENSIONS && item_next_arg(reader, &item, &arg);) {
-        if (strncmp(arg.key, "gridDim", strlen("gridDim")) == 0 ||
-            strncmp(arg.key, "blockDim", strlen("blockDim")) == 0) {
-            shape = (shape + arg.value) * GOLDEN_RATIO;
-            found++;
-        }
-    }
-    return shape;
-}
-
 bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg)
 {
     return event_next_arg(&reader->events, rest->sequence, &rest->begin_fields, arg) ||
            event_next_arg(&reader->events, rest->sequence, &rest->end_fields, arg);
-}
-
-static void take_result(struct outcome *outcome, const struct trace_arg *arg)
-{
-    if (arg->type == ARG_LABEL)
-        memcpy(outcome->result, arg->text, min_u64(arg->length, sizeof outcome->result - 1));
-    else
-        snprintf(outcome->result, sizeof outcome->result, "%" PRIu64, arg->value);
-    outcome->has_returned = true;
-    outcome->is_success = strcmp(outcome->result, "CUDA_SUCCESS") == 0;
-    outcome->is_error =
-        !outcome->is_success && strcmp(outcome->result, "CUDA_ERROR_NOT_READY") != 0;
-}
-
-static void take_other_arg(struct outcome *outcome, const struct trace_arg *arg, const char *label)
-{
-    if (strcmp(arg->key, KEY_CALL) == 0)
-        outcome->call = label;
-    else if (strcmp(arg->key, KEY_CATEGORY) == 0)
-        outcome->category = label;
-    else if (strcmp(arg->key, KEY_COUNT) == 0)
-        outcome->count = arg->value;
-    else if (strcmp(arg->key, KEY_ERRORS) == 0)
-        outcome->errors = arg->value;
-    else if (strcmp(arg->key, KEY_DEVICE) == 0)
-        outcome->device = arg->value;
-    else if (strcmp(arg->key, KEY_THREAD) == 0)
-        outcome->tid = arg->value;
-    else if (strcmp(arg->key, KEY_QUEUED) == 0)
-        outcome->queued_ns = arg->value;
-    else if (strcmp(arg->key, KEY_TOTAL) == 0)
-        outcome->total_ns = arg->value;
-    else if (strcmp(arg->key, KEY_FOLDED) == 0)
-        outcome->folded = arg->value;
-    else if (strcmp(arg->key, KEY_DROPPED) == 0)
-        outcome->dropped = arg->value;
-    else if (strcmp(arg->key, KEY_TIME) == 0)
-        outcome->time_ns = arg->value;
-    else if (strcmp(arg->key, KEY_EXACT) == 0)
-        outcome->is_exact = arg->value != 0;
-    else if (strcmp(arg->key, KEY_IN_GRAPH) == 0)
-        outcome->is_in_graph = arg->value != 0;
-    else if (strcmp(arg->key, KEY_CALL_DIRECTION) == 0)
-        outcome->direction = label;
-}
-
-struct outcome item_outcome(struct call_reader *reader, const struct item *item)
-{
-    struct outcome outcome = {
-        .kernel = "", .direction = "", .call = item->name, .category = item->category};
-    struct bytes fields = item->kind == ITEM_CALL ? item->end_fields : item->begin_fields;
-    for (struct trace_arg arg; event_next_arg(&reader->events, item->sequence, &fields, &arg);) {
-        const char *label = arg.type == ARG_LABEL ? arg.text : "";
-        if (strcmp(arg.key, KEY_RESULT) == 0)
-            take_result(&outcome, &arg);
-        else if (strcmp(arg.key, KEY_KERNEL) == 0)
-            outcome.kernel = label;
-        else if (strcmp(arg.key, KEY_CAPTURED) == 0)
-            outcome.is_captured = arg.value != 0;
-        else if (strcmp(arg.key, KEY_BYTES) == 0)
-            outcome.bytes = arg.value;
-        else if (strcmp(arg.key, KEY_DIRECTION) == 0)
-            outcome.direction = label;
-        else if (strcmp(arg.key, KEY_STACK_ID) == 0)
-            outcome.stack_id = arg.value;
-        else if (item->kind != ITEM_CALL)
-            take_other_arg(&outcome, &arg, label);
-    }
-    return outcome;
 }

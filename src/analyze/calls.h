@@ -37,9 +37,12 @@ struct outcome {
     bool is_captured;
     bool is_exact;
     bool is_in_graph;
+    bool is_pageable;
     char result[64]; // By name, or in digits if it has none.
     const char *kernel;
-    const char *direction;
+    const char *direction;      // As the call gave it.
+    const char *true_direction; // With unified addresses resolved, for a slice on a device.
+    const char *symbol;
     const char *call;
     const char *category;
     uint64_t bytes;
@@ -49,8 +52,22 @@ struct outcome {
     uint64_t tid;
     uint64_t queued_ns;
     uint64_t stack_id;
+    uint64_t shape; // A hash of a grid and a block.
+    uint64_t blocks;
+    uint64_t stream_key; // A call's handle. A thread's own default stream has its tid too.
+    uint64_t stream_id;  // Of a slice on a device.
     uint64_t total_ns, folded, dropped, time_ns;
 };
+
+enum {
+    STREAM_KEY_LEGACY = 1,
+    STREAM_KEY_PER_THREAD = 2
+};
+
+static inline bool stream_key_is_per_thread(uint64_t key)
+{
+    return key % 8 == STREAM_KEY_PER_THREAD;
+}
 
 // The last segment that was read. Copy it to the next file's reader, and the segments of one run
 // are read as one process.
@@ -78,8 +95,6 @@ bool call_reader_next(struct call_reader *reader, struct item *item);
 void call_reader_close(struct call_reader *reader);
 
 struct outcome item_outcome(struct call_reader *reader, const struct item *item);
-// A hash of a launch's or a kernel's grid and block.
-uint64_t item_shape(struct call_reader *reader, struct item item);
 // Walks every argument, using up a copy of the item.
 bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg);
 

@@ -6,9 +6,7 @@ enum {
     // A driver lets about a thousand operations wait in a stream, and then blocks the launch.
     HISTORY = 4096,
     MAX_STREAMS = 1024,
-    MAX_EVENTS = 1 << 20,
-    HANDLE_LEGACY = 1,
-    HANDLE_PER_THREAD = 2
+    MAX_EVENTS = 1 << 20
 };
 
 struct stream_history {
@@ -38,17 +36,6 @@ static uint64_t number_argument(struct call_reader *reader, struct item item, co
     return 0;
 }
 
-static uint64_t stream_key(struct call_reader *reader, struct item call)
-{
-    uint64_t handle = number_argument(reader, call, "hStream");
-    int tid = call.track->tid;
-    struct trace_arg first;
-    if (!handle && item_next_arg(reader, &call, &first) && strcmp(first.key, KEY_SYMBOL) == 0 &&
-        first.type == ARG_LABEL && strstr(first.text, "_pt"))
-        handle = HANDLE_PER_THREAD;
-    return handle == HANDLE_PER_THREAD ? (uint64_t)(uint32_t)tid << 8 | handle : handle ?: HANDLE_LEGACY;
-}
-
 static struct stream_history *stream_for(struct pending *pending, uint64_t key)
 {
     size_t count = BUFFER_COUNT(&pending->streams, struct stream_history);
@@ -56,7 +43,7 @@ static struct stream_history *stream_for(struct pending *pending, uint64_t key)
         if (count == MAX_STREAMS)
             return NULL;
         struct stream_history *added = must_push(&pending->streams, sizeof *added);
-        added->handle = key % 8 == HANDLE_PER_THREAD ? HANDLE_PER_THREAD : key;
+        added->handle = stream_key_is_per_thread(key) ? STREAM_KEY_PER_THREAD : key;
         must_put(&pending->stream_positions, key, count + 1);
     }
     return &BUFFER_ITEMS(&pending->streams,
@@ -103,12 +90,11 @@ static void take_call(struct pending *pending, struct set *texts, struct call_re
         is_one_of(name, "cuLaunchHostFunc", "cuStreamAddCallback") ||
         starts_with(name, "cuStreamWaitValue")) {
         const char *what = outcome->kernel[0] ? outcome->kernel : name;
-        add_operation(pending, stream_key(reader, *call), call,
-                      set_add_text(texts, what, strlen(what)));
+        add_operation(pending, outcome->stream_key, call, set_add_text(texts, what, strlen(what)));
         if (strcmp(name, "cuMemcpyDtoH") == 0)
-            finish_until(pending, stream_key(reader, *call), end_ns);
+            finish_until(pending, outcome->stream_key, end_ns);
     } else if (starts_with(name, "cuEventRecord")) {
-        uint64_t key = stream_key(reader, *call), event = number_argument(reader, *call, "hEvent");
+        uint64_t key = outcome->stream_key, event = number_argument(reader, *call, "hEvent");
         add_operation(pending, key, call, NULL);
         if (pending->event_times.count < MAX_EVENTS) {
             must_put(&pending->event_streams, event, key);
@@ -120,16 +106,15 @@ static void take_call(struct pending *pending, struct set *texts, struct call_re
             finish_until(pending, map_get(&pending->event_streams, event),
                          map_get(&pending->event_times, event));
     } else if (is_one_of(name, "cuStreamSynchronize", "cuStreamQuery")) {
-        finish_until(pending, stream_key(reader, *call), call->start_ns);
+        finish_until(pending, outcome->stream_key, call->start_ns);
     } else if (strcmp(name, "cuCtxSynchronize") == 0) {
         pending->all_finished_until_ns = max_u64(pending->all_finished_until_ns, call->start_ns);
     }
 }
 
-static struct sighting *sighting_for(struct pending *pending, struct call_reader *reader,
-                                     const struct item *item, const struct outcome *outcome)
+static struct sighting *sighting_for(struct pending *pending, const struct outcome *outcome)
 {
-    uint64_t key = number_argument(reader, *item, KEY_STREAM) << 8 ^ outcome->device;
+    uint64_t key = outcome->stream_id << 8 ^ outcome->device;
     size_t count = BUFFER_COUNT(&pending->sightings, struct sighting);
     if (!map_get(&pending->sighting_positions, key)) {
         if (count == MAX_STREAMS)
@@ -149,14 +134,14 @@ void pending_take(struct pending *pending, struct set *texts, struct call_reader
         take_call(pending, texts, reader, item, outcome);
     bool waits = item->kind == ITEM_CALL && item->is_unfinished &&
                  is_one_of(item->name, "cuStreamSynchronize", "cuMemcpyDtoH");
-    struct stream_history *awaited = waits ? stream_for(pending, stream_key(reader, *item)) : NULL;
+    struct stream_history *awaited = waits ? stream_for(pending, outcome->stream_key) : NULL;
     if (awaited)
         awaited->is_awaited = true;
     pending->is_context_awaited |= item->kind == ITEM_CALL && item->is_unfinished &&
                                    strcmp(item->name, "cuCtxSynchronize") == 0;
     struct sighting *sighting =
         is_overdue || (item->kind == ITEM_WORK && outcome->tid && !outcome->is_in_graph)
-            ? sighting_for(pending, reader, item, outcome)
+            ? sighting_for(pending, outcome)
             : NULL;
     if (sighting && is_overdue) {
         const char *name = outcome->kernel[0] ? outcome->kernel : outcome->category;

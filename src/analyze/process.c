@@ -43,10 +43,15 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
                        const struct item *note)
 {
     if (strcmp(note->name, NOTE_PROCESS) == 0) {
-        const struct fact_field fields[] = {
-            TEXT("command", process->command),   TEXT("host", process->host),
-            TEXT("gpu_mode", process->gpu_mode), NUMBER("pid", process->pid),
-            NUMBER(KEY_RANK, process->rank),     NUMBER("format_version", process->format_version)};
+        const struct fact_field fields[] = {TEXT("command", process->command),
+                                            TEXT("host", process->host),
+                                            TEXT("gpu_mode", process->gpu_mode),
+                                            NUMBER("pid", process->pid),
+                                            TEXT("stacks_mode", process->stacks_mode),
+                                            TEXT("boot_id", process->boot_id),
+                                            NUMBER("wall_ns", process->wall_ns),
+                                            NUMBER(KEY_RANK, process->rank),
+                                            NUMBER("format_version", process->format_version)};
         read_facts(reader, *note, fields, COUNT_OF(fields));
     } else if (strcmp(note->name, NOTE_ENDING) == 0) {
         read_facts(reader, *note, &(struct fact_field)TEXT(KEY_ENDING, process->ending), 1);
@@ -59,10 +64,12 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
     } else if (strcmp(note->name, NOTE_DEVICE) == 0 &&
                BUFFER_COUNT(&process->devices, struct device_facts) < MAX_DEVICES) {
         struct device_facts device = {0};
-        const struct fact_field fields[] = {
-            TEXT("name", device.name), TEXT("compute_capability", device.compute_capability),
-            TEXT("pci_bus_id", device.pci_bus_id), NUMBER("index", device.index),
-            NUMBER("memory_bytes", device.memory_bytes)};
+        const struct fact_field fields[] = {TEXT("name", device.name),
+                                            TEXT("compute_capability", device.compute_capability),
+                                            TEXT("pci_bus_id", device.pci_bus_id),
+                                            NUMBER("index", device.index),
+                                            NUMBER("memory_bytes", device.memory_bytes),
+                                            NUMBER("multiprocessors", device.multiprocessors)};
         read_facts(reader, *note, fields, COUNT_OF(fields));
         buffer_append(&process->devices, &device, sizeof device);
     }

@@ -9,18 +9,16 @@ struct device_facts {
     char pci_bus_id[32];
     uint64_t index;
     uint64_t memory_bytes;
-    uint64_t span_ns; // From its first work to its last.
-    uint64_t busy_ns;
-    uint64_t busy_error_ns;
-    uint64_t unmeasured_ns;
-    bool is_estimate;
+    uint64_t multiprocessors;
 };
 
 struct process_facts {
     char *path;
     char command[1024];
     char host[128];
-    char gpu_mode[16];
+    char gpu_mode[16], stacks_mode[16];
+    char boot_id[40];
+    uint64_t wall_ns; // The real-time clock at its start, or zero.
     char driver_path[512];
     uint64_t pid;
     int64_t rank;
@@ -30,7 +28,7 @@ struct process_facts {
     uint64_t cuda_version;
     uint64_t start_ns;
     uint64_t end_ns;
-    bool is_complete;
+    uint64_t is_complete;
     struct buffer devices;
 };
 

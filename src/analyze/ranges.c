@@ -1,10 +1,6 @@
 #include "analyze/ranges.h"
 
-#include <stdlib.h>
-
-// Moments come out of order, and wait here. The older half is played when this many have gathered.
 enum {
-    MOST_MOMENTS = 1 << 20,
     MOST_ACCOUNTS = 1 << 22
 };
 #define SHARED_ACCOUNT (UINT64_C(1) << 40)
@@ -53,37 +49,43 @@ static bool add_to(struct ranges *ranges, uint64_t key, struct account more, str
 }
 
 // Every launch counts for its group's mean, and one that was timed then makes up the difference.
-static bool play_launch(struct ranges *ranges, const struct work *work, const struct moment *moment)
+void ranges_take_launch(struct ranges *ranges, const struct work *work,
+                        const struct happening *launch)
 {
-    struct work_guess guess = work_guess_for(work_group_at(work, moment->target));
+    if (!ranges->accounts.size)
+        return;
+    struct work_guess guess = work_guess_for(work_group_at(work, launch->group));
     struct account more =
-        moment->kind == MOMENT_LAUNCH
+        launch->kind == HAPPENS_CALL
             ? (struct account){guess.ns, guess.timing_error_ns + guess.mean_error_ns,
                                guess.variance, .launches = 1}
-            : (struct account){(double)moment->value - guess.ns, -guess.mean_error_ns,
-                               -guess.variance, .timed = 1};
+            : (struct account){(double)(launch->end_ns - launch->work_start_ns) - guess.ns,
+                               -guess.mean_error_ns, -guess.variance, .timed = 1};
     struct account own, unused;
-    return add_to(ranges, (uint32_t)moment->tid, more, &own) &&
-           add_to(ranges, WHOLE_ACCOUNT, more, &unused) &&
-           (own.open_ranges > 0 || add_to(ranges, SHARED_ACCOUNT, more, &unused));
+    if (add_to(ranges, (uint32_t)launch->tid, more, &own) &&
+        add_to(ranges, WHOLE_ACCOUNT, more, &unused) && own.open_ranges <= 0)
+        add_to(ranges, SHARED_ACCOUNT, more, &unused);
 }
 
-static bool play_range(struct ranges *ranges, const struct moment *moment)
+bool ranges_take_edge(struct ranges *ranges, struct totals *table, const struct happening *edge)
 {
-    bool begins = moment->kind == MOMENT_RANGE_BEGINS;
-    struct account now = {0}, shared;
-    if ((moment->tid && !add_to(ranges, (uint32_t)moment->tid,
-                                (struct account){.open_ranges = begins ? 1 : -1}, &now)) ||
-        !add_to(ranges, moment->tid ? SHARED_ACCOUNT : WHOLE_ACCOUNT, (struct account){0}, &shared))
+    bool begins = edge->kind == HAPPENS_RANGE_START;
+    uint64_t key = OPEN_RANGE_ACCOUNT | edge->range_key;
+    struct account now = {0}, shared, *then = account_for(ranges, key);
+    if (!then || (then->open_ranges > 0) == begins ||
+        (edge->tid && !add_to(ranges, (uint32_t)edge->tid,
+                              (struct account){.open_ranges = begins ? 1 : -1}, &now)) ||
+        !add_to(ranges, edge->tid ? SHARED_ACCOUNT : WHOLE_ACCOUNT, (struct account){0}, &shared))
         return false;
     add_account(&now, shared);
-    struct account *then = account_for(ranges, OPEN_RANGE_ACCOUNT | moment->value);
-    if (then && begins)
+    then = account_for(ranges, key);
+    if (begins)
         *then = now;
-    if (!then || begins)
-        return then != NULL;
+    then->open_ranges = begins;
+    if (begins)
+        return true;
 
-    struct total *row = totals_at(&ranges->table, moment->target);
+    struct total *row = totals_at(table, edge->row);
     uint64_t ns = totals_whole(now.ns - then->ns);
     int64_t untimed = now.launches - then->launches - (now.timed - then->timed);
     row->device_ns += (double)ns;
@@ -91,58 +93,14 @@ static bool play_range(struct ranges *ranges, const struct moment *moment)
     row->variance += now.variance - then->variance;
     row->operations += (uint64_t)(now.launches - then->launches);
     row->untimed += untimed > 0 ? (uint64_t)untimed : 0;
-    return totals_add_sample(&ranges->table, row, ns);
+    totals_add_sample(table, row, ns);
+    return true;
 }
 
-static int compare_moments(const void *left, const void *right)
+void ranges_finish(struct ranges *ranges, struct totals *table)
 {
-    const struct moment *a = left, *b = right;
-    if (a->time_ns != b->time_ns)
-        return a->time_ns < b->time_ns ? -1 : 1;
-    return (a->arrival > b->arrival) - (a->arrival < b->arrival);
-}
-
-static bool play_oldest(struct ranges *ranges, const struct work *work, size_t count)
-{
-    struct moment *moments = BUFFER_ITEMS(&ranges->moments, struct moment);
-    size_t waiting = BUFFER_COUNT(&ranges->moments, struct moment);
-    bool is_fine = true;
-    if (ranges->has_ranges && count) {
-        for (size_t i = 0; i < waiting; i++)
-            moments[i].arrival = (uint32_t)i;
-        qsort(moments, waiting, sizeof *moments, compare_moments);
-        for (const struct moment *moment = moments; moment < moments + count && is_fine; moment++)
-            is_fine = moment->kind == MOMENT_LAUNCH || moment->kind == MOMENT_TIMED_LAUNCH
-                          ? play_launch(ranges, work, moment)
-                          : play_range(ranges, moment);
-    }
-    buffer_consume(&ranges->moments, count * sizeof *moments);
-    return is_fine;
-}
-
-bool ranges_add(struct ranges *ranges, const struct work *work, struct moment moment)
-{
-    ranges->has_ranges |= moment.kind == MOMENT_RANGE_BEGINS;
-    buffer_append(&ranges->moments, &moment, sizeof moment);
-    return !ranges->moments.failed &&
-           (BUFFER_COUNT(&ranges->moments, struct moment) < MOST_MOMENTS ||
-            play_oldest(ranges, work, MOST_MOMENTS / 2));
-}
-
-bool ranges_finish_process(struct ranges *ranges, const struct work *work)
-{
-    bool is_fine = play_oldest(ranges, work, BUFFER_COUNT(&ranges->moments, struct moment));
-    buffer_free(&ranges->moments);
+    BUFFER_FOR_EACH(struct total, row, &table->rows)
+        row->error_ns += row->untimed ? work_bound_of_variance(row->variance) : 0;
     buffer_free(&ranges->accounts);
     map_free(&ranges->account_positions);
-    ranges->has_ranges = false;
-    return is_fine;
-}
-
-void ranges_estimate(struct ranges *ranges)
-{
-    for (size_t i = 0; i < totals_count(&ranges->table); i++) {
-        struct total *row = totals_at(&ranges->table, i);
-        row->error_ns += row->untimed ? work_bound_of_variance(row->variance) : 0;
-    }
 }

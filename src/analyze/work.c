@@ -52,10 +52,7 @@ struct work_guess work_guess_for(const struct work_group *group)
 {
     const struct total *row = totals_at(group->table, group->row);
     double timed = (double)group->timed;
-    struct work_guess guess = {0};
-    if (row->timed)
-        guess.ns =
-            group->timed ? group->sum_ns / timed : (double)row->measured_ns / (double)row->timed;
+    struct work_guess guess = {.ns = work_mean_ns(group)};
     if (group->timed_by_events)
         guess.timing_error_ns = fmax(EVENT_ERROR_NS, EVENT_ERROR_SHARE * guess.ns);
     if (group->timed < 2) {
@@ -73,18 +70,17 @@ static double untimed_in(const struct work_group *group)
     return (double)(max_u64(group->count, group->timed) - group->timed);
 }
 
-double work_take_trace_total(struct work *work, double *error_ns)
+double work_total(const struct work *work, double *error_ns)
 {
     double total = 0;
     *error_ns = 0;
     for (size_t i = 0; i < group_count(work); i++) {
-        struct work_group *group = work_group_at(work, i);
+        const struct work_group *group = work_group_at(work, i);
         struct work_guess guess = work_guess_for(group);
-        double count = (double)group->count_in_trace;
+        double count = (double)(group->count - group->nodes);
         total += count * guess.ns;
         *error_ns +=
             count * guess.timing_error_ns + fmin(count, untimed_in(group)) * guess.mean_error_ns;
-        group->count_in_trace = 0;
     }
     return total;
 }
@@ -95,6 +91,7 @@ static void estimate_group(const struct work_group *group)
     struct work_guess guess = work_guess_for(group);
     double timed = (double)group->timed, untimed = untimed_in(group);
     row->untimed += (uint64_t)untimed;
+    row->unguessed += row->timed ? 0 : (uint64_t)untimed;
     row->device_ns += group->sum_ns + untimed * guess.ns;
     row->error_ns += (timed + untimed) * guess.timing_error_ns;
     if (group->timed < 2)

@@ -9,11 +9,13 @@ struct work_group {
     struct totals *table;
     size_t row;
     uint64_t count;
-    uint64_t count_in_trace;
+    uint64_t nodes; // Of that count, runs inside a graph.
     uint64_t timed;
     uint64_t timed_by_events;
     double sum_ns;
     double sum_of_squares;
+    uint64_t pageable, uploads, downloads; // Among the timed.
+    bool was_played;
 };
 
 struct work {
@@ -35,8 +37,8 @@ struct work_guess {
 
 struct work_guess work_guess_for(const struct work_group *group);
 double work_bound_of_variance(double variance);
-// The estimated time of the operations that were counted since the last call, and its bound.
-double work_take_trace_total(struct work *work, double *error_ns);
+// The estimated time of every operation that has a call of its own, and its bound.
+double work_total(const struct work *work, double *error_ns);
 // Sets each row's device time and its bound. Call it before the tables are sorted.
 void work_estimate(struct work *work);
 void work_free(struct work *work);
@@ -44,4 +46,11 @@ void work_free(struct work *work);
 static inline struct work_group *work_group_at(const struct work *work, size_t position)
 {
     return &BUFFER_ITEMS(&work->groups, struct work_group)[position];
+}
+
+static inline double work_mean_ns(const struct work_group *group)
+{
+    const struct total *row = totals_at(group->table, group->row);
+    return group->timed ? group->sum_ns / (double)group->timed
+                        : (double)row->measured_ns / (double)max_u64(row->timed, 1);
 }

@@ -114,3 +114,10 @@ void format_call_json(struct buffer *out, struct call_reader *reader, const stru
     append_json(out, "}, \"symbol\": ", symbol);
     append_word(out, "}");
 }
+
+void format_args_json(struct buffer *out, struct call_reader *reader, const struct item *call)
+{
+    append_word(out, "{");
+    append_args(out, reader, *call, true);
+    append_word(out, "}");
+}

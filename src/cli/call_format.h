@@ -8,3 +8,4 @@ void format_call_text(struct buffer *out, struct call_reader *reader, const stru
                       const struct outcome *outcome, uint64_t origin_ns);
 void format_call_json(struct buffer *out, struct call_reader *reader, const struct item *call,
                       const struct outcome *outcome);
+void format_args_json(struct buffer *out, struct call_reader *reader, const struct item *call);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/settings.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -20,7 +21,8 @@ struct verb {
 };
 
 extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, hang_verb, top_verb,
-    start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb;
+    start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb, diff_verb,
+    cut_verb, merge_verb, export_verb;
 
 // One line on stderr.
 void cli_error(const char *format, ...) PRINTF_LIKE(1);
@@ -39,6 +41,7 @@ int cli_next_option(int argc, char **argv, const char *letters, const struct opt
 uint64_t cli_number(const char *flag, const char *text, uint64_t largest);
 uint64_t cli_duration(const char *flag, const char *text);
 uint64_t cli_size(const char *flag, const char *text);
+enum compression cli_compression(const char *text);
 // For --top, where 0 means all.
 size_t cli_rows(const char *text);
 

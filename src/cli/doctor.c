@@ -1,4 +1,3 @@
-#include "analyze/summary.h"
 #include "api/api.h"
 #include "base/clock.h"
 #include "base/output_path.h"
@@ -7,6 +6,7 @@
 #include "cli/cli.h"
 #include "cli/recover.h"
 #include "cli/text.h"
+#include "profile/analysis.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -19,10 +19,10 @@
 #define PROBE_FLAG "call-driver"
 #define LOW_SPACE (256 * MIB)
 
-enum verdict {
-    VERDICT_OK,
-    VERDICT_WARNING,
-    VERDICT_FAILED
+enum grade {
+    GRADE_OK,
+    GRADE_WARNING,
+    GRADE_FAILED
 };
 
 struct doctor {
@@ -33,8 +33,7 @@ struct doctor {
 };
 
 PRINTF_LIKE(4)
-static void say(struct doctor *doctor, enum verdict verdict, const char *check, const char *format,
-                ...)
+static void say(struct doctor *doctor, enum grade grade, const char *check, const char *format, ...)
 {
     static const char *const words[] = {"ok", "warning", "failed"};
     char detail[2 * PATH_MAX];
@@ -44,16 +43,16 @@ static void say(struct doctor *doctor, enum verdict verdict, const char *check, 
     va_end(arguments);
     if (doctor->as_json) {
         printf("%s\n  {\"name\": \"%s\", \"status\": \"%s\", \"detail\": ",
-               doctor->checks ? "," : "{\"checks\": [", check, words[verdict]);
+               doctor->checks ? "," : "{\"checks\": [", check, words[grade]);
         print_json(stdout, detail);
         putchar('}');
     } else {
-        printf("%-8s %-9s ", words[verdict], check);
+        printf("%-8s %-9s ", words[grade], check);
         print_plain(stdout, detail);
         putchar('\n');
     }
     doctor->checks++;
-    doctor->has_failed |= verdict == VERDICT_FAILED;
+    doctor->has_failed |= grade == GRADE_FAILED;
 }
 
 static void check_settings(struct doctor *doctor)
@@ -62,9 +61,9 @@ static void check_settings(struct doctor *doctor)
     char problem[SETTING_PROBLEM_MAX];
     for (char **entry = environ; *entry; entry++)
         if (!settings_apply(&doctor->settings, *entry, problem))
-            say(doctor, VERDICT_FAILED, "settings", "%s", problem);
+            say(doctor, GRADE_FAILED, "settings", "%s", problem);
     if (doctor->checks == checks_before)
-        say(doctor, VERDICT_OK, "settings", "every CUTRACE_ variable is valid");
+        say(doctor, GRADE_OK, "settings", "every CUTRACE_ variable is valid");
 }
 
 // Only an attempt tells: root passes every permission check, even in /proc.
@@ -86,7 +85,7 @@ static void check_output(struct doctor *doctor)
     char start[PATH_MAX] = ".", folder[PATH_MAX];
     if (output_path_expand(doctor->settings.output, getcwd(start, sizeof start) ?: ".", folder) ||
         output_path_settle(folder)) {
-        say(doctor, VERDICT_FAILED, "output", "set CUTRACE_OUTPUT to a folder or a file name");
+        say(doctor, GRADE_FAILED, "output", "set CUTRACE_OUTPUT to a folder or a file name");
         return;
     }
     // Missing folders are created, so the nearest one that exists is what counts.
@@ -100,33 +99,33 @@ static void check_output(struct doctor *doctor)
     struct statvfs disk;
     int error = statvfs(folder, &disk) == 0 ? try_creating_in(folder) : errno;
     if (error) {
-        say(doctor, VERDICT_FAILED, "output",
+        say(doctor, GRADE_FAILED, "output",
             "cannot write in %s: %s: point CUTRACE_OUTPUT at another folder", folder,
             strerror(error));
         return;
     }
     uint64_t space = (uint64_t)disk.f_bavail * disk.f_frsize;
-    say(doctor, space < LOW_SPACE ? VERDICT_WARNING : VERDICT_OK, "output", "%s has %s free",
-        folder, format_bytes(space).text);
+    say(doctor, space < LOW_SPACE ? GRADE_WARNING : GRADE_OK, "output", "%s has %s free", folder,
+        format_bytes(space).text);
 }
 
 static void clear_ring(struct doctor *doctor, const struct ring *ring)
 {
     if (ring->state == RING_FOREIGN) {
-        say(doctor, VERDICT_WARNING, "rings",
-            "%s is from another version: run that version's doctor", ring->path);
+        say(doctor, GRADE_WARNING, "rings", "%s is from another version: run that version's doctor",
+            ring->path);
         return;
     }
     enum recovery result = recover_ring(ring, NULL);
     if (result == RECOVERY_DONE)
-        say(doctor, VERDICT_OK, "rings",
+        say(doctor, GRADE_OK, "rings",
             "finished the trace of dead process %d, and removed its ring", ring->header.pid);
     else if (result == RECOVERY_LACKS_TRACE && unlink(ring->path) == 0)
-        say(doctor, VERDICT_WARNING, "rings",
+        say(doctor, GRADE_WARNING, "rings",
             "removed the ring of dead process %d, whose trace %s is gone", ring->header.pid,
             ring->trace);
     else if (result != RECOVERY_NOT_NEEDED)
-        say(doctor, VERDICT_WARNING, "rings",
+        say(doctor, GRADE_WARNING, "rings",
             "cannot finish the trace of dead process %d: mend that, or remove %s", ring->header.pid,
             ring->path);
 }
@@ -143,20 +142,20 @@ static void check_rings(struct doctor *doctor)
     int error = statvfs(folder, &memory) == 0 ? try_creating_in(folder) : errno;
     uint64_t space = error ? 0 : (uint64_t)memory.f_bavail * memory.f_frsize;
     if (strcmp(doctor->settings.rings, NO_RINGS) == 0 || error || space < RING_LEAST_FREE)
-        say(doctor, VERDICT_WARNING, "rings",
+        say(doctor, GRADE_WARNING, "rings",
             "a kill would lose the last second: set CUTRACE_RINGS to a folder with 8 MiB free that "
             "you can write to");
     else
-        say(doctor, VERDICT_OK, "rings", "%s has %s free", folder, format_bytes(space).text);
+        say(doctor, GRADE_OK, "rings", "%s has %s free", folder, format_bytes(space).text);
 }
 
 static void check_clock(struct doctor *doctor)
 {
     clock_choose();
     if (clock_uses_cycles)
-        say(doctor, VERDICT_OK, "clock", "the cycle counter is stable");
+        say(doctor, GRADE_OK, "clock", "the cycle counter is stable");
     else
-        say(doctor, VERDICT_WARNING, "clock",
+        say(doctor, GRADE_WARNING, "clock",
             "the cycle counter is not stable, so calls are timed by the slower system clock");
 }
 
@@ -173,25 +172,27 @@ static int call_driver(void)
 
 static void judge_trace(struct doctor *doctor, const struct summary *summary)
 {
-    const struct process_facts *process = BUFFER_ITEMS(&summary->processes, struct process_facts);
-    if (!summary->processes.size || !process->is_complete || summary->all.count == 0) {
-        say(doctor, VERDICT_FAILED, "tracing",
+    const struct process_facts *process =
+        summary->processes.size ? &BUFFER_ITEMS(&summary->processes, struct process_summary)->facts
+                                : NULL;
+    if (!process || !process->is_complete || summary->grand.all.count == 0) {
+        say(doctor, GRADE_FAILED, "tracing",
             "a test program's call was not traced: remove other preloads, and try again");
         return;
     }
-    say(doctor, VERDICT_OK, "tracing", "a test program's call was traced and read back");
+    say(doctor, GRADE_OK, "tracing", "a test program's call was traced and read back");
     bool is_newer = process->cuda_version > (uint64_t)api_table_version;
-    say(doctor, is_newer ? VERDICT_WARNING : VERDICT_OK, "driver", "CUDA %s, %s%s",
+    say(doctor, is_newer ? GRADE_WARNING : GRADE_OK, "driver", "CUDA %s, %s%s",
         format_cuda_version(process->cuda_version).text, process->driver_path,
         is_newer ? ": it is newer than cutrace, so its new calls are timed but not decoded" : "");
-    if (totals_count(&summary->errors))
-        say(doctor, VERDICT_FAILED, "devices",
+    if (totals_count(&summary->tables[TABLE_ERRORS]))
+        say(doctor, GRADE_FAILED, "devices",
             "cuInit gave %s: check `nvidia-smi`, and that this container or job was given a GPU",
-            totals_at(&summary->errors, 0)->detail);
+            totals_at(&summary->tables[TABLE_ERRORS], 0)->detail);
     for (size_t i = 0; i < BUFFER_COUNT(&process->devices, struct device_facts); i++) {
         const struct device_facts *device =
             &BUFFER_ITEMS(&process->devices, struct device_facts)[i];
-        say(doctor, VERDICT_OK, "devices", "%zu: %s, %s", i, device->name,
+        say(doctor, GRADE_OK, "devices", "%zu: %s, %s", i, device->name,
             format_bytes(device->memory_bytes).text);
     }
 }
@@ -211,21 +212,21 @@ static void check_tracing(struct doctor *doctor, const char *scratch)
     setenv("CUTRACE_RINGS", NO_RINGS, 1);
     int status = child_run((char *[]){"/proc/self/exe", "doctor", "--" PROBE_FLAG, NULL});
     if (WIFSIGNALED(status)) {
-        say(doctor, VERDICT_FAILED, "driver",
+        say(doctor, GRADE_FAILED, "driver",
             "a test program died in cuInit (%s): reinstall the driver",
             strsignal(WTERMSIG(status)));
     } else if (WEXITSTATUS(status) != EXIT_OK) {
-        say(doctor, VERDICT_FAILED, "driver",
+        say(doctor, GRADE_FAILED, "driver",
             "cannot load libcuda.so.1: install NVIDIA's driver, or add its folder to "
             "LD_LIBRARY_PATH");
     } else {
         struct call_reader reader = {0};
-        struct summary summary = {0};
+        struct reading reading = {.skips_lines = true};
         packet_reader_open(&reader.events.packets, trace);
-        summary_add_trace(&summary, &reader, trace);
-        summary_sort(&summary);
-        judge_trace(doctor, &summary);
-        summary_free(&summary);
+        reading_add_trace(&reader, trace, &reading);
+        reading_finish(&reading);
+        judge_trace(doctor, &reading.summary);
+        summary_free(&reading.summary);
         call_reader_close(&reader);
     }
     unlink(trace);
@@ -236,15 +237,14 @@ static bool check_library(struct doctor *doctor)
 {
     const char *others = getenv("LD_PRELOAD");
     if (others && *others && !strstr(others, "libcutrace.so"))
-        say(doctor, VERDICT_WARNING, "preloads", "LD_PRELOAD holds %s: put libcutrace.so first",
+        say(doctor, GRADE_WARNING, "preloads", "LD_PRELOAD holds %s: put libcutrace.so first",
             others);
     char *library = child_find_library();
     bool is_usable = library && child_add_preload(library);
     if (!library)
-        say(doctor, VERDICT_FAILED, "library",
-            "put libcutrace.so beside this program, or in ../lib");
+        say(doctor, GRADE_FAILED, "library", "put libcutrace.so beside this program, or in ../lib");
     else
-        say(doctor, is_usable ? VERDICT_OK : VERDICT_FAILED, "library", "%s%s", library,
+        say(doctor, is_usable ? GRADE_OK : GRADE_FAILED, "library", "%s%s", library,
             is_usable ? "" : ": move it to a path with no space or colon");
     free(library);
     return is_usable;

@@ -217,7 +217,7 @@ static void parse_options(struct dump *dump, int argc, char **argv)
         else if (option == 's')
             dump->shows_stacks = true;
         else if (option == 'D')
-            stacks_add_debug_folder(&dump->stacks, optarg);
+            add_debug_folder(&dump->stacks.lines.folders, optarg);
         else
             dump->min_duration_ns = cli_duration("--min-duration", optarg);
     }
@@ -227,6 +227,7 @@ static void parse_options(struct dump *dump, int argc, char **argv)
 
 static int run(int argc, char **argv)
 {
+    inputs_are_printed_at_once = true;
     struct dump dump = {0};
     parse_options(&dump, argc, argv);
     dump.has_several_inputs = argc - optind > 1 || inputs_is_folder(argv[optind]);

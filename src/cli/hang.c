@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/inputs.h"
 #include "cli/stack_format.h"
+#include "cli/terminal.h"
 
 #include <unistd.h>
 
@@ -52,13 +53,15 @@ static int run(int argc, char **argv)
         report.shows_whole_stacks |= option == 'S';
         as_json |= option == 'j';
         if (option == 'D')
-            stacks_add_debug_folder(&report.hang.stacks, optarg);
+            add_debug_folder(&report.hang.stacks.lines.folders, optarg);
     }
     int status = read_arguments(&report.hang, argc, argv);
     hang_finish(&report.hang);
     hang_group(&report.hang, &report.groups);
+    FILE *out = as_json ? stdout : terminal_fit(stdout);
     if (report.hang.processes.size)
-        (as_json ? hang_print_json : hang_print_text)(stdout, &report);
+        (as_json ? hang_print_json : hang_print_text)(out, &report);
+    terminal_unfit(out, stdout);
     stacks_explain_missing_lines(&report.hang.stacks);
     BUFFER_FOR_EACH(struct state_group, group, &report.groups)
         buffer_free(&group->members);

@@ -3,7 +3,9 @@
 #include "base/output_path.h"
 #include "cli/cli.h"
 #include "cli/inputs.h"
+#include "cli/terminal.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -62,6 +64,30 @@ static int compare_inputs(const void *a, const void *b)
     return 0;
 }
 
+// Segments that were gzipped or converted have only their names to show that they belong together.
+static bool are_named_as_one_run(const char *first, const char *second)
+{
+    enum {
+        SEGMENT_DIGITS = 6
+    };
+    size_t same = 0;
+    while (first[same] && first[same] == second[same])
+        same++;
+    while (same > 0 && isdigit((unsigned char)first[same - 1]))
+        same--;
+    return same > 0 && first[same - 1] == '.' &&
+           strspn(first + same, "0123456789") >= SEGMENT_DIGITS;
+}
+
+void inputs_start_progress(const struct buffer *inputs, unsigned passes)
+{
+    uint64_t total = 0;
+    struct stat status;
+    BUFFER_FOR_EACH(const struct input, input, inputs)
+        total += stat(input->path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    progress_start(passes * total);
+}
+
 bool inputs_list(char **paths, int count, struct buffer *inputs)
 {
     bool is_listed = true;
@@ -78,6 +104,9 @@ bool inputs_list(char **paths, int count, struct buffer *inputs)
     }
     struct map groups = {0};
     BUFFER_FOR_EACH(struct input, input, inputs) {
+        if (!input->identity.run_id && input->position &&
+            are_named_as_one_run(input[-1].path, input->path))
+            input->group = input[-1].group;
         if (!input->identity.run_id)
             continue;
         input->group = (map_get(&groups, input->identity.run_id) ?: input->group + 1) - 1;

@@ -2,12 +2,15 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
+#include "cli/terminal.h"
 #include "encode/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+bool inputs_are_printed_at_once, inputs_are_read_again;
 
 struct visit {
     trace_visitor *function;
@@ -38,6 +41,7 @@ struct open_input inputs_open(struct packet_reader *reader, const char *path)
         packet_reader_open(reader, path);
     if (has_ring)
         free(ring.path);
+    reader->tell_progress = progress_add;
     return input;
 }
 
@@ -45,6 +49,8 @@ bool inputs_close(struct packet_reader *reader, struct open_input input, const c
 {
     packet_reader_close(reader);
     bool is_ring_read = input.stream.child && ring_stream_end(input.stream);
+    if (inputs_are_read_again)
+        return reader->state != READ_FAILED;
     if (reader->state == READ_FAILED)
         cli_error("%s %s", path, reader->problem);
     else if (reader->unstored_calls)
@@ -102,15 +108,27 @@ static bool is_passed_over(const struct input *input)
     return ring.state == RING_DEAD && input->identity.segment > ring.segment;
 }
 
+int inputs_visit_listed(const struct input *inputs, size_t count, trace_visitor *function,
+                        void *context)
+{
+    struct visit visit = {function, .context = context};
+    for (size_t i = 0; i < count; i++)
+        if (!is_passed_over(&inputs[i]))
+            visit_file(&visit, inputs[i].path);
+    return visit.has_failed ? EXIT_FAILED : EXIT_OK;
+}
+
 int inputs_visit(char **paths, int count, trace_visitor *function, void *context)
 {
     struct buffer inputs = {0};
-    struct visit visit = {function, context, .has_failed = !inputs_list(paths, count, &inputs)};
-    BUFFER_FOR_EACH(const struct input, input, &inputs)
-        if (!is_passed_over(input))
-            visit_file(&visit, input->path);
+    int status = inputs_list(paths, count, &inputs) ? EXIT_OK : EXIT_FAILED;
+    if (!inputs_are_printed_at_once || !isatty(STDOUT_FILENO))
+        inputs_start_progress(&inputs, 1);
+    status |= inputs_visit_listed(BUFFER_ITEMS(&inputs, struct input),
+                                  BUFFER_COUNT(&inputs, struct input), function, context);
+    progress_hide();
     inputs_free(&inputs);
-    return visit.has_failed ? EXIT_FAILED : EXIT_OK;
+    return status;
 }
 
 int inputs_visit_process(const struct ring *ring, trace_visitor *function, void *context)

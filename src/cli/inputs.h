@@ -5,6 +5,11 @@
 #include "analyze/calls.h"
 #include "cli/ring_stream.h"
 
+// Set it if a verb prints as it reads, so that progress is not drawn among its lines.
+extern bool inputs_are_printed_at_once;
+// Set it for a second pass, so that nothing is said twice.
+extern bool inputs_are_read_again;
+
 typedef void trace_visitor(struct call_reader *reader, const char *path, void *context);
 
 // Visits every trace that can be opened, and says on stderr which were cut or could not be read.
@@ -23,6 +28,10 @@ struct input {
 
 // Lists the files, with each run's segments together and in order. False if a folder is bad.
 bool inputs_list(char **paths, int count, struct buffer *inputs);
+// The same as inputs_visit(), for files that are listed already.
+int inputs_visit_listed(const struct input *inputs, size_t count, trace_visitor *visit,
+                        void *context);
+void inputs_start_progress(const struct buffer *inputs, unsigned passes);
 void inputs_free(struct buffer *inputs);
 bool inputs_is_folder(const char *path);
 

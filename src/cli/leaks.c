@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/inputs.h"
 #include "cli/stack_format.h"
+#include "cli/terminal.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -106,7 +107,7 @@ static bool parse_options(struct leak_report *report, struct gate *gate, bool *a
         else if (option == 's')
             is_good &= suppressions_load(&report->suppressions, optarg);
         else if (option == 'D')
-            stacks_add_debug_folder(&report->leaks.stacks, optarg);
+            add_debug_folder(&report->leaks.stacks.lines.folders, optarg);
         else if (option == 'S')
             report->shows_whole_stacks = true;
         else if (option == 'n')
@@ -204,8 +205,11 @@ static int run(int argc, char **argv)
     leaks_finish(&report.leaks);
     suppressions_apply(&report.suppressions, &report.leaks);
     report.totals = add_up(&report.leaks);
-    if (status == EXIT_OK || report.leaks.processes.size)
-        (as_json ? leaks_print_json : leaks_print_text)(stdout, &report);
+    if (status == EXIT_OK || report.leaks.processes.size) {
+        FILE *out = as_json ? stdout : terminal_fit(stdout);
+        (as_json ? leaks_print_json : leaks_print_text)(out, &report);
+        terminal_unfit(out, stdout);
+    }
     stacks_explain_missing_lines(&report.leaks.stacks);
     if (status == EXIT_OK && gate.exit_code && trips(gate, &report.totals))
         status = gate.exit_code;

@@ -1,5 +1,6 @@
 #include "api/api.h"
 #include "cli/cli.h"
+#include "cli/terminal.h"
 #include "cli/text.h"
 #include "trace/schema.h"
 
@@ -8,8 +9,9 @@
 #include <stdlib.h>
 
 static const struct verb *const verbs[] = {
-    &run_verb,   &report_verb, &dump_verb,     &leaks_verb,   &hang_verb,    &top_verb,
-    &start_verb, &stop_verb,   &snapshot_verb, &recover_verb, &convert_verb, &doctor_verb};
+    &run_verb,   &report_verb, &dump_verb,    &leaks_verb,    &hang_verb,    &diff_verb,
+    &top_verb,   &start_verb,  &stop_verb,    &snapshot_verb, &recover_verb, &cut_verb,
+    &merge_verb, &export_verb, &convert_verb, &doctor_verb};
 static const struct verb *running;
 
 static void print_error(const char *format, va_list arguments, const char *ending)
@@ -19,6 +21,7 @@ static void print_error(const char *format, va_list arguments, const char *endin
     char line[8192];
     vsnprintf(line, sizeof line, format, arguments);
     fflush(stdout);
+    progress_hide();
     fprintf(stderr, "cutrace: ");
     print_plain(stderr, line);
     fputs(ending, stderr);

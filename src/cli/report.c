@@ -1,25 +1,35 @@
 #include "cli/report.h"
 
 #include "cli/cli.h"
-#include "cli/inputs.h"
+#include "cli/output.h"
+#include "cli/stack_format.h"
+#include "cli/summarise.h"
+#include "profile/digest.h"
 
-#include <stdlib.h>
-
-static void add_trace(struct call_reader *reader, const char *path, void *summary)
+static bool write_digest(const struct summary *summary, const char *path)
 {
-    summary_add_trace(summary, reader, path);
+    FILE *file = output_create(path);
+    if (!file)
+        return false;
+    struct buffer bytes = {0};
+    digest_write(summary, &bytes);
+    fwrite(bytes.data, 1, bytes.size, file);
+    buffer_free(&bytes);
+    return output_finish(file, path, true);
 }
 
-int report_traces(FILE *out, char **paths, int count, struct report_options options)
+int report_traces(FILE *out, char **paths, int count, const struct report_options *options)
 {
     struct summary summary = {0};
-    int status = inputs_visit(paths, count, add_trace, &summary);
-    summary_sort(&summary);
-    if (status == EXIT_OK || summary.processes.size) {
-        if (options.as_json)
+    int status = summarise(&summary, paths, count, &options->debug_folders);
+    if (options->digest) {
+        status |= write_digest(&summary, options->digest) ? EXIT_OK : EXIT_FAILED;
+    } else if (status == EXIT_OK || summary.processes.size) {
+        summary_sort(&summary);
+        if (options->as_json)
             report_print_json(out, &summary);
         else
-            report_print_text(out, &summary, options.rows);
+            report_print_text(out, &summary, options->rows);
     }
     summary_free(&summary);
     return status;
@@ -27,30 +37,44 @@ int report_traces(FILE *out, char **paths, int count, struct report_options opti
 
 static int run(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"json", no_argument, NULL, 'j'}, {"top", required_argument, NULL, 't'}, HELP_OPTION, {0}};
+    static const struct option known[] = {{"json", no_argument, NULL, 'j'},
+                                          {"top", required_argument, NULL, 't'},
+                                          {"digest", required_argument, NULL, 'd'},
+                                          {"debug-dir", required_argument, NULL, 'D'},
+                                          HELP_OPTION,
+                                          {0}};
     struct report_options options = {.rows = REPORT_DEFAULT_ROWS};
     for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
         if (option == 'j')
             options.as_json = true;
+        else if (option == 'd')
+            options.digest = optarg;
+        else if (option == 'D')
+            add_debug_folder(&options.debug_folders, optarg);
         else
             options.rows = cli_rows(optarg);
     }
     if (optind == argc)
         cli_usage_error("give a trace, or a folder of traces");
-    return report_traces(stdout, argv + optind, argc - optind, options);
+    int status = report_traces(stdout, argv + optind, argc - optind, &options);
+    buffer_free(&options.debug_folders);
+    return status;
 }
 
 const struct verb report_verb = {
     "report",
-    "sum up calls, errors and device time",
+    "say where the time went, and what to do about it",
     "usage: cutrace report [OPTIONS] TRACE...\n"
     "\n"
-    "Sums up the calls, errors, kernels, copies, NVTX ranges and callbacks of traces.\n"
-    "A TRACE is a file (gzipped or not), a folder, or - for standard input.\n"
+    "Names what costs most time, with its line and a remedy. Then it shows why each device was\n"
+    "idle, the steps, any stragglers among ranks, and totals of calls, kernels, copies and "
+    "ranges.\n"
+    "A TRACE is a file (gzipped or not), a folder, a digest, or - for standard input.\n"
     "\n"
-    "  --top N   rows in each table (15; 0 for all)\n"
-    "  --json    every row, as one JSON object\n"
+    "  --top N              rows in each list (0 for all)\n"
+    "  --json               everything, as one JSON object\n"
+    "  --debug-dir FOLDER   look for binaries and debug files here too\n"
+    "  --digest FILE        write a part of a report, for a later `report` to add to others\n"
     "\n"
     "Example:\n"
     "  cutrace report --top 30 traces/\n",

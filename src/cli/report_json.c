@@ -26,8 +26,9 @@ static void open_row(FILE *out, size_t position, const char *key, const char *te
     print_json(out, text);
 }
 
-static void put_devices(FILE *out, const struct buffer *devices)
+static void put_devices(FILE *out, const struct process_summary *process)
 {
+    const struct buffer *devices = &process->facts.devices;
     fputs(", \"devices\": [", out);
     for (size_t i = 0; i < BUFFER_COUNT(devices, struct device_facts); i++) {
         const struct device_facts *device = &BUFFER_ITEMS(devices, struct device_facts)[i];
@@ -36,14 +37,8 @@ static void put_devices(FILE *out, const struct buffer *devices)
         put_number(out, "memory_bytes", device->memory_bytes);
         put_text(out, "compute_capability", device->compute_capability);
         put_text(out, "pci_bus_id", device->pci_bus_id);
-        put_number(out, "span_ns", device->span_ns);
-        put_number(out, "busy_ns", device->busy_ns);
-        put_number(out, "busy_error_ns", device->busy_error_ns);
-        put_number(out, "unmeasured_ns", device->unmeasured_ns);
-        put_flag(out, "estimated", device->is_estimate);
-        if (device->span_ns)
-            fprintf(out, ", \"busy_share\": %.4f",
-                    (double)device->busy_ns / (double)device->span_ns);
+        print_device_time_json(out, process_device_time(process, device->index)
+                                        ?: &(struct device_time){0});
         fputc('}', out);
     }
     fputc(']', out);
@@ -52,8 +47,9 @@ static void put_devices(FILE *out, const struct buffer *devices)
 static void put_processes(FILE *out, const struct buffer *processes)
 {
     fputs("  \"processes\": [", out);
-    for (size_t i = 0; i < BUFFER_COUNT(processes, struct process_facts); i++) {
-        const struct process_facts *process = &BUFFER_ITEMS(processes, struct process_facts)[i];
+    for (size_t i = 0; i < BUFFER_COUNT(processes, struct process_summary); i++) {
+        const struct process_summary *summary = &BUFFER_ITEMS(processes, struct process_summary)[i];
+        const struct process_facts *process = &summary->facts;
         open_row(out, i, "path", process->path);
         put_flag(out, "complete", process->is_complete);
         put_text(out, "gpu_mode", process->gpu_mode);
@@ -67,7 +63,9 @@ static void put_processes(FILE *out, const struct buffer *processes)
         put_number(out, "duration_ns", process->end_ns - process->start_ns);
         put_text(out, "driver_path", process->driver_path);
         put_number(out, "cuda_version", process->cuda_version);
-        put_devices(out, &process->devices);
+        put_number(out, "start_ns", process->start_ns);
+        print_steps_json(out, summary);
+        put_devices(out, summary);
         fputc('}', out);
     }
     fputs("],\n", out);
@@ -149,23 +147,24 @@ void report_print_json(FILE *out, const struct summary *summary)
 {
     fputs("{\n", out);
     put_processes(out, &summary->processes);
-    put_table(out, "calls", "name", &summary->calls, put_call);
-    put_table(out, "errors", "name", &summary->errors, put_error);
-    put_table(out, "kernels", "name", &summary->kernels, put_work);
-    put_table(out, "copies", "direction", &summary->copies, put_copy);
-    put_table(out, "other_work", "name", &summary->other_work, put_work);
-    put_table(out, "ranges", "name", &summary->ranges.table, put_range);
-    put_table(out, "callbacks", "name", &summary->callbacks, put_callback);
-    fprintf(out, "  \"total_calls\": %" PRIu64, summary->all.count);
-    put_number(out, "folded", summary->all.folded);
-    put_number(out, "dropped", summary->all.dropped);
-    put_number(out, "unrecorded", summary->all.unrecorded);
-    put_number(out, "dropped_events", summary->dropped_events);
-    put_number(out, "peak_bytes", summary->memory.peak_bytes);
-    put_number(out, "leaked_bytes", summary->memory.unfreed_bytes);
-    put_number(out, "memory_errors", summary->memory.errors);
-    put_number(out, "folded_changes", summary->memory.folded_changes);
-    put_number(out, "unstored", summary->unstored);
-    put_number(out, "unfinished", summary->all.unfinished);
+    print_answers_json(out, summary);
+    put_table(out, "calls", "name", &summary->tables[TABLE_CALLS], put_call);
+    put_table(out, "errors", "name", &summary->tables[TABLE_ERRORS], put_error);
+    put_table(out, "kernels", "name", &summary->tables[TABLE_KERNELS], put_work);
+    put_table(out, "copies", "direction", &summary->tables[TABLE_COPIES], put_copy);
+    put_table(out, "other_work", "name", &summary->tables[TABLE_OTHER_WORK], put_work);
+    put_table(out, "ranges", "name", &summary->tables[TABLE_RANGES], put_range);
+    put_table(out, "callbacks", "name", &summary->tables[TABLE_CALLBACKS], put_callback);
+    fprintf(out, "  \"total_calls\": %" PRIu64, summary->grand.all.count);
+    put_number(out, "folded", summary->grand.all.folded);
+    put_number(out, "dropped", summary->grand.all.dropped);
+    put_number(out, "unrecorded", summary->grand.all.unrecorded);
+    put_number(out, "dropped_events", summary->grand.dropped_events);
+    put_number(out, "peak_bytes", summary->grand.peak_bytes);
+    put_number(out, "leaked_bytes", summary->grand.unfreed_bytes);
+    put_number(out, "memory_errors", summary->grand.memory_errors);
+    put_number(out, "folded_changes", summary->grand.folded_changes);
+    put_number(out, "unstored", summary->grand.unstored);
+    put_number(out, "unfinished", summary->grand.all.unfinished);
     fputs("\n}\n", out);
 }

@@ -106,7 +106,7 @@ static void report_manifest(const char *manifest, long offset, bool has_succeede
     if (count) {
         fputc('\n', stderr);
         report_traces(stderr, BUFFER_ITEMS(&paths, char *), (int)count,
-                      (struct report_options){.rows = REPORT_DEFAULT_ROWS});
+                      &(struct report_options){.rows = REPORT_DEFAULT_ROWS});
     } else if (has_succeeded) {
         cli_error("no trace was written; a program that never calls the CUDA driver leaves none");
     }

@@ -102,14 +102,14 @@ void print_stack_json(FILE *out, const struct stack *stack)
 }
 
 // libdw looks for relative folders beside each binary, and splits its list at colons.
-void stacks_add_debug_folder(struct stacks *stacks, const char *folder)
+void add_debug_folder(struct buffer *folders, const char *folder)
 {
+    static struct set names;
     char *path = inputs_is_folder(folder) ? realpath(folder, NULL) : NULL;
     if (!path || strchr(path, ':'))
         cli_usage_error("--debug-dir cannot be \"%s\": give a folder whose path has no colon",
                         folder);
-    *(const char **)must_push(&stacks->lines.folders, sizeof(void *)) =
-        set_add_text(&stacks->texts, path, strlen(path));
+    *(const char **)must_push(folders, sizeof(void *)) = set_add_text(&names, path, strlen(path));
     free(path);
 }
 

@@ -12,6 +12,6 @@ void print_stack_text(FILE *out, const struct stack *stack, int indent, bool is_
 void print_stack_json(FILE *out, const struct stack *stack);
 
 // Takes the value of --debug-dir.
-void stacks_add_debug_folder(struct stacks *stacks, const char *folder);
+void add_debug_folder(struct buffer *folders, const char *folder);
 // Says on stderr why some frames have no lines, if that can be helped.
 void stacks_explain_missing_lines(const struct stacks *stacks);

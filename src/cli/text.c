@@ -24,11 +24,12 @@ static size_t character_length(const uint8_t *text, size_t available)
 void append_text(struct buffer *out, const char *text, size_t length, enum quoting quoting)
 {
     const uint8_t *bytes = (const uint8_t *)text;
-    bool is_quoted = quoting != QUOTE_NONE;
+    bool is_quoted = quoting >= QUOTE_C;
     buffer_append(out, "\"", is_quoted);
     size_t copied = 0;
     for (size_t at = 0; at < length;) {
-        size_t step = character_length(bytes + at, length - at);
+        size_t step = character_length(bytes + at, length - at)
+                          ?: quoting == QUOTE_LINES && bytes[at] == '\n';
         if (step && !(is_quoted && (bytes[at] == '"' || bytes[at] == '\\'))) {
             at += step;
             continue;

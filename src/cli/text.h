@@ -8,8 +8,9 @@
 #include <stdio.h>
 
 enum quoting {
-    QUOTE_NONE, // Control characters and bad UTF-8 become \xNN.
-    QUOTE_C,    // The same, in double quotes.
+    QUOTE_NONE,  // Control characters and bad UTF-8 become \xNN.
+    QUOTE_LINES, // The same, but for line feeds.
+    QUOTE_C,     // As the first, in double quotes.
     QUOTE_JSON,
 };
 

@@ -48,3 +48,12 @@ size_t cli_rows(const char *text)
         cli_usage_error("--top cannot be \"%s\": give a number of rows, or 0 for all", text);
     return rows ?: SIZE_MAX;
 }
+
+enum compression cli_compression(const char *text)
+{
+    static struct settings settings;
+    char problem[SETTING_PROBLEM_MAX];
+    if (!settings_set(&settings, setting_for_flag("compress"), "--compress", text, problem))
+        cli_usage_error("%s", problem);
+    return (enum compression)settings.compression;
+}

@@ -78,6 +78,9 @@ void encode_process(struct encoder *encoder)
             command[i] = ' ';
     struct event_writer *events = open_note_at(encoder, NOTE_PROCESS, time_ns);
     event_add_number(events, KEY_START, ARG_UNSIGNED, header->start.ns);
+    event_add_number(events, "wall_ns", ARG_UNSIGNED, header->wall_ns);
+    event_add_text(events, label_for(events, LABEL_KEY, "boot_id"), header->boot_id,
+                   strcspn(header->boot_id, "\n"));
     if (header->rank != NO_RANK)
         event_add_number(events, KEY_RANK, ARG_UNSIGNED, (uint64_t)header->rank);
     if (header->job)

@@ -11,6 +11,7 @@
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -37,6 +38,9 @@ void identity_from_environment(struct ring_header *header, uint64_t launch_ns)
     header->job = job_of_process() ? names_add(job_of_process()) : 0;
     header->uses_cycles = clock_uses_cycles;
     header->start = clock_read_both();
+    struct timespec wall = {0};
+    clock_gettime(CLOCK_REALTIME, &wall);
+    header->wall_ns = (uint64_t)wall.tv_sec * NS_PER_SECOND + (uint64_t)wall.tv_nsec;
     header->run_id = new_run_id(header);
 
     struct start start = header->settings.start;

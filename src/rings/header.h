@@ -19,6 +19,7 @@ struct ring_header {
     uint64_t layout;        // See pool_layout().
     uint64_t run_id;
     struct clock_reading start;
+    uint64_t wall_ns; // The real-time clock then.
     int pid;
     int rank;
     uint64_t pid_namespace;

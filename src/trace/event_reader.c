@@ -5,6 +5,7 @@
 struct label {
     uint32_t offset;
     uint32_t length;
+    enum key known;
 };
 
 struct sequence_state {
@@ -116,13 +117,16 @@ static bool take_labels(struct event_reader *reader, struct sequence_state *sequ
             BUFFER_COUNT(&sequence->labels, struct label) + 1)
             return damaged(reader, "labels are out of order");
         struct bytes text = proto_find(entry.bytes, LABEL_TEXT).bytes;
-        struct label label = {(uint32_t)sequence->text.size, (uint32_t)text.size};
+        struct label label = {(uint32_t)sequence->text.size, .length = (uint32_t)text.size};
         reader->label_bytes += sizeof label + text.size + 1;
         if (reader->label_bytes > TRACE_MAX_LABEL_BYTES)
             return damaged(reader, "its labels are over the limit of 512 MiB");
-        buffer_append(&sequence->labels, &label, sizeof label);
+
         buffer_append(&sequence->text, text.data, text.size);
         buffer_append(&sequence->text, "", 1);
+        if (entry.number == LABEL_KEY && !sequence->text.failed)
+            label.known = key_for_text((const char *)sequence->text.data + label.offset);
+        buffer_append(&sequence->labels, &label, sizeof label);
         if (sequence->labels.failed || sequence->text.failed)
             return out_of_memory(reader);
     }
@@ -168,45 +172,58 @@ static struct packet_parts split_packet(struct bytes packet)
     return parts;
 }
 
+static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes packet,
+                                      struct trace_event *event)
+{
+    struct packet_parts parts = split_packet(packet);
+    *event = (struct trace_event){parts.ledger.size ? EVENT_LEDGER : 0, .fields = parts.ledger};
+    if (parts.track.size && !take_track(reader, parts.track))
+        return false;
+    if (parts.ledger.size || (!parts.sequence_id && !parts.event.size))
+        return true;
+    if (parts.sequence_id != reader->last_sequence_id || !reader->last_sequence)
+        reader->last_sequence =
+            element_for(reader, &reader->sequences, sizeof(struct sequence_state),
+                        &reader->sequence_positions, parts.sequence_id, TRACE_MAX_SEQUENCES);
+    reader->last_sequence_id = parts.sequence_id;
+    struct sequence_state *sequence = reader->last_sequence;
+    if (!sequence)
+        return false;
+    if (parts.flags & SEQUENCE_CLEARED)
+        restart_sequence(reader, sequence, &parts);
+    if (parts.labels.size && !take_labels(reader, sequence, parts.labels))
+        return false;
+    event->sequence = (uint32_t)(sequence - sequence_at(reader, 0));
+    event->names_its_track = !sequence->track;
+    event->time_ns = sequence->time_ns;
+    if (!parts.event.size)
+        return true;
+    uint64_t base_ns = sequence->track ? sequence->time_ns : 0;
+    if (__builtin_add_overflow(base_ns, parts.timestamp, &sequence->time_ns))
+        return damaged(reader, "a time is out of range");
+    event->time_ns = sequence->time_ns;
+    event->fields = parts.event;
+    uint64_t type = proto_find(parts.event, EVENT_TYPE).value;
+    event->type = type <= EVENT_COUNTER ? (enum event_type)type : 0;
+    event->track =
+        find_track(reader, sequence->track ?: proto_find(parts.event, EVENT_TRACK).value);
+    return event->track || !event->type || event->type == EVENT_COUNTER ||
+           damaged(reader, "an event has no track");
+}
+
+bool event_reader_next_packet(struct event_reader *reader, struct bytes *packet,
+                              struct trace_event *event)
+{
+    return packet_reader_next(&reader->packets, packet) && take_packet(reader, *packet, event);
+}
+
+// Counters only repeat the ledger.
 bool event_reader_next(struct event_reader *reader, struct trace_event *event)
 {
-    for (struct bytes packet; packet_reader_next(&reader->packets, &packet);) {
-        struct packet_parts parts = split_packet(packet);
-        if (parts.ledger.size) {
-            *event = (struct trace_event){EVENT_LEDGER, .fields = parts.ledger};
+    for (struct bytes packet;
+         packet_reader_next(&reader->packets, &packet) && take_packet(reader, packet, event);)
+        if (event->type && event->type != EVENT_COUNTER)
             return true;
-        }
-        if (parts.track.size && !take_track(reader, parts.track))
-            return false;
-        if (!parts.sequence_id && !parts.event.size)
-            continue;
-        struct sequence_state *sequence =
-            element_for(reader, &reader->sequences, sizeof *sequence, &reader->sequence_positions,
-                        parts.sequence_id, TRACE_MAX_SEQUENCES);
-        if (!sequence)
-            return false;
-        if (parts.flags & SEQUENCE_CLEARED)
-            restart_sequence(reader, sequence, &parts);
-        if (parts.labels.size && !take_labels(reader, sequence, parts.labels))
-            return false;
-        // An event with no type is a flow. Counters only repeat the ledger.
-        enum event_type type = (enum event_type)proto_find(parts.event, EVENT_TYPE).value;
-        if (!type || type > EVENT_INSTANT)
-            continue;
-        uint64_t base_ns = sequence->track ? sequence->time_ns : 0;
-        if (__builtin_add_overflow(base_ns, parts.timestamp, &sequence->time_ns))
-            return damaged(reader, "a time is out of range");
-        *event = (struct trace_event){
-            .type = type,
-            .time_ns = sequence->time_ns,
-            .sequence = (uint32_t)(sequence - sequence_at(reader, 0)),
-            .track =
-                find_track(reader, sequence->track ?: proto_find(parts.event, EVENT_TRACK).value),
-            .names_its_track = !sequence->track,
-            .fields = parts.event,
-        };
-        return event->track || damaged(reader, "an event has no track");
-    }
     return false;
 }
 
@@ -221,26 +238,28 @@ void event_reader_close(struct event_reader *reader)
     map_free(&reader->track_positions);
 }
 
-static const char *label_text(struct event_reader *reader, uint32_t position, uint64_t id,
-                              size_t *length)
+static ALWAYS_INLINE struct label label_at(struct event_reader *reader, uint32_t position,
+                                           uint64_t id, const char **text)
 {
     const struct sequence_state *sequence = sequence_at(reader, position);
-    if (id - 1 >= BUFFER_COUNT(&sequence->labels, struct label)) {
+    if (UNLIKELY(id - 1 >= BUFFER_COUNT(&sequence->labels, struct label))) {
         damaged(reader, "an event uses a label that was never defined");
-        *length = 0;
-        return "";
+        *text = "";
+        return (struct label){0};
     }
     struct label label = BUFFER_ITEMS(&sequence->labels, struct label)[id - 1];
-    *length = label.length;
-    return (const char *)sequence->text.data + label.offset;
+    *text = (const char *)sequence->text.data + label.offset;
+    return label;
 }
 
 const char *event_label(struct event_reader *reader, uint32_t sequence, struct bytes fields,
                         uint32_t number)
 {
     struct proto_field field = proto_find(fields, number);
-    size_t length;
-    return field.number ? label_text(reader, sequence, field.value, &length) : "";
+    const char *text = "";
+    if (field.number)
+        label_at(reader, sequence, field.value, &text);
+    return text;
 }
 
 static void read_arg(struct event_reader *reader, uint32_t sequence, struct bytes message,
@@ -248,12 +267,11 @@ static void read_arg(struct event_reader *reader, uint32_t sequence, struct byte
 {
     *arg = (struct trace_arg){.key = "", .type = ARG_TEXT, .text = ""};
     for (struct proto_field field; proto_next(&message, &field);) {
-        size_t key_length;
         if (field.number == ARG_NAME) {
-            arg->key = label_text(reader, sequence, field.value, &key_length);
+            arg->known = label_at(reader, sequence, field.value, &arg->key).known;
         } else if (field.number == ARG_LABEL) {
             arg->type = ARG_LABEL;
-            arg->text = label_text(reader, sequence, field.value, &arg->length);
+            arg->length = label_at(reader, sequence, field.value, &arg->text).length;
         } else if (field.number <= ARG_ADDRESS) {
             arg->type = (enum arg_type)field.number;
             arg->value = field.value;

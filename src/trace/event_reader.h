@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "trace/keys.h"
 #include "trace/packet_reader.h"
 
 struct trace_track {
@@ -24,6 +25,7 @@ struct trace_event {
 
 struct trace_arg {
     const char *key;
+    enum key known;
     enum arg_type type;
     uint64_t value;   // A double's bits for ARG_DOUBLE.
     const char *text; // For ARG_TEXT and ARG_LABEL. Only a label is terminated.
@@ -37,10 +39,16 @@ struct event_reader {
     struct buffer tracks;
     struct map track_positions;
     size_t label_bytes;
+    uint64_t last_sequence_id;
+    struct sequence_state *last_sequence;
 };
 
 // Start with all zeros, and open `packets`.
 bool event_reader_next(struct event_reader *reader, struct trace_event *event);
+// The same for any packet, which may hold a counter, a flow (with no type) or no event. Without one
+// it has no `fields`, and the time is its sequence's.
+bool event_reader_next_packet(struct event_reader *reader, struct bytes *packet,
+                              struct trace_event *event);
 void event_reader_close(struct event_reader *reader);
 
 // A copy of an event's fields can be read later, until its sequence starts again.

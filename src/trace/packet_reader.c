@@ -118,6 +118,9 @@ static bool count_expansion(struct packet_reader *reader, size_t size)
         return true;
     int64_t position = gzoffset(reader->file);
     uint64_t consumed = (uint64_t)(position > 0 ? position : gztell(reader->file));
+    if (reader->tell_progress)
+        reader->tell_progress(consumed - min_u64(consumed, reader->told_bytes));
+    reader->told_bytes = consumed;
     if (reader->expanded_bytes <= free_allowance + TRACE_MAX_EXPANSION * consumed)
         return true;
     return packet_reader_damaged(reader, "it expands over the limit of 2000 to 1");
@@ -159,6 +162,7 @@ static bool take_own_message(struct packet_reader *reader, struct bytes message)
         reader->follows_trace = reader->has_header;
         reader->was_last_complete = reader->ends_complete;
         reader->has_header = true;
+        reader->headers++;
         reader->unstored_calls += proto_find(message, CUTRACE_UNSTORED_CALLS).value;
     }
     reader->ends_complete = proto_find(message, CUTRACE_IS_COMPLETE).value != 0;

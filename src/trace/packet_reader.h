@@ -16,6 +16,8 @@ struct packet_reader {
     enum read_state state;
     char problem[256]; // For READ_FAILED: a sentence whose subject is the file.
     uint64_t unstored_calls;
+    void (*tell_progress)(uint64_t more_bytes); // May be NULL.
+    uint64_t told_bytes;
 
     struct gzFile_s *file;
     struct ZSTD_DCtx_s *zstd;
@@ -23,6 +25,7 @@ struct packet_reader {
     struct buffer expanded; // That packet's chunk.
     struct bytes rest;      // Of `expanded`.
     uint64_t expanded_bytes;
+    uint64_t headers;
     bool has_header;
     bool ends_complete;
     bool has_gap;

@@ -45,6 +45,11 @@ enum {
     SNAPSHOT_CLOCK = 1
 };
 enum {
+    PROFILE_DUMP = 5,
+    DUMP_PID = 1,
+    DUMP_TIME = 9
+};
+enum {
     CLOCK_FIELD_ID = 1,
     CLOCK_FIELD_TIMESTAMP = 2,
     CLOCK_FIELD_IS_INCREMENTAL = 3

@@ -1,7 +1,10 @@
-// libFuzzer's entry: reads any bytes as `report`, `leaks`, `hang`, `top` and `dump` would.
+// libFuzzer's entry: reads any bytes as each of the reading verbs would.
 #include "analyze/status.h"
-#include "analyze/summary.h"
 #include "cli/call_format.h"
+#include "profile/analysis.h"
+#include "profile/digest.h"
+#include "rewrite/cut.h"
+#include "rewrite/shift.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,17 +21,50 @@ static void open_bytes(struct call_reader *reader, const uint8_t *data, size_t s
     packet_reader_start(&reader->events.packets, fd);
 }
 
+static void take_packet(void *shift, struct event_reader *reader, struct bytes packet,
+                        const struct trace_event *event)
+{
+    shift_packet(shift, reader, packet, event);
+}
+
+static void rewrite(const uint8_t *data, size_t size)
+{
+    struct call_reader reader;
+    struct rewriter rewriter = {fopen("/dev/null", "we"), .compression = COMPRESSION_NONE};
+    struct cut cut = {&rewriter, NS_PER_MS, 3 * NS_PER_MS, .is_relative = true};
+    open_bytes(&reader, data, size);
+    cut_add_trace(&cut, &reader.events);
+    cut_free(&cut);
+    call_reader_close(&reader);
+
+    struct shift shift = {&rewriter, .by_ns = -5};
+    open_bytes(&reader, data, size);
+    rewriter_copy(&rewriter, &reader.events, &(struct packet_filter){&shift, .take = take_packet});
+    shift_free(&shift);
+    call_reader_close(&reader);
+    rewriter_finish(&rewriter);
+    fclose(rewriter.file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct call_reader reader;
-    struct summary summary = {0};
+    struct reading reading = {.skips_lines = true};
     open_bytes(&reader, data, size);
-    summary_add_trace(&summary, &reader, "fuzz");
+    reading_add_trace(&reader, "fuzz", &reading);
     if (reader.events.packets.state == READ_GOING)
         abort();
-    summary_sort(&summary);
-    summary_free(&summary);
+    reading_finish(&reading);
+    struct buffer digest = {0};
+    digest_write(&reading.summary, &digest);
+    summary_free(&reading.summary);
+    if (digest_read(&reading.summary, (struct bytes){digest.data, digest.size}))
+        abort();
+    summary_sort(&reading.summary);
+    summary_free(&reading.summary);
+    buffer_free(&digest);
     call_reader_close(&reader);
+    rewrite(data, size);
 
     struct leaks leaks = {.replay.view.wants_trends = true, .stacks.lines.is_off = true};
     open_bytes(&reader, data, size);

@@ -1,6 +1,6 @@
 // The timing budget and the estimates, played against jobs whose true answer is known.
 #include "../programs/scenario.h"
-#include "analyze/busy.h"
+#include "analyze/idle.h"
 #include "analyze/work.h"
 #include "gpu/budget.h"
 
@@ -92,19 +92,27 @@ SCENARIO(percentiles_are_close)
     totals_free(&table);
 }
 
+static void play_work(void *idle, const struct happening *work)
+{
+    idle_take_work(idle, work);
+}
+
 // Two streams overlap by half, and one is reported a thousand operations late.
 SCENARIO(busy_time_counts_an_overlap_once)
 {
-    struct busy busy = {0};
-    const uint64_t count = 400000, lag = 1000;
+    struct idle idle = {0};
+    struct happenings happenings = {.play = play_work, .context = &idle};
+    const uint64_t count = 900000, lag = 1000;
     for (uint64_t i = 0; i < count + lag; i++) {
         if (i < count)
-            busy_add_work(&busy, 100 * i + 1, 100 * i + 21);
+            happenings_add(&happenings, &(struct happening){100 * i + 1, .end_ns = 100 * i + 21});
         if (i >= lag)
-            busy_add_work(&busy, 100 * (i - lag) + 11, 100 * (i - lag) + 31);
+            happenings_add(&happenings, &(struct happening){100 * (i - lag) + 11,
+                                                            .end_ns = 100 * (i - lag) + 31});
     }
-    busy_finish(&busy);
-    EXPECT(busy.busy_ns == 30 * count);
+    happenings_finish(&happenings);
+    EXPECT(idle.measured.busy_ns == 30 * count);
+    EXPECT(causes_total(&idle.measured.idle) == 70 * (count - 1));
 }
 
 SCENARIO(a_map_agrees_with_an_array)
