@@ -69,7 +69,7 @@ def serve_ui():
 
 
 @contextlib.contextmanager
-def load(trace):
+def load(trace, is_cutraces=True):
     """Yields a function from SQL to rows of text.
 
     A trace_processor_shell on the PATH gets the trace as it is. Otherwise the v47 UI that
@@ -78,8 +78,8 @@ def load(trace):
     if SHELL:
         yield functools.partial(query_shell, trace)
         return
-    copy = trace.with_suffix(".deflate.pftrace")
-    assert cutrace("convert", trace, "-o", copy).returncode == 0
+    copy = trace.with_suffix(".deflate.pftrace") if is_cutraces else trace
+    assert not is_cutraces or cutrace("convert", trace, "-o", copy).returncode == 0
     with serve_ui() as address, browser() as page:
         from selenium.webdriver.support.wait import WebDriverWait
 

@@ -180,7 +180,7 @@ def test_report_text(trace):
     text = cutrace("report", trace).stdout
     assert "Device   1: Simulated GPU 1, 1.00 GiB" in text
     assert "19 calls: 1 failed, 0 folded, 0 dropped" in text
-    assert re.search(r"^ +3 +0 .* add_one$", text, re.M)
+    assert re.search(r"^ +3 +3 .* add_one$", text, re.M)
     assert re.search(r" 256 B +HtoD$", text, re.M)
     assert "and 10 more" in cutrace("report", "--top", 2, trace).stdout
 

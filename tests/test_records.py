@@ -127,7 +127,10 @@ def test_the_trace_describes_the_process_driver_and_devices(run):
     assert (process["host"], process["format_version"]) == (platform.node(), 1)
     assert (process["driver_path"], process["cuda_version"]) == (f"{SIMULATOR}/libcuda.so.1", 13020)
     assert process["complete"]
-    assert process["devices"][1] == {
+    idle = dict(process["devices"][1])
+    assert not any({**idle.pop("measured_ns"), **idle.pop("estimated_ns")}.values())
+    assert idle == {
+        "host_gaps": [],
         "index": 1,
         "name": "Simulated GPU 1",
         "memory_bytes": 1 << 30,

@@ -77,6 +77,14 @@ def test_library_and_cli_under_a_sanitizer(run, tmp_path, sanitizer, command):
         ["leaks"],
         ["leaks", "--peak", "--json"],
         ["convert"],
+        ["diff", trace],
+        ["cut", "--from=0s"],
+        ["merge", "-o", tmp_path / "merged"],
+        *(
+            ["export", "--format", name]
+            for name in ("sqlite", "csv", "chrome", "pprof")
+            if command[1:] == ["timeline"]
+        ),
     ):
         done = execute([BUILD / "asan/cutrace", *verb, trace])
         assert done.returncode == 0, done.stderr

@@ -125,7 +125,7 @@ def test_auto_times_the_first_ten_thousand_and_then_whole_windows(run):
     assert row["total_ns"] == pytest.approx(120_000 * mean)
     text = cutrace("report", traced.trace).stdout
     assert "busy an estimated" in text
-    assert " ~" in next(line for line in text.splitlines() if line.endswith(" empty"))
+    assert " ~" in next(line for line in text.splitlines() if line.endswith("  empty"))
 
     # Each launch that was not timed lies in a marked gap, on the stream and on the device.
     gaps = [item for item in items if item["category"] == "gpu_gap"]

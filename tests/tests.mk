@@ -13,6 +13,9 @@ $(BUILD)/obj/tests/%.o: tests/%.c
 $(call objects,tests/sim/echo tests/sim/stubs): override CFLAGS = -O0
 $(call objects,tests/sim/echo tests/sim/stubs): override SANITIZE =
 
+# A tail call would take a fault's own frame off the stack.
+$(call program,faults): override CFLAGS += -fno-optimize-sibling-calls
+
 define link
 @mkdir -p $(@D)
 $(LINK) -o $@ $^ -pthread -ldl
@@ -26,7 +29,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups timeline annotations leaks leak_model recorder) $(SIM)
+		linked_lookups timeline annotations leaks leak_model recorder faults) $(SIM)
 	$(link)
 $(T)/loader: $(call program,scenario loader)
 	$(link)

@@ -63,17 +63,22 @@ static bool push_slice(struct call_reader *reader, struct call_stack *stack,
     return true;
 }
 
-static void name_item(struct call_reader *reader, struct item *item)
+static inline bool is_word(const char *text, const char *word)
+{
+    return text[0] == word[0] && strcmp(text, word) == 0;
+}
+
+static ALWAYS_INLINE void name_item(struct call_reader *reader, struct item *item)
 {
     const char *category =
         event_label(&reader->events, item->sequence, item->begin_fields, EVENT_CATEGORY);
     item->category = category;
     item->name = event_label(&reader->events, item->sequence, item->begin_fields, EVENT_NAME);
-    if (strncmp(category, "gpu_", strlen("gpu_")) == 0) {
+    if (category[0] == 'g' && strncmp(category, "gpu_", strlen("gpu_")) == 0) {
         item->kind = ITEM_WORK;
-    } else if (strcmp(category, CATEGORY_CALLBACK) == 0) {
+    } else if (is_word(category, CATEGORY_CALLBACK)) {
         item->kind = ITEM_CALLBACK;
-    } else if (strcmp(category, CATEGORY_NVTX) == 0) {
+    } else if (is_word(category, CATEGORY_NVTX)) {
         struct bytes name = proto_find(item->begin_fields, EVENT_INLINE_NAME).bytes;
         size_t length = min_u64(name.size, sizeof reader->range_name - 1);
         if (length)
@@ -155,14 +160,16 @@ static bool admit_note(struct call_reader *reader, struct item *note)
     return !reader->is_in_repeat;
 }
 
-// Such a slice begins again in the next segment, and counts there.
-static bool goes_on(struct call_reader *reader, const struct trace_event *end)
+bool slice_goes_on(struct event_reader *reader, const struct trace_event *end)
 {
+    // Its one argument is last, and is a bool, which spares most events a closer look.
+    static const uint8_t is_true[] = {ARG_BOOL << 3, true};
     struct bytes fields = end->fields;
     struct trace_arg first;
-    return reader->position.segment &&
-           event_next_arg(&reader->events, end->sequence, &fields, &first) &&
-           first.type == ARG_BOOL && first.known == IS_CONTINUES;
+    return fields.size >= sizeof is_true &&
+           memcmp(fields.data + fields.size - sizeof is_true, is_true, sizeof is_true) == 0 &&
+           event_next_arg(reader, end->sequence, &fields, &first) && first.type == ARG_BOOL &&
+           first.known == IS_CONTINUES;
 }
 
 bool note_counts_calls(const struct item *note)
@@ -174,10 +181,37 @@ bool note_counts_calls(const struct item *note)
     return false;
 }
 
+// What one process left unfinished must come before the next begins, so that one's note waits.
+static bool ends_process(struct call_reader *reader, const struct trace_event *event)
+{
+    if (!reader->last_ns || event->track->uuid == reader->position.run ||
+        strcmp(event_label(&reader->events, event->sequence, event->fields, EVENT_NAME),
+               NOTE_PROCESS) != 0)
+        return false;
+    reader->waiting = *event;
+    return true;
+}
+
+static ALWAYS_INLINE bool next_event(struct call_reader *reader, struct trace_event *event)
+{
+    if (LIKELY(!reader->waiting.type))
+        return event_reader_next(&reader->events, event);
+    *event = reader->waiting;
+    reader->waiting.type = reader->last_ns = reader->stacks_emptied = 0;
+    return true;
+}
+
 bool call_reader_next(struct call_reader *reader, struct item *item)
 {
     struct packet_reader *packets = &reader->events.packets;
-    for (struct trace_event event; event_reader_next(&reader->events, &event);) {
+    if (UNLIKELY(reader->waiting.type) && next_unfinished(reader, item))
+        return true;
+    for (struct trace_event event; next_event(reader, &event);) {
+        if (UNLIKELY(event.type == EVENT_INSTANT && ends_process(reader, &event)) &&
+            next_unfinished(reader, item))
+            return true;
+        if (reader->waiting.type)
+            continue;
         if (event.type == EVENT_LEDGER) {
             *item = (struct item){ITEM_LEDGER, "", "", .begin_fields = event.fields};
             return true;
@@ -206,7 +240,7 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
         if (depth_of(stack) == 0)
             return packet_reader_damaged(packets, "a slice ends that never began");
         pop_slice(reader, stack, &event, item);
-        if (!goes_on(reader, &event))
+        if (!slice_goes_on(&reader->events, &event))
             return packets->state != READ_FAILED;
     }
     return packets->state != READ_FAILED && next_unfinished(reader, item);

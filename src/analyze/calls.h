@@ -87,6 +87,7 @@ struct call_reader {
     size_t held_bytes;
     size_t stacks_emptied;
     uint64_t last_ns;
+    struct trace_event waiting;
 };
 
 // Start with all zeros, and open `events.packets`. Calls come in the order of their ends on each
@@ -103,6 +104,8 @@ static inline bool item_starts_process(const struct item *item)
     return item->kind == ITEM_NOTE && strcmp(item->name, NOTE_PROCESS) == 0;
 }
 
+// Whether this end is only that of a segment. The slice begins again in the next, and counts there.
+bool slice_goes_on(struct event_reader *reader, const struct trace_event *end);
 // Whether it stands for calls that have no slices.
 bool note_counts_calls(const struct item *note);
 

@@ -96,9 +96,15 @@ struct outcome item_outcome(struct call_reader *reader, const struct item *item)
                               .call = item->name,
                               .symbol = item->name,
                               .category = item->category};
-    struct item rest = *item;
-    for (struct trace_arg arg; item_next_arg(reader, &rest, &arg);)
-        take_arg(&outcome, &arg, item->kind == ITEM_CALL);
+    struct bytes parts[] = {item->begin_fields, item->end_fields};
+    for (struct bytes *fields = parts; fields < parts + COUNT_OF(parts); fields += !fields->size) {
+        struct trace_arg args[16];
+        size_t count = fields->size ? event_known_args(&reader->events, item->sequence, fields,
+                                                       args, COUNT_OF(args))
+                                    : 0;
+        for (size_t i = 0; i < count; i++)
+            take_arg(&outcome, &args[i], item->kind == ITEM_CALL);
+    }
     if (!outcome.stream_key)
         outcome.stream_key = outcome.symbol != item->name && strstr(outcome.symbol, "_pt")
                                  ? STREAM_KEY_PER_THREAD

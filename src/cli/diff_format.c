@@ -6,6 +6,8 @@
 #include <math.h>
 
 static const char *const judgements[] = {"same", "better", "worse"};
+// A call may take longer only because it now waits for a busier device.
+static const char *const lengths[] = {"same", "shorter", "longer"};
 static const char *const bases[] = {"step", "run", "launch"};
 
 static struct short_text format_value(const struct difference *difference, double value)
@@ -48,7 +50,9 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
                           {format_value(difference, difference->values[0]),
                            format_value(difference, difference->values[1]),
                            format_change(difference), format_value(difference, difference->noise),
-                           cell_printf("%s", judgements[difference->judgement]),
+                           cell_printf("%s", (kind == CHANGE_OF_CALL
+                                                  ? lengths
+                                                  : judgements)[difference->judgement]),
                            format_rate(difference->counts[0]), format_rate(difference->counts[1])},
                           .name = difference->name});
     }

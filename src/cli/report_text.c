@@ -102,10 +102,11 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
                   grand->all.folded ? " (chatty getters, only counted)" : "",
                   format_count(grand->all.dropped).text);
     if (grand->peak_bytes || grand->unfreed_bytes || grand->memory_errors)
-        print_wrapped(out, "Memory   ",
-                      "%s at the peak, %s never freed, %s errors. `cutrace leaks` says where.",
-                      format_bytes(grand->peak_bytes).text, format_bytes(grand->unfreed_bytes).text,
-                      format_count(grand->memory_errors).text);
+        print_wrapped(
+            out, "Memory   ",
+            "%s on devices at the peak, %s never freed, %s errors. `cutrace leaks` says where.",
+            format_bytes(grand->peak_bytes).text, format_bytes(grand->unfreed_bytes).text,
+            format_count(grand->memory_errors).text);
     print_losses(out, grand);
     report_print_answers(out, summary, rows);
     report_print_tables(out, summary, rows);

@@ -36,7 +36,7 @@ void table_add(struct text_table *table, const struct table_row *row)
 // A width of zero leaves a column out. Returns what is left for the names.
 static size_t choose_widths(const struct text_table *table, size_t line, size_t widths[MAX_COLUMNS])
 {
-    size_t used = GUTTER, longest_name = 0;
+    size_t used = GUTTER, longest_name = strlen(table->name_title);
     for (size_t i = 0; i < MAX_COLUMNS && table->columns[i].title; i++) {
         bool is_needed = !table->columns[i].spareness;
         size_t width = strlen(table->columns[i].title);

@@ -25,9 +25,11 @@ struct short_text mean_cost(const struct verdict *verdict)
 
 void jury_watch(struct jury *jury, unsigned what, const struct scene *scene)
 {
-    for (size_t id = 0; id < RULE_COUNT; id++) {
-        if (!(rules[id]->watches & what))
-            continue;
+    uint32_t *watchers = &jury->watchers[__builtin_ctz(what)];
+    for (size_t id = 0; UNLIKELY(!(*watchers >> RULE_COUNT)) && id <= RULE_COUNT; id++)
+        *watchers |= (uint32_t)(id == RULE_COUNT || (rules[id]->watches & what)) << id;
+    for (uint32_t left = *watchers ^ 1U << RULE_COUNT; left; left &= left - 1) {
+        int id = __builtin_ctz(left);
         if (UNLIKELY(!jury->states[id]))
             jury->states[id] = must_have(calloc(1, rules[id]->state_size + 1));
         rules[id]->watch(jury->states[id], scene, &jury->suspects[id]);

@@ -17,6 +17,8 @@ struct finding {
 };
 
 struct jury {
+    uint32_t
+        watchers[32]; // For each bit of `what`, a bit for each rule, and one more once it is set.
     void *states[RULE_COUNT];
     struct suspects suspects[RULE_COUNT];
 };

@@ -4,6 +4,7 @@
 
 #include "analyze/backlog.h"
 #include "analyze/ranges.h"
+#include "profile/known_calls.h"
 #include "profile/summary.h"
 
 struct analysis;
@@ -28,6 +29,8 @@ struct analysis {
     struct work work;
     struct buffer roles; // A byte for each row of the calls.
     uint64_t operations, timed_operations, measured_ns;
+
+    struct known_calls known;
 
     struct happenings happenings;
     struct host host;

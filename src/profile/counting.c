@@ -48,6 +48,22 @@ const char *analysis_group_name(const struct analysis *analysis, uint32_t positi
     return totals_at(group->table, group->row)->name;
 }
 
+static ALWAYS_INLINE void add_work(struct analysis *analysis, struct work_group *group,
+                                   const struct call_counts *calls, uint64_t bytes)
+{
+    struct total *row = totals_at(group->table, group->row);
+    uint64_t successes = calls->count - calls->errors,
+             unrecorded = min_u64(calls->unrecorded, successes);
+    row->host_ns += calls->host_ns;
+    row->dropped += min_u64(calls->dropped, successes);
+    row->count += successes;
+    row->bytes += bytes;
+    row->unrecorded += unrecorded;
+    // Device time is that of the recorded part alone.
+    group->count += successes - unrecorded;
+    analysis->operations += successes - unrecorded;
+}
+
 // Work that was captured into a graph did not run, so it is counted apart.
 static bool count_work(struct analysis *analysis, const struct outcome *outcome,
                        const struct call_counts *calls, struct happening *happening)
@@ -56,23 +72,16 @@ static bool count_work(struct analysis *analysis, const struct outcome *outcome,
     if (!group)
         return false;
     struct total *row = totals_at(group->table, group->row);
-    uint64_t successes = calls->count - calls->errors;
     if (UNLIKELY(!row->count && !row->captured))
         row->is_collective = happening->role == ROLE_KERNEL && is_collective(row->name);
-    row->host_ns += calls->host_ns;
-    row->dropped += min_u64(calls->dropped, successes);
     if (outcome->is_captured) {
-        row->captured += successes;
+        row->host_ns += calls->host_ns;
+        row->dropped += min_u64(calls->dropped, calls->count - calls->errors);
+        row->captured += calls->count - calls->errors;
         happening->role = ROLE_OTHER;
         return true;
     }
-    row->count += successes;
-    row->bytes += outcome->bytes;
-    row->unrecorded += min_u64(calls->unrecorded, successes);
-    // Device time is that of the recorded part alone.
-    successes -= min_u64(calls->unrecorded, successes);
-    group->count += successes;
-    analysis->operations += successes;
+    add_work(analysis, group, calls, outcome->bytes);
     happening->group = group_position(analysis, group);
     happening->shape = (uint32_t)hash_integer(happening->group + 1);
     happening->flags |= row->is_collective ? IS_COLLECTIVE : 0;
@@ -135,28 +144,62 @@ static void describe_rare_call(struct happening *happening, struct call_reader *
     }
 }
 
-static bool count_call(struct analysis *analysis, struct call_reader *reader,
-                       const struct item *call, const struct outcome *outcome)
+static void queue_call(struct analysis *analysis, const struct item *call,
+                       struct happening *happening, bool is_plain)
 {
-    struct call_counts once = {1, outcome->is_error, .unfinished = !outcome->has_returned,
+    happening->time_ns = call->start_ns;
+    happening->end_ns = call->start_ns + call->duration_ns;
+    struct replay *replay = &analysis->leaks.replay;
+    if (role_is_among(happening->role, WORK_ROLES))
+        replay->last_work_ns = max_u64(replay->last_work_ns, call->start_ns);
+    if (happening->role < ROLE_PROBE || !is_plain || call->duration_ns >= PAUSE_NS ||
+        analysis->listener)
+        happenings_add(&analysis->happenings, happening);
+}
+
+static void count_known_call(struct analysis *analysis, const struct item *call,
+                             struct known_call *known)
+{
+    struct happening *happening = &known->happening;
+    struct call_counts once = {1, .host_ns = call->duration_ns};
+    total_count_calls(&analysis->part.grand.all, &once);
+    total_count_calls(totals_at(&analysis->part.tables[TABLE_CALLS], happening->row), &once);
+    if (role_is_among(happening->role, WORK_ROLES))
+        add_work(analysis, work_group_at(&analysis->work, happening->group), &once, known->bytes);
+    queue_call(analysis, call, happening, true);
+}
+
+static bool count_call(struct analysis *analysis, struct call_reader *reader,
+                       const struct item *call)
+{
+    struct known_call *known = known_call_place(&analysis->known, call);
+    uint64_t context = known_call_context(&analysis->known, reader, call);
+    if (LIKELY(known && known_call_is(known, context, call))) {
+        count_known_call(analysis, call, known);
+        return true;
+    }
+    struct outcome outcome = item_outcome(reader, call);
+    struct call_counts once = {1, outcome.is_error, .unfinished = !outcome.has_returned,
                                .host_ns = call->duration_ns};
-    struct happening happening = {call->start_ns,
-                                  call->start_ns + call->duration_ns,
-                                  .blocks = outcome->blocks,
-                                  .stream = outcome->stream_key,
-                                  .stack = (uint32_t)outcome->stack_id,
+    struct happening happening = {.blocks = outcome.blocks,
+                                  .stream = outcome.stream_key,
+                                  .stack = (uint32_t)outcome.stack_id,
                                   .tid = call->track->tid};
-    if (!count_calls(analysis, outcome, &once, &happening))
+    if (!count_calls(analysis, &outcome, &once, &happening))
         return false;
     if (happening.role == ROLE_COPY || happening.role == ROLE_FILL)
-        describe_copy(&happening, call, outcome);
+        describe_copy(&happening, call, &outcome);
     else if (happening.role == ROLE_NEW_STREAM || happening.role == ROLE_FIND_FUNCTION)
         describe_rare_call(&happening, reader, *call);
-    else if (happening.role == ROLE_POLL && !outcome->is_success)
+    else if (happening.role == ROLE_POLL && !outcome.is_success)
         happening.flags |= WAS_NOT_READY;
-    if (happening.role < ROLE_PROBE || outcome->is_error || outcome->is_captured ||
-        call->duration_ns >= PAUSE_NS || analysis->listener)
-        happenings_add(&analysis->happenings, &happening);
+    bool is_plain = outcome.has_returned && !outcome.is_error && !outcome.is_captured;
+    queue_call(analysis, call, &happening, is_plain);
+    if (known && is_plain) {
+        known_call_set(known, context, call);
+        known->happening = happening;
+        known->bytes = outcome.bytes;
+    }
     return true;
 }
 
@@ -244,13 +287,13 @@ static bool count_note(struct analysis *analysis, struct call_reader *reader,
 
 bool analysis_count(struct analysis *analysis, struct call_reader *reader, const struct item *item)
 {
+    if (LIKELY(item->kind == ITEM_CALL))
+        return count_call(analysis, reader, item);
     if (item->kind == ITEM_LEDGER || item->kind == ITEM_MARK)
         return true;
-    if (item->kind != ITEM_CALL && item->kind != ITEM_NOTE && item->kind != ITEM_WORK)
+    if (item->kind != ITEM_NOTE && item->kind != ITEM_WORK)
         return count_span(analysis, item);
     struct outcome outcome = item_outcome(reader, item);
-    if (item->kind == ITEM_CALL)
-        return count_call(analysis, reader, item, &outcome);
     return item->kind == ITEM_NOTE ? count_note(analysis, reader, item, &outcome)
                                    : count_slice(analysis, item, &outcome);
 }

@@ -147,7 +147,7 @@ static bool take(struct reading *reading, struct call_reader *reader, const stru
     process_see(&analysis->process->facts, item);
     if (analysis->listener && analysis->listener->item)
         analysis->listener->item(analysis->listener->context, analysis, reader, item);
-    return leaks_take(&analysis->leaks, reader, item, path) &&
+    return (item->kind == ITEM_CALL || leaks_take(&analysis->leaks, reader, item, path)) &&
            analysis_count(analysis, reader, item);
 }
 
@@ -156,6 +156,8 @@ void reading_add_trace(struct call_reader *reader, const char *path, void *conte
     struct reading *reading = context;
     struct packet_reader *packets = &reader->events.packets;
     bool fits = true;
+    if (reading->current)
+        reading->current->known.files++;
     for (struct item item; fits && call_reader_next(reader, &item);)
         fits = take(reading, reader, &item, path);
     if (!fits)

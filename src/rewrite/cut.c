@@ -1,5 +1,6 @@
 #include "rewrite/cut.h"
 
+#include "analyze/calls.h"
 #include "analyze/set.h"
 
 // An event from before the window that may yet be wanted: the start of a slice that has not ended,
@@ -105,7 +106,8 @@ static void take_slice(struct cut *cut, struct event_reader *reader, struct byte
                    CATEGORY_NVTX) == 0;
     if (begins && is_early && BUFFER_COUNT(&track->held, struct held) < TRACE_MAX_DEPTH) {
         hold(cut, track, packet, event, track->holds_ranges);
-    } else if (!begins && is_early && track->held.size) {
+    } else if (!begins && track->held.size && !track->late_depth &&
+               (is_early || slice_goes_on(reader, event))) {
         forget_last(track);
         drop_event(cut, packet);
     } else if (begins ? event->time_ns > cut->to_ns || is_early : track->late_depth > 0) {

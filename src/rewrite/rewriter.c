@@ -80,7 +80,9 @@ void rewriter_copy(struct rewriter *rewriter, struct event_reader *reader,
         filter->take(filter->context, reader, packet, &event);
     }
     follow_header(rewriter, packets, filter);
-    end_part(rewriter, filter, packets->state != READ_FAILED && packets->ends_complete);
+    end_part(rewriter, filter,
+             packets->state == READ_COMPLETE ||
+                 (packets->has_gap && packets->state == READ_CUT && packets->ends_complete));
 }
 
 bool rewriter_finish(struct rewriter *rewriter)

@@ -10,7 +10,8 @@ struct label {
 
 struct sequence_state {
     uint64_t time_ns;
-    uint64_t track;       // Zero if its events name their tracks, and have absolute times.
+    uint64_t track; // Zero if its events name their tracks, and have absolute times.
+    uint64_t track_position;
     struct buffer labels; // Label N is element N - 1.
     struct buffer text;
 };
@@ -19,6 +20,7 @@ struct sequence_state {
 struct packet_parts {
     uint64_t sequence_id, flags, timestamp;
     struct bytes event, labels, defaults, snapshot, track, ledger;
+    const char *problem;
 };
 
 static bool out_of_memory(struct event_reader *reader)
@@ -101,6 +103,8 @@ static void restart_sequence(struct event_reader *reader, struct sequence_state 
     clear_labels(reader, sequence);
     struct bytes event_defaults = proto_find(parts->defaults, DEFAULTS_TRACK_EVENT).bytes;
     sequence->track = proto_find(event_defaults, EVENT_TRACK).value;
+    sequence->track_position = 0;
+    reader->restarts++;
     struct bytes clocks = parts->snapshot;
     for (struct proto_field clock; proto_next(&clocks, &clock);)
         if (proto_find(clock.bytes, CLOCK_FIELD_ID).value == TRACE_CLOCK_BOOTTIME)
@@ -133,7 +137,7 @@ static bool take_labels(struct event_reader *reader, struct sequence_state *sequ
     return entries.size == 0 || damaged(reader, "labels are malformed");
 }
 
-static struct packet_parts split_packet(struct bytes packet)
+static ALWAYS_INLINE struct packet_parts split_packet(struct bytes packet)
 {
     struct packet_parts parts = {0};
     for (struct proto_field field; proto_next(&packet, &field);) {
@@ -165,10 +169,15 @@ static struct packet_parts split_packet(struct bytes packet)
         case PACKET_TRACK_DESCRIPTOR:
             parts.track = field.bytes;
             break;
+        case PACKET_ZSTD_CHUNK:
+        case PACKET_DEFLATE_CHUNK:
+            parts.problem = "a chunk is nested in a chunk";
+            break;
         default:
             break;
         }
     }
+    parts.problem = packet.size ? "a packet is malformed" : parts.problem;
     return parts;
 }
 
@@ -177,6 +186,8 @@ static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes 
 {
     struct packet_parts parts = split_packet(packet);
     *event = (struct trace_event){parts.ledger.size ? EVENT_LEDGER : 0, .fields = parts.ledger};
+    if (UNLIKELY(parts.problem))
+        return damaged(reader, parts.problem);
     if (parts.track.size && !take_track(reader, parts.track))
         return false;
     if (parts.ledger.size || (!parts.sequence_id && !parts.event.size))
@@ -203,10 +214,16 @@ static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes 
         return damaged(reader, "a time is out of range");
     event->time_ns = sequence->time_ns;
     event->fields = parts.event;
-    uint64_t type = proto_find(parts.event, EVENT_TYPE).value;
+    bool is_type_first = parts.event.size >= 2 && parts.event.data[0] == EVENT_TYPE << 3 &&
+                         parts.event.data[1] < 0x80;
+    uint64_t type = is_type_first ? parts.event.data[1] : proto_find(parts.event, EVENT_TYPE).value;
     event->type = type <= EVENT_COUNTER ? (enum event_type)type : 0;
+    if (UNLIKELY(sequence->track && !sequence->track_position))
+        sequence->track_position = map_get(&reader->track_positions, sequence->track);
     event->track =
-        find_track(reader, sequence->track ?: proto_find(parts.event, EVENT_TRACK).value);
+        sequence->track_position
+            ? &BUFFER_ITEMS(&reader->tracks, struct trace_track)[sequence->track_position - 1]
+            : find_track(reader, sequence->track ?: proto_find(parts.event, EVENT_TRACK).value);
     return event->track || !event->type || event->type == EVENT_COUNTER ||
            damaged(reader, "an event has no track");
 }
@@ -220,8 +237,8 @@ bool event_reader_next_packet(struct event_reader *reader, struct bytes *packet,
 // Counters only repeat the ledger.
 bool event_reader_next(struct event_reader *reader, struct trace_event *event)
 {
-    for (struct bytes packet;
-         packet_reader_next(&reader->packets, &packet) && take_packet(reader, packet, event);)
+    for (struct bytes packet; packet_reader_next_unchecked(&reader->packets, &packet) &&
+                              take_packet(reader, packet, event);)
         if (event->type && event->type != EVENT_COUNTER)
             return true;
     return false;
@@ -281,6 +298,40 @@ static void read_arg(struct event_reader *reader, uint32_t sequence, struct byte
     }
     if (message.size)
         damaged(reader, "an argument is malformed");
+}
+
+// Nearly every argument is a short key and then a number, and most are of no interest.
+size_t event_known_args(struct event_reader *reader, uint32_t sequence, struct bytes *fields,
+                        struct trace_arg *args, size_t most)
+{
+    const struct buffer *labels = &sequence_at(reader, sequence)->labels;
+    size_t count = 0, label_count = BUFFER_COUNT(labels, struct label);
+    struct bytes rest = *fields;
+    for (struct proto_field field; count < most && proto_next(&rest, &field);) {
+        if (field.number != EVENT_ARG)
+            continue;
+        struct bytes in = field.bytes;
+        uint64_t tag = 0, key = 0;
+        if (LIKELY(proto_take_varint(&in, &tag) && tag == ARG_NAME << 3 &&
+                   proto_take_varint(&in, &key) && key - 1 < label_count)) {
+            enum key known = BUFFER_ITEMS(labels, struct label)[key - 1].known;
+            if (!known)
+                continue;
+            if (proto_take_varint(&in, &tag) &&
+                (tag == ARG_UNSIGNED << 3 || tag == ARG_ADDRESS << 3) &&
+                proto_take_varint(&in, &args[count].value) && !in.size) {
+                args[count] = (struct trace_arg){"", known, (enum arg_type)(tag >> 3),
+                                                 args[count].value, .text = ""};
+                count++;
+                continue;
+            }
+        }
+        read_arg(reader, sequence, field.bytes, &args[count++]);
+    }
+    if (count < most && rest.size)
+        damaged(reader, "an event is malformed");
+    *fields = count < most ? (struct bytes){0} : rest;
+    return count;
 }
 
 bool event_next_arg(struct event_reader *reader, uint32_t sequence, struct bytes *fields,

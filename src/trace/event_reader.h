@@ -39,6 +39,7 @@ struct event_reader {
     struct buffer tracks;
     struct map track_positions;
     size_t label_bytes;
+    uint64_t restarts; // Of any sequence, whose labels then mean something else.
     uint64_t last_sequence_id;
     struct sequence_state *last_sequence;
 };
@@ -57,3 +58,6 @@ const char *event_label(struct event_reader *reader, uint32_t sequence, struct b
                         uint32_t number);
 bool event_next_arg(struct event_reader *reader, uint32_t sequence, struct bytes *fields,
                     struct trace_arg *arg);
+// Takes up to `most` of the arguments whose keys are known. Their `key` may be left empty.
+size_t event_known_args(struct event_reader *reader, uint32_t sequence, struct bytes *fields,
+                        struct trace_arg *args, size_t most);

@@ -41,6 +41,20 @@ void packet_reader_close(struct packet_reader *reader);
 // The next packet that is neither framing nor cutrace's own. It lasts until the next call.
 bool packet_reader_next(struct packet_reader *reader, struct bytes *packet);
 
+// The same, more quickly, for a caller that walks every packet anyway. It must refuse one that is
+// malformed, or that has a field of the framing.
+static inline bool packet_reader_next_unchecked(struct packet_reader *reader, struct bytes *packet)
+{
+    struct bytes rest = reader->rest;
+    struct proto_field field;
+    if (reader->state != READ_GOING || !proto_next(&rest, &field) || field.number != TRACE_PACKET ||
+        field.wire != WIRE_BYTES)
+        return packet_reader_next(reader, packet);
+    reader->rest = rest;
+    *packet = field.bytes;
+    return true;
+}
+
 // These end the reading, and return false.
 bool packet_reader_fail(struct packet_reader *reader, const char *format, ...) PRINTF_LIKE(2);
 bool packet_reader_damaged(struct packet_reader *reader, const char *what);

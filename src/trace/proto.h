@@ -96,8 +96,13 @@ struct proto_field {
     struct bytes bytes; // Empty unless WIRE_BYTES, so a field of the wrong type is harmless.
 };
 
-static inline bool proto_take_varint(struct bytes *in, uint64_t *value)
+static ALWAYS_INLINE bool proto_take_varint(struct bytes *in, uint64_t *value)
 {
+    if (LIKELY(in->size && in->data[0] < 0x80)) {
+        *value = *in->data++;
+        in->size--;
+        return true;
+    }
     *value = 0;
     for (size_t i = 0; i < in->size && i < VARINT_MAX; i++) {
         *value |= (uint64_t)(in->data[i] & 0x7f) << (7 * i);

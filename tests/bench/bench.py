@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -9,7 +10,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import LIBRARY, PROGRAMS, SIMULATOR, counts, cutrace_json, environment, execute, run_in
+from harness import (
+    CUTRACE,
+    LIBRARY,
+    PROGRAMS,
+    SIMULATOR,
+    counts,
+    cutrace_json,
+    environment,
+    execute,
+    run_in,
+)
 
 PAIRS = 5
 MILLION = 1_000_000
@@ -26,9 +37,7 @@ def measure(operation, threads=1, calls=MILLION, rate=MILLION, traced=True, gpu=
         assert run.returncode == 0, run.stdout + run.stderr
         figures = json.loads(run.stdout)
         if traced:
-            start = time.perf_counter()
             report = run.report()
-            figures["report_seconds"] = time.perf_counter() - start
             figures["dropped"] = report["dropped"]
             figures["file_bytes"] = run.trace.stat().st_size
             assert counts(report["calls"])[operation] == figures["calls"], "the trace lacks calls"
@@ -104,6 +113,42 @@ def show_allocations():
     show("added memory, a million live allocations", growth, "MiB", 100)
 
 
+def time_report(*traces, cores=None):
+    """Seconds, and the peak memory in MiB."""
+    pin = cores and (lambda: os.sched_setaffinity(0, cores))
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        [CUTRACE, "report", *traces], stdout=subprocess.DEVNULL, preexec_fn=pin
+    )
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    assert child.returncode == 0
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def show_report():
+    cores = os.sched_getaffinity(0)
+    env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY, "CUTRACE_CALLS": "all"}
+    with tempfile.TemporaryDirectory() as folder:
+
+        def record(name, millions):
+            command = [PROGRAMS / "bench", "measure", "cuLaunchKernel", 2, millions * MILLION, 0]
+            return run_in(Path(folder) / name, command, env).trace
+
+        traces = {millions: record(str(millions), millions) for millions in (10, 100)}
+        for millions, trace in traces.items():
+            seconds, memory = time_report(trace, cores={min(cores)})
+            show(
+                f"report of {millions} million calls on one core, for each",
+                1e3 * seconds / millions,
+                "ns",
+                1e3 / 3,
+            )
+            show(f"its memory, for {millions} million", memory, "MiB", 256)
+        several = [traces[10], *(record(f"more-{n}", 10) for n in range(len(cores) - 1))]
+        gain = time_report(*several, cores={min(cores)})[0] / time_report(*several)[0]
+        show(f"its gain from {len(cores)} cores, on as many files", gain, "times")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         checks = cutrace_json("doctor", cwd=folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
@@ -131,7 +176,6 @@ def main():
     show("dropped at that rate", sum(r["dropped"] for r in [*traced, long_run]), "calls", 0)
     extra_cpu = long_run["cpu_seconds"] - bare["cpu_seconds"]
     show("all added processor time, the writer's too", 1e9 * extra_cpu / long_run["calls"], "ns")
-    show("cutrace report reads", long_run["calls"] / long_run["report_seconds"] / 1e6, "M/s")
 
     sampled = paired("cuLaunchKernel", pairs=1, calls=5 * MILLION, gpu="auto")[0]
     show("added to a launch, with CUTRACE_GPU=auto", sampled, "ns")
@@ -144,6 +188,7 @@ def main():
     show("added memory, 8 threads calling without a pause", growth, "MiB", 32)
 
     show_allocations()
+    show_report()
     show("longest time between flushes", 1e3 * longest_flush_gap(), "ms", 1000)
     start_up = statistics.median(start_up_ms(LIBRARY) - start_up_ms(None) for _ in range(200))
     show("added to the start of a process without CUDA", 1e3 * start_up, "us")

@@ -101,3 +101,9 @@ void nvtx_push(const char *name)
     if (functions[CORE_PUSH])
         ((int (*)(const char *))functions[CORE_PUSH])(name);
 }
+
+void nvtx_pop(void)
+{
+    if (functions[CORE_POP])
+        ((int (*)(void))functions[CORE_POP])();
+}

@@ -154,6 +154,8 @@ static bool obey_about_work(const char *order, long number)
     } else if (strcmp(order, "collectives") == 0) {
         for (long i = 0; i < number; i++)
             OK(gpu_launch(collective, stream, 0));
+    } else if (strcmp(order, "collective") == 0) {
+        OK(gpu_launch(collective, stream, (uint64_t)number * 1000000));
     } else if (strcmp(order, "stuck_collective") == 0) {
         OK(gpu_launch(collective, stream, HOUR_NS));
     } else if (strcmp(order, "sync") == 0) {

@@ -36,5 +36,6 @@ struct gpu {
 };
 
 void nvtx_push(const char *name);
+void nvtx_pop(void);
 struct gpu gpu_start(void);
 int gpu_launch(CUfunction kernel, CUstream stream, uint64_t argument);

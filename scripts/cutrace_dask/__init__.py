@@ -1,0 +1,1 @@
+"""Maps cutrace over any number of traces on a Dask cluster. See docs/export.md."""

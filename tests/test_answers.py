@@ -1,0 +1,194 @@
+"""The report's first screen: findings, idle time by cause, steps and stragglers. And `diff`."""
+
+import fcntl
+import json
+import os
+import pty
+import re
+import struct
+import subprocess
+import termios
+
+import pytest
+from harness import CUTRACE, ROOT, cutrace, cutrace_json, environment
+
+FIXTURES = ROOT / "tests/fixtures"
+RULES = re.findall(r"^ +X\((\w+)\)", (ROOT / "src/findings/rule.h").read_text(), re.M)
+MS = 1_000_000
+
+
+def findings_of(run, *arguments, stacks="all"):
+    report = run.traced("linked", "fault", *arguments, env={"CUTRACE_STACKS": stacks}).report()
+    costs = [finding["cost_ns"] for finding in report["findings"]]
+    assert costs == sorted(costs, reverse=True)
+    return {finding["rule"]: finding for finding in report["findings"]}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule_names_its_fault_and_spares_the_healthy_twin(run, rule):
+    finding = findings_of(run, rule)[rule]
+    assert all(finding[key] for key in ("title", "evidence", "remedy"))
+    if rule == "long_callback":
+        assert finding["subject"] == "write_log"
+    else:
+        assert rule in [frame["function"] for frame in finding["stack"]]
+    assert rule not in findings_of(run, rule, "healthy")
+
+
+def test_a_finding_with_no_stack_names_the_setting_that_gives_one(run):
+    finding = findings_of(run, "slow_input", stacks="none")["slow_input"]
+    assert (finding["stack"], finding["setting"]) == ([], "CUTRACE_STACKS=all")
+
+
+def assert_parts_add_up(device):
+    assert sum(device["measured_ns"].values()) + device["unmeasured_ns"] == device["span_ns"]
+    assert sum(device["estimated_ns"].values()) <= device["unmeasured_ns"]
+
+
+def test_idle_time_is_split_by_cause(run):
+    traced = run.traced("linked", "idles", env={"CUTRACE_STACKS": "launch"})
+    device, other = traced.report()["processes"][0]["devices"]
+    assert_parts_add_up(device)
+    assert device["unmeasured_ns"] == 0
+    for cause in ("host_elsewhere", "callback", "other_stream"):
+        assert device["measured_ns"][cause] > 120 * MS, device["measured_ns"]
+    assert other["measured_ns"]["busy"] > 150 * MS
+    gap = device["host_gaps"][0]
+    assert (gap["range"], gap["stack"][0]["function"]) == ("late", "work_on")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("sync_in_loop", "blocking_call"),
+        ("allocation_churn", "allocation"),
+        ("launch_bound", "launch_overhead"),
+        ("repeated_compilation", "module_load"),
+    ],
+)
+def test_each_cause_is_charged(run, fault, cause):
+    device = run.traced("linked", "fault", fault).report()["processes"][0]["devices"][0]
+    assert_parts_add_up(device)
+    assert device["measured_ns"][cause] > 0
+
+
+@pytest.mark.parametrize("source", ["range", "launches"])
+def test_steps_are_found_and_the_slow_one_is_explained(run, source):
+    traced = run.traced("linked", "steps", 20, 3, 1, *(["ranges"] * (source == "range")))
+    steps = traced.report()["processes"][0]["steps"]
+    assert (steps["source"], steps["count"], steps["launches"]) == (source, 20, 9)
+    assert steps["median_ns"] >= 4 * MS
+    assert (steps["slowest"][0]["number"], steps["slowest"][0]["cause"]) == (7, "host_elsewhere")
+
+
+def test_a_folder_names_the_straggler_whose_peers_wait_in_nccl(run, tmp_path):
+    for rank in range(4):
+        times = (25, 5) if rank == 2 else (5, 25)
+        run.traced(
+            "linked",
+            "steps",
+            12,
+            *times,
+            env={"RANK": rank, "CUTRACE_OUTPUT": f"{tmp_path}/job/%r"},
+        )
+    (tmp_path / "job/1-damaged.pftrace").write_text("not a trace")
+    done = cutrace("report", "--json", tmp_path / "job")
+    assert (done.returncode, done.stderr.count("1-damaged.pftrace")) == (1, 1)
+    assert json.loads(done.stdout)["stragglers"][0]["rank"] == 2
+    assert "Straggler: rank 2 on " in cutrace("report", tmp_path / "job").stdout
+
+
+def test_all_cores_one_core_and_digests_give_one_report(tmp_path):
+    traces = sorted(FIXTURES.glob("*.pftrace"))
+    whole = cutrace_json("report", *traces)
+    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})}
+    assert cutrace_json("report", *traces, **one_core) == whole
+    digests = [tmp_path / "first", tmp_path / "rest"]
+    for digest, part in zip(digests, (traces[:2], traces[2:]), strict=True):
+        assert cutrace("report", "--digest", digest, *part).returncode == 0
+    assert cutrace_json("report", *digests) == whole
+    digests[0].write_bytes(digests[0].read_bytes()[:-9])
+    done = cutrace("report", *digests)
+    assert (done.returncode, "cut or damaged" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "rule", "line"),
+    [
+        ("item", "sync_in_loop", 33),
+        ("loader", "slow_input", 38),
+        ("unpinned", "pageable_copy", 38),
+        ("cache", "allocation_churn", 45),
+    ],
+)
+def test_faults_recorded_on_a_real_gpu(fault, rule, line):
+    trace, healthy = (FIXTURES / f"format-1-h200-{name}.pftrace" for name in (fault, "healthy"))
+    report = cutrace_json("report", trace)
+    top = report["findings"][0]
+    assert (top["rule"], top["stack"][0]["file"], top["stack"][0]["line"]) == (
+        rule,
+        "/tmp/app/train.py",
+        line,
+    )
+    assert_parts_add_up(report["processes"][0]["devices"][0])
+    assert cutrace_json("report", healthy)["findings"] == []
+    assert cutrace_json("diff", trace, healthy)["run"][0]["verdict"] == "better"
+    assert cutrace("diff", "--error-exitcode", 7, healthy, trace).returncode == 7
+
+
+def on_a_terminal(columns, *arguments, **env):
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    env = environment(**{"TERM": "xterm", "NO_COLOR": None, **env})
+    with subprocess.Popen([CUTRACE, *arguments], env=env, stdout=terminal, cwd=FIXTURES):
+        os.close(terminal)
+        text = b""
+        try:
+            while more := os.read(screen, 4096):
+                text += more
+        except OSError:
+            os.close(screen)
+    return text.decode()
+
+
+@pytest.mark.parametrize("columns", [60, 80, 200])
+@pytest.mark.parametrize("verb", ["report", "leaks", "diff"])
+def test_output_fits_the_terminal(columns, verb):
+    traces = ["format-1-h200-item.pftrace", "format-1-h200-healthy.pftrace"][: 1 + (verb == "diff")]
+    plain = on_a_terminal(columns, verb, *traces, NO_COLOR=1)
+    assert "\033" not in plain
+    assert 0 < max(map(len, plain.splitlines())) <= columns
+    assert verb == "leaks" or "\033[1m" in on_a_terminal(columns, verb, *traces)
+
+
+def test_shortened_names_stay_apart(run):
+    names = [f"_ZN2ns6kernelI{'N4some8argumentE' * 12}Li{n}EEEvi" for n in range(3)]
+    text = cutrace("report", run.traced("linked", "launch_named", *names).trace).stdout
+    shown = re.findall(r"kernel<argument, .*", text)
+    assert len(set(shown)) == len(shown) == 3
+
+
+def test_diff_allows_for_length_and_finds_the_slower_kernel(run):
+    short, long, slower = (
+        run.traced("linked", "steps", *a).trace for a in ((15, 10, 0), (45, 10, 0), (15, 40, 0))
+    )
+    assert cutrace_json("diff", short, short)["worse"] is False
+    same = cutrace_json("diff", "--threshold", "60 %", "--error-exitcode", 0, short, long)
+    assert (same["per"], same["length_a"], same["length_b"], same["run"][0]["verdict"]) == (
+        "step",
+        15,
+        45,
+        "same",
+    )
+    assert {row["count_b"] for row in same["kernels"] if row["name"] == "empty"} == {6}
+    worse = cutrace_json("diff", short, slower)
+    assert (
+        worse["run"][0]["verdict"],
+        worse["kernels"][0]["name"],
+        worse["kernels"][0]["fails"],
+    ) == ("worse", "sleep", True)
+    assert [
+        cutrace("diff", *flags, short, slower).returncode
+        for flags in ([], ["--threshold=50"], ["--threshold=9000%"])
+    ] == [0, 1, 0]
+    assert cutrace("diff", "--threshold=much", short, slower).returncode == 2
