@@ -34,6 +34,17 @@ $(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/hook/exports.map
 $(BUILD)/cutrace: $(call objects,$(TOOLS) $(wildcard src/cli/*.c))
 	$(LINK) -o $@ $^ $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -pthread -ldl -lm
 
+# Without npm, or if it fails, all else is still built, and `cutrace view` says what is missing.
+NPM := $(shell command -v npm)
+PAGE = build/viewer/page.html
+PAGE_SOURCES = $(wildcard viewer/src/* viewer/*.json) viewer/build.js
+$(PAGE): $(PAGE_SOURCES)
+	-cd viewer && { test node_modules -nt package-lock.json || npm ci --silent --ignore-scripts; } && \
+		node build.js
+page: $(if $(NPM),$(PAGE))
+$(BUILD)/obj/src/cli/view_page.o: $(if $(NPM),$(PAGE))
+$(BUILD)/obj/src/cli/view_page.o: private CPPFLAGS += $$(test -s $(PAGE) && echo -DPAGE_FILE='"$(PAGE)"')
+
 $(BUILD)/obj/src/%.o: src/%.c
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -c -o $@ $<
@@ -54,5 +65,5 @@ clean:
 -include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
-.PHONY: all table clean
+.PHONY: all page table clean
 .DELETE_ON_ERROR:

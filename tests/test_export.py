@@ -157,7 +157,7 @@ def test_dask_gives_the_clis_report_though_a_worker_dies_and_a_trace_is_damaged(
     env = {"CUTRACE_OUTPUT": f"{traces}/rank-%r", "CUTRACE_MAX_SIZE": "64K"}
     for rank in range(20):
         run.traced("linked", "steps", 6 if rank else 300, 0, 0, env={**env, "RANK": rank})
-    (traces / "damaged.pftrace").write_bytes(REAL.read_bytes()[:100_000] + bytes(1000))
+    (traces / "damaged.pftrace").write_bytes(REAL.read_bytes()[:100_000] + bytes(300_000))
     shutil.copy(REAL, traces)
     # The first time that it runs, it kills the worker that ran it.
     cli = tmp_path / "cli"

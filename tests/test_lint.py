@@ -51,6 +51,8 @@ def test_clang_tidy(folder):
     if folder in (ROOT / "tests/gpu", ROOT / "tests/nvidia"):
         toolkit = conda.install("headers") / "targets/x86_64-linux/include"
         flags += ["-isystem", toolkit]
+    # The analyser's usual depth takes minutes for each folder.
+    flags += ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
     check("clang-tidy", "--quiet", *sorted(folder.glob("*.c")), "--", *flags)
 
 

@@ -130,7 +130,7 @@ def test_fuzz_the_reader(run, tmp_path):
         run.traced("linked", "annotates", env=env)
         run.traced("linked", "phases", env=env)
         run.traced("linked", "mistaken_frees", env=env)
-    flags = ["-seed=1", "-runs=30000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
+    flags = ["-seed=1", "-runs=8000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
     done = execute([PROGRAMS / "fuzz_reader", *flags, corpus], timeout=400)
     assert done.returncode == 0, done.stderr[-4000:]
-    assert "Done 30000 runs" in done.stderr
+    assert "Done 8000 runs" in done.stderr

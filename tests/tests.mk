@@ -64,10 +64,10 @@ test-programs: all $(addprefix $(T)/,linked loader demo whole_api unit old/libcu
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 
 # The thread sanitizer cannot be combined with the others.
-asan-programs:
+asan-programs: page
 	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g' test-programs \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
-tsan-programs:
+tsan-programs: page
 	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE='-fsanitize=thread' all $(BUILD)/tsan/tests/linked
 
 $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/text.c \

@@ -27,6 +27,11 @@ struct tally site_live(const struct replayed_site *site)
     return live_part(site->tallies);
 }
 
+struct tally site_at_peak(const struct replay *replay, const struct replayed_site *site)
+{
+    return site->peak_number == replay->peak_number ? site->at_peak : site_live(site);
+}
+
 static bool is_in_view(const struct replay *replay, const struct replayed_site *site)
 {
     return !replay->view.has_device || replay->view.device == site->device;
@@ -119,6 +124,9 @@ static void apply(struct replay *replay, struct replayed_site *site, struct site
     tally_add(&site->tallies[change.change], change.amount);
     struct tally after = site_live(site);
     uint64_t step = after.bytes - before.bytes;
+    if (replay->tell)
+        replay->tell(replay->listener, change.time_ns, (uint32_t)(site - replay_site(replay, 0)),
+                     step);
 
     const struct memory_view *view = &replay->view;
     if (change.made_ns - min_u64(change.made_ns, replay->start_ns) >= view->from_ns &&
@@ -259,8 +267,7 @@ struct selection replay_select(const struct replay *replay, const struct replaye
     if (replay->view.kind == VIEW_LIVE)
         return (struct selection){.all = live_part(site->selected)};
     if (replay->view.kind == VIEW_PEAK)
-        return (struct selection){
-            .all = site->peak_number == replay->peak_number ? site->at_peak : site_live(site)};
+        return (struct selection){.all = site_at_peak(replay, site)};
     return (struct selection){tally_less(site->selected[CHANGE_MADE], site->selected[CHANGE_FREED]),
                               site->selected[CHANGE_BY_CONTEXT], site->selected[CHANGE_BY_EXIT]};
 }
@@ -272,5 +279,6 @@ void replay_reset(struct replay *replay)
         free(replay_site(replay, id)->occurrence);
     }
     buffer_free(&replay->sites);
-    *replay = (struct replay){.view = replay->view};
+    *replay =
+        (struct replay){.view = replay->view, .tell = replay->tell, .listener = replay->listener};
 }

@@ -69,6 +69,9 @@ struct replay {
     uint64_t peak_number;
     uint64_t holder_work;
     uint64_t folded_changes, lost_objects;
+    // May be NULL. The change in a site's live bytes wraps around if it is a fall.
+    void (*tell)(void *listener, uint64_t time_ns, uint32_t site, uint64_t change);
+    void *listener;
 };
 
 // Takes any item of the process. It may end the reading.
@@ -98,6 +101,7 @@ static inline struct tally tally_less(struct tally whole, struct tally part)
 }
 
 struct tally site_live(const struct replayed_site *site);
+struct tally site_at_peak(const struct replay *replay, const struct replayed_site *site);
 
 // What the view selects of a site.
 struct selection {

@@ -10,6 +10,7 @@
 enum {
     MAX_LAUNCH_MARKERS = 4096,
     MAX_MARKERS = MAX_LAUNCH_MARKERS + 1024,
+    MOST_POINTS = 2048,
     LEAST_STEPS = 4,
     PLENTY_OF_STEPS = 10,
     // A few kernels over and over are a loop, and a step is more than that.
@@ -23,6 +24,8 @@ struct candidate {
     struct causes last_idle;
     uint64_t covered; // Launches inside the range, or in rounds as long as the one before.
     uint64_t last_period, votes;
+    struct buffer series;
+    unsigned halvings;
     uint64_t durations[STEP_SAMPLES];
 };
 
@@ -46,6 +49,23 @@ static struct candidate *candidate_for(struct steps *steps, uint64_t key, size_t
     return candidate;
 }
 
+static void add_point(struct candidate *candidate, struct step_point point)
+{
+    struct step_point *points = BUFFER_ITEMS(&candidate->series, struct step_point);
+    uint64_t place = candidate->so_far.samples >> candidate->halvings;
+    if (place == MOST_POINTS) {
+        for (size_t i = 0; i < MOST_POINTS / 2; i++)
+            points[i] = points[2 * i + (points[2 * i + 1].duration_ns > points[2 * i].duration_ns)];
+        candidate->series.size /= 2;
+        candidate->halvings++;
+        place /= 2;
+    }
+    if (place == BUFFER_COUNT(&candidate->series, struct step_point))
+        *(struct step_point *)must_push(&candidate->series, sizeof point) = point;
+    else if (point.duration_ns > points[place].duration_ns)
+        points[place] = point;
+}
+
 static void end_step(const struct steps *steps, struct candidate *candidate, uint64_t time_ns)
 {
     struct step_summary *summary = &candidate->so_far;
@@ -63,6 +83,8 @@ static void end_step(const struct steps *steps, struct candidate *candidate, uin
     for (size_t i = 0; i < CAUSE_COUNT; i++)
         step.idle.ns[i] = steps->idle.ns[i] - candidate->last_idle.ns[i];
     causes_add(&summary->idle, &step.idle);
+    if (steps->keeps_series)
+        add_point(candidate, (struct step_point){step.number, step.start_ns, duration_ns});
     if (summary->samples++ == 0)
         summary->first = step;
     for (size_t i = SLOW_STEPS; i-- > 0 && duration_ns > summary->slowest[i].duration_ns;) {
@@ -199,12 +221,16 @@ struct step_summary steps_finish(struct steps *steps)
         size_t count = min_u64(best->so_far.samples, STEP_SAMPLES);
         qsort(best->durations, count, sizeof *best->durations, compare_numbers);
         summary = best->so_far;
+        steps->series = best->series;
+        best->series = (struct buffer){0};
         summary.low_quartile_ns = best->durations[count / 4];
         summary.median_ns = best->durations[(count - 1) / 2];
         summary.high_quartile_ns = best->durations[count * 3 / 4];
     }
-    EACH_CANDIDATE(candidate, steps)
+    EACH_CANDIDATE(candidate, steps) {
+        buffer_free(&candidate->series);
         free(candidate);
+    }
     buffer_free(&steps->candidates);
     map_free(&steps->by_key);
     return summary;

@@ -29,11 +29,18 @@ struct step_summary {
     char marker[256]; // For the caller to fill in, from the row.
 };
 
+struct step_point {
+    uint64_t number, start_ns, duration_ns;
+};
+
 struct steps {
     struct buffer candidates; // Of pointers.
     struct map by_key;
     uint64_t launches;
     struct causes idle; // So far. The caller adds to it.
+    bool keeps_series;
+    // At the end, for the caller to free: each step, or the slowest of every so many.
+    struct buffer series;
 };
 
 // Ranges whose names differ only in their digits have one key.

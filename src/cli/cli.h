@@ -22,8 +22,10 @@ struct verb {
 
 extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, hang_verb, top_verb,
     start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb, diff_verb,
-    cut_verb, merge_verb, export_verb;
+    cut_verb, merge_verb, export_verb, view_verb;
 
+// If it is set, each error goes there too, with a terminator.
+extern struct buffer *cli_kept_errors;
 // One line on stderr.
 void cli_error(const char *format, ...) PRINTF_LIKE(1);
 // These exit. The first points to the running verb's help.

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "cli/cli.h"
-#include "cli/inputs.h"
+
 #include "cli/output.h"
 #include "cli/terminal.h"
 
@@ -49,26 +49,21 @@ static int cut_run(struct rewriter *rewriter, const struct input *inputs, size_t
         return EXIT_FAILED;
     }
     struct cut cut = {rewriter, search.found.from_ns, search.found.to_ns,
-                      .is_relative = !request->range};
+                      .is_relative = !request->range && !request->is_absolute};
     int status = inputs_visit_listed(inputs, count, cut_file, &cut);
     *slices += cut.kept_slices;
     cut_free(&cut);
     return status;
 }
 
-int cut_traces(FILE *out, char **paths, int count, const struct cut_request *request,
-               uint64_t *slices)
+int cut_listed(FILE *out, const struct input *inputs, size_t count,
+               const struct cut_request *request, uint64_t *slices)
 {
-    struct buffer inputs = {0};
     struct rewriter rewriter = {out, .compression = request->compression};
-    int status = inputs_list(paths, count, &inputs) ? EXIT_OK : EXIT_FAILED;
-    inputs_start_progress(&inputs, request->range ? 2 : 1);
-    const struct input *all = BUFFER_ITEMS(&inputs, struct input);
-    for (size_t first = 0, end = 0, total = BUFFER_COUNT(&inputs, struct input); first < total;
-         first = end) {
-        while (end < total && all[end].group == all[first].group)
-            end++;
-        status |= cut_run(&rewriter, all + first, end - first, request, slices);
+    int status = EXIT_OK;
+    for (size_t first = 0, files; first < count; first += files) {
+        files = inputs_in_run(inputs + first, count - first);
+        status |= cut_run(&rewriter, inputs + first, files, request, slices);
     }
     progress_hide();
     if (rewriter.expanded_bytes > BROWSER_BYTES)
@@ -77,7 +72,6 @@ int cut_traces(FILE *out, char **paths, int count, const struct cut_request *req
             format_bytes(rewriter.expanded_bytes).text);
     if (!rewriter_finish(&rewriter))
         cli_out_of_memory();
-    inputs_free(&inputs);
     return status;
 }
 
@@ -124,10 +118,15 @@ static int run(int argc, char **argv)
     const char *output = parse_options(&request, argc, argv);
     char *path =
         output ? cli_format("%s", output) : output_name_beside(argv[optind], ".cut.pftrace");
+    struct buffer inputs = {0};
+    int status = inputs_list(argv + optind, argc - optind, &inputs) ? EXIT_OK : EXIT_FAILED;
+    inputs_start_progress(&inputs, request.range ? 2 : 1);
     FILE *file = output_create(path);
     uint64_t slices = 0;
-    int status =
-        file ? cut_traces(file, argv + optind, argc - optind, &request, &slices) : EXIT_FAILED;
+    status |= file ? cut_listed(file, BUFFER_ITEMS(&inputs, struct input),
+                                BUFFER_COUNT(&inputs, struct input), &request, &slices)
+                   : EXIT_FAILED;
+    inputs_free(&inputs);
     if (!slices && status == EXIT_OK)
         cli_error("nothing happened in that window: `cutrace report` says how long the trace is");
     if (file && !output_finish(file, path, slices > 0))

@@ -1,6 +1,7 @@
 // Writes a time window of traces as one trace, for `cutrace cut` and for the viewer.
 #pragma once
 
+#include "cli/inputs.h"
 #include "rewrite/cut.h"
 
 struct cut_request {
@@ -8,8 +9,9 @@ struct cut_request {
     const char *range;       // If set, it gives the times instead.
     uint64_t nth;
     enum compression compression;
+    bool is_absolute; // The times are on the trace's clock instead.
 };
 
-// Returns the exit status. `slices` is how many were kept.
-int cut_traces(FILE *out, char **paths, int count, const struct cut_request *request,
-               uint64_t *slices);
+// Returns the exit status. It adds the slices that it kept to `slices`.
+int cut_listed(FILE *out, const struct input *inputs, size_t count,
+               const struct cut_request *request, uint64_t *slices);

@@ -5,14 +5,14 @@
 
 #include <stdio.h>
 
+// clang-format off
 #define EXPORT_COLUMNS(X)                                                                          \
-    X(process, INTEGER)                                                                            \
-    X(host, TEXT)                                                                                  \
-    X(rank, INTEGER)                                                                               \
-    X(pid, INTEGER) X(tid, INTEGER) X(track, TEXT) X(kind, TEXT) X(category, TEXT) X(name, TEXT)   \
-        X(start_ns, INTEGER) X(duration_ns, INTEGER) X(count, INTEGER) X(result, TEXT)             \
-            X(kernel, TEXT) X(bytes, INTEGER) X(direction, TEXT) X(device, INTEGER)                \
-                X(stream, INTEGER) X(queued_ns, INTEGER) X(stack, TEXT) X(args, TEXT)
+    X(process, INTEGER) X(host, TEXT) X(rank, INTEGER) X(pid, INTEGER) X(tid, INTEGER)             \
+    X(track, TEXT) X(kind, TEXT) X(category, TEXT) X(name, TEXT) X(start_ns, INTEGER)              \
+    X(duration_ns, INTEGER) X(count, INTEGER) X(result, TEXT) X(kernel, TEXT) X(bytes, INTEGER)    \
+    X(direction, TEXT) X(device, INTEGER) X(stream, INTEGER) X(queued_ns, INTEGER) X(stack, TEXT)  \
+    X(args, TEXT)
+// clang-format on
 
 enum export_column {
 #define X(name, type) COLUMN_##name,

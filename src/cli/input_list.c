@@ -125,3 +125,11 @@ void inputs_free(struct buffer *inputs)
         free(input->path);
     buffer_free(inputs);
 }
+
+size_t inputs_in_run(const struct input *inputs, size_t count)
+{
+    size_t end = 0;
+    while (end < count && inputs[end].group == inputs->group)
+        end++;
+    return end;
+}

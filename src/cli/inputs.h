@@ -31,6 +31,8 @@ bool inputs_list(char **paths, int count, struct buffer *inputs);
 // The same as inputs_visit(), for files that are listed already.
 int inputs_visit_listed(const struct input *inputs, size_t count, trace_visitor *visit,
                         void *context);
+// How many of them belong to the first one's run.
+size_t inputs_in_run(const struct input *inputs, size_t count);
 void inputs_start_progress(const struct buffer *inputs, unsigned passes);
 void inputs_free(struct buffer *inputs);
 bool inputs_is_folder(const char *path);

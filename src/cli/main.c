@@ -9,10 +9,11 @@
 #include <stdlib.h>
 
 static const struct verb *const verbs[] = {
-    &run_verb,   &report_verb, &dump_verb,    &leaks_verb,    &hang_verb,    &diff_verb,
-    &top_verb,   &start_verb,  &stop_verb,    &snapshot_verb, &recover_verb, &cut_verb,
-    &merge_verb, &export_verb, &convert_verb, &doctor_verb};
+    &run_verb,  &report_verb, &dump_verb,   &leaks_verb,   &hang_verb,     &diff_verb,
+    &view_verb, &top_verb,    &start_verb,  &stop_verb,    &snapshot_verb, &recover_verb,
+    &cut_verb,  &merge_verb,  &export_verb, &convert_verb, &doctor_verb};
 static const struct verb *running;
+struct buffer *cli_kept_errors;
 
 static void print_error(const char *format, va_list arguments, const char *ending)
     __attribute__((format(printf, 1, 0)));
@@ -22,6 +23,8 @@ static void print_error(const char *format, va_list arguments, const char *endin
     vsnprintf(line, sizeof line, format, arguments);
     fflush(stdout);
     progress_hide();
+    if (cli_kept_errors)
+        buffer_append(cli_kept_errors, line, strlen(line) + 1);
     fprintf(stderr, "cutrace: ");
     print_plain(stderr, line);
     fputs(ending, stderr);

@@ -27,6 +27,7 @@ void report_print_json(FILE *out, const struct summary *summary);
 void print_process_heading(FILE *out, const struct process_facts *process);
 
 // The members that these add to the JSON form.
+void report_print_processes_json(FILE *out, const struct summary *summary);
 void print_device_time_json(FILE *out, const struct device_time *time);
 void print_steps_json(FILE *out, const struct process_summary *process);
 void print_answers_json(FILE *out, const struct summary *summary);

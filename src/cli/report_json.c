@@ -44,8 +44,9 @@ static void put_devices(FILE *out, const struct process_summary *process)
     fputc(']', out);
 }
 
-static void put_processes(FILE *out, const struct buffer *processes)
+void report_print_processes_json(FILE *out, const struct summary *whole)
 {
+    const struct buffer *processes = &whole->processes;
     fputs("  \"processes\": [", out);
     for (size_t i = 0; i < BUFFER_COUNT(processes, struct process_summary); i++) {
         const struct process_summary *summary = &BUFFER_ITEMS(processes, struct process_summary)[i];
@@ -146,7 +147,7 @@ static void put_table(FILE *out, const char *table, const char *name_key,
 void report_print_json(FILE *out, const struct summary *summary)
 {
     fputs("{\n", out);
-    put_processes(out, &summary->processes);
+    report_print_processes_json(out, summary);
     print_answers_json(out, summary);
     put_table(out, "calls", "name", &summary->tables[TABLE_CALLS], put_call);
     put_table(out, "errors", "name", &summary->tables[TABLE_ERRORS], put_error);

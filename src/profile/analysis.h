@@ -19,6 +19,10 @@ struct listener {
                  const struct item *item);
     // While stacks can still be resolved. The leaks and the findings come later.
     void (*end)(void *context, struct analysis *analysis);
+    void (*end_of_leaks)(void *context, struct analysis *analysis);
+    // For what is never played: calls that were only counted, or with no counts, a graph's node.
+    void (*aside)(void *context, const struct happening *happening,
+                  const struct call_counts *calls);
 };
 
 struct analysis {

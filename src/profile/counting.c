@@ -203,6 +203,13 @@ static bool count_call(struct analysis *analysis, struct call_reader *reader,
     return true;
 }
 
+static void tell_aside(const struct analysis *analysis, const struct happening *happening,
+                       const struct call_counts *calls)
+{
+    if (analysis->listener && analysis->listener->aside)
+        analysis->listener->aside(analysis->listener->context, happening, calls);
+}
+
 static bool count_slice(struct analysis *analysis, const struct item *item,
                         const struct outcome *outcome)
 {
@@ -219,11 +226,13 @@ static bool count_slice(struct analysis *analysis, const struct item *item,
     struct work_group *group = group_for(analysis, work.role, item->name, outcome);
     if (!group || !work_add_time(group, item->duration_ns, outcome->is_exact))
         return false;
+    work.group = group_position(analysis, group);
     // A node has no call of its own, and its graph's slice already stands for it.
     if (outcome->is_in_graph) {
         totals_at(group->table, group->row)->in_graphs++;
         group->count++;
         group->nodes++;
+        tell_aside(analysis, &work, NULL);
         return true;
     }
     group->pageable += outcome->is_pageable;
@@ -231,7 +240,7 @@ static bool count_slice(struct analysis *analysis, const struct item *item,
     group->downloads += strcmp(outcome->true_direction, "DtoH") == 0;
     analysis->timed_operations++;
     analysis->measured_ns += item->duration_ns;
-    work.group = group_position(analysis, group);
+
     work.work_start_ns = item->start_ns;
     work.kind = HAPPENS_TIMED_LAUNCH;
     work.time_ns = item->start_ns - min_u64(outcome->queued_ns, item->start_ns);
@@ -282,7 +291,13 @@ static bool count_note(struct analysis *analysis, struct call_reader *reader,
                         ? calls.count
                         : min_u64(outcome->dropped, calls.count - calls.folded);
     calls.unrecorded = calls.count - calls.folded - calls.dropped;
-    return count_calls(analysis, outcome, &calls, &(struct happening){0});
+    struct happening happening = {note->start_ns, .end_ns = note->start_ns};
+    if (!count_calls(analysis, outcome, &calls, &happening))
+        return false;
+    const struct totals *table = &analysis->part.tables[TABLE_CALLS];
+    happening.row = position_of(table, totals_find(table, outcome->call, ""));
+    tell_aside(analysis, &happening, &calls);
+    return true;
 }
 
 bool analysis_count(struct analysis *analysis, struct call_reader *reader, const struct item *item)

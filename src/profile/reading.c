@@ -118,6 +118,8 @@ static bool conclude(struct reading *reading)
         analysis->listener->end(analysis->listener->context, analysis);
     leaks_finish(&analysis->leaks);
     growing_memory_conclude(&trial, &part->findings);
+    if (analysis->listener && analysis->listener->end_of_leaks)
+        analysis->listener->end_of_leaks(analysis->listener->context, analysis);
 
     bool fits = summary_add(&reading->summary, part);
     leaks_free(&analysis->leaks);

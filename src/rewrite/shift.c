@@ -97,8 +97,8 @@ static enum part part_of(const struct walk *walk, enum part whole, uint32_t fiel
 }
 
 // The table has no cycle, so the depth is at most four.
-static void copy(const struct walk *walk, enum part whole,
-                 struct bytes message) // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+static void copy(const struct walk *walk, enum part whole, struct bytes message)
 {
     struct buffer *out = &walk->shift->packet;
     struct bytes before = message;

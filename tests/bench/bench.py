@@ -14,6 +14,7 @@ from harness import (
     CUTRACE,
     LIBRARY,
     PROGRAMS,
+    ROOT,
     SIMULATOR,
     counts,
     cutrace_json,
@@ -115,14 +116,22 @@ def show_allocations():
 
 def time_report(*traces, cores=None):
     """Seconds, and the peak memory in MiB."""
-    pin = cores and (lambda: os.sched_setaffinity(0, cores))
+    pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
     start = time.perf_counter()
-    child = subprocess.Popen(
-        [CUTRACE, "report", *traces], stdout=subprocess.DEVNULL, preexec_fn=pin
-    )
+    child = subprocess.Popen([*pin, CUTRACE, "report", *traces], stdout=subprocess.DEVNULL)
     _, child.returncode, usage = os.wait4(child.pid, 0)
     assert child.returncode == 0
     return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def show_viewer(trace, page):
+    done = execute(["node", "bench.js", CUTRACE, trace], cwd=ROOT / "viewer")
+    assert done.returncode == 0, done.stderr
+    times = json.loads(done.stdout)
+    show("viewer of 10 million calls: the first picture", times["first_ms"], "ms", 5000)
+    show("its slowest of 20 new windows", times["window_ms"], "ms", 200)
+    assert execute([CUTRACE, "view", "--html", page, trace]).returncode == 0
+    show("its single file", page.stat().st_size / 1e6, "MB", 5)
 
 
 def show_report():
@@ -147,6 +156,7 @@ def show_report():
         several = [traces[10], *(record(f"more-{n}", 10) for n in range(len(cores) - 1))]
         gain = time_report(*several, cores={min(cores)})[0] / time_report(*several)[0]
         show(f"its gain from {len(cores)} cores, on as many files", gain, "times")
+        show_viewer(traces[10], Path(folder) / "page.html")
 
 
 def main():

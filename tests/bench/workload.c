@@ -10,7 +10,7 @@
 enum {
     BATCH = 1000,
     MAX_THREADS = 64,
-    MAX_BATCHES = 1 << 16
+    MAX_BATCHES = 1 << 17
 };
 
 // A batch of calls, through cutrace's stub if it is loaded, or straight to the driver.

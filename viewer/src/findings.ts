@@ -1,0 +1,42 @@
+import type { Finding, Report } from "./data";
+import { badge, h, remark } from "./dom";
+import { duration, percent } from "./format";
+import { frameText } from "./stacks";
+
+function place(finding: Finding): string {
+  const [frame] = finding.stack;
+  const range = finding.range ? `, in the range ${finding.range}` : "";
+  return (frame ? frameText(frame) : (finding.subject ?? "")) + range;
+}
+
+export function findingList(report: Report): HTMLElement {
+  if (!report.findings.length) return remark("Nothing that cutrace knows of costs much time.");
+  const total = report.processes.length;
+  const items = report.findings.map((finding, i) =>
+    h(
+      "li",
+      {},
+      h(
+        "details",
+        { open: i === 0 },
+        h(
+          "summary",
+          {},
+          h("strong", {}, finding.title),
+          finding.cost_ns > 0 &&
+            badge(`${duration(finding.cost_ns)}, ${percent(finding.share)} of the time`, "bad"),
+          total > 1 && badge(`${finding.processes} of ${total} processes`),
+          h("code", { title: place(finding) }, place(finding)),
+        ),
+        h(
+          "p",
+          {},
+          finding.evidence,
+          finding.setting && ` Run it again with ${finding.setting} to get the line.`,
+        ),
+        h("p", {}, h("b", {}, "Fix: "), finding.remedy),
+      ),
+    ),
+  );
+  return h("ol", { className: "findings" }, ...items);
+}

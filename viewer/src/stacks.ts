@@ -1,0 +1,31 @@
+import type { Frame, Names, Stack } from "./data";
+import { h } from "./dom";
+import { baseName } from "./format";
+
+export function framesOf(names: Names, stack: Stack): Frame[] {
+  return stack.flatMap((position) => names.frames[position] ?? []);
+}
+
+export function frameText(
+  frame: Pick<Frame, "function" | "file" | "line">,
+  isShort = false,
+): string {
+  const file = isShort ? baseName(frame.file ?? "") : (frame.file ?? "");
+  const place = frame.line ? `${file}:${frame.line}` : file;
+  return `${frame.function ?? "?"}${place ? ` (${place})` : ""}`;
+}
+
+/** The user's own innermost line, or else the innermost of any. */
+export function stackSummary(names: Names, stack: Stack): string {
+  const frames = framesOf(names, stack);
+  const frame = frames.findLast((each) => each.user) ?? frames.at(-1);
+  return frame ? frameText(frame, true) : "No stack was recorded";
+}
+
+export function stackDetails(names: Names, stack: Stack): HTMLElement {
+  if (!stack.length) return h("span", { className: "quiet" }, stackSummary(names, stack));
+  const lines = framesOf(names, stack)
+    .reverse()
+    .map((frame) => h("li", { className: frame.user ? "" : "quiet" }, frameText(frame)));
+  return h("details", {}, h("summary", {}, stackSummary(names, stack)), h("ol", {}, ...lines));
+}
