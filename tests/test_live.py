@@ -83,6 +83,12 @@ def test_start_stop_and_snapshot(start, tmp_path):
     assert then["processes"][0]["ending"] == "running"
 
 
+def test_the_cap_keeps_the_newest_call_whichever_thread_made_it(run):
+    traced = run.traced("linked", "first_thread_calls_last", 20000, env={"CUTRACE_MAX_SIZE": "64K"})
+    assert traced.report()["unrecorded"] > 0
+    assert traced.calls()[-1]["name"] == "cuCtxSynchronize"
+
+
 def test_a_snapshot_of_segments_is_one_file_and_overwrites_nothing(start, tmp_path):
     worker = start(CUTRACE_MAX_SIZE="128K", CUTRACE_CALLS="all").do("leak 5", "launch 100000")
     for _ in range(2):

@@ -114,8 +114,7 @@ static const char *owner_name(struct analysis *analysis, const struct viewed_sit
     if (frame && frame->file[0])
         snprintf(name, sizeof name, "%.200s:%" PRIu64, basename(frame->file), frame->line);
     else
-        snprintf(name, sizeof name, "%.200s",
-                 frame ? frame->function : owner.name);
+        snprintf(name, sizeof name, "%.200s", frame ? frame->function : owner.name);
     return name[0] ? set_add_text(&analysis->leaks.stacks.texts, name, sizeof name) : "(unknown)";
 }
 

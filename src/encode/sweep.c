@@ -8,7 +8,8 @@
 #define UNRECORDED_PERIOD_NS (30 * NS_PER_SECOND)
 enum {
     SEGMENTS_PER_CAP = 8,
-    LOG_BATCH = 512
+    LOG_BATCH = 512,
+    MOST_SLICES = 256
 };
 
 void sweep_init(struct sweep *sweep, struct pool *pool)
@@ -237,7 +238,8 @@ static bool drain_memory_log(struct sweep *sweep)
     return true;
 }
 
-static bool sweep_track(struct sweep *sweep, struct call_track *track, uint64_t horizon)
+static bool sweep_track(struct sweep *sweep, struct call_track *track, uint64_t horizon,
+                        bool may_end)
 {
     struct encoder *encoder = &sweep->encoder;
     const struct queue *queue = queue_of(sweep, track);
@@ -246,7 +248,7 @@ static bool sweep_track(struct sweep *sweep, struct call_track *track, uint64_t 
         return true;
     if (!track->serial)
         call_track_start(encoder, track, queue, current_name(sweep, queue, queue->first_name));
-    if (state == QUEUE_LIVE)
+    if (state == QUEUE_LIVE || !may_end)
         return drain_queue(sweep, track, horizon);
     // The clock's scale must already cover the last record of a thread that has ended.
     encoder_read_clock(encoder);
@@ -258,6 +260,23 @@ static bool sweep_track(struct sweep *sweep, struct call_track *track, uint64_t 
     call_track_end(encoder, track);
     sweep->held_blocks += 1 + encoder->pool->backlog_blocks / 512;
     return true;
+}
+
+// Under a cap, threads take turns in slices of time. Otherwise one thread's backlog could push
+// another's newest records off the disk.
+static void sweep_tracks(struct sweep *sweep, uint64_t horizon)
+{
+    const struct clock_scale *clock = &sweep->encoder.clock;
+    uint64_t now = clock->latest.ticks;
+    uint64_t at = min_u64(max_u64(sweep->horizon, clock_scale_oldest(clock).ticks), now);
+    uint64_t slice = max_u64(2 * clock_ticks_per_ms, (now - at) / MOST_SLICES);
+    do {
+        at = sweep->file.cap && at + slice < now ? at + slice : horizon;
+        BUFFER_FOR_EACH(struct call_track, track, &sweep->encoder.tracks)
+            if (!sweep_track(sweep, track, at, at == horizon))
+                return;
+        sweep->horizon = at;
+    } while (at < horizon);
 }
 
 bool sweep_queues(struct sweep *sweep)
@@ -275,9 +294,8 @@ bool sweep_queues(struct sweep *sweep)
            atomic_load(&encoder->pool->touched_queues))
         if (!buffer_push(&encoder->tracks, sizeof(struct call_track)))
             break;
-    bool is_storing = drain_memory_log(sweep);
-    BUFFER_FOR_EACH(struct call_track, track, &encoder->tracks)
-        is_storing = is_storing && sweep_track(sweep, track, horizon);
+    if (drain_memory_log(sweep))
+        sweep_tracks(sweep, horizon);
     return encoder->progress.calls != before.calls ||
            encoder->progress.log_position != before.log_position;
 }

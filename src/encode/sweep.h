@@ -24,6 +24,7 @@ struct sweep {
     bool saves_checkpoints;
     bool is_between_segments;
     uint64_t carried_bytes; // The size of the current segment's opening.
+    uint64_t horizon;       // The ticks up to which every queue was swept.
     uint64_t held_blocks;
     uint64_t calls_of_ended_threads;
     uint64_t unrecorded_due_ns;

@@ -73,6 +73,17 @@ SCENARIO(threads)
     SHOW(sim_calls("cuLaunchKernel"));
 }
 
+// The first thread makes the last call, well after a second one has made many.
+SCENARIO(first_thread_calls_last)
+{
+    rounds = number_in(arguments[0]);
+    gpu = gpu_start();
+    sleep_ms(100);
+    run_workers(1);
+    sleep_ms(5);
+    OK(cuCtxSynchronize());
+}
+
 SCENARIO(renames_thread)
 {
     gpu_start();
