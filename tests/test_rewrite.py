@@ -47,6 +47,17 @@ def test_a_window_of_a_real_trace_has_exactly_what_overlaps_it(tmp_path):
         assert query("select count(*) > 100 from flow") == [["1"]]
 
 
+def test_an_unmeasured_stretch_is_clipped_to_the_window(tmp_path):
+    trace, cut = ROOT / "tests/fixtures/format-1-h200-item.pftrace", tmp_path / "cut.pftrace"
+    (process,) = cutrace_json("report", trace)["processes"]
+    gaps = [item for item in slices(trace) if item["category"] == "gpu_gap"]
+    gap = max(gaps, key=lambda item: item["duration_ns"])
+    since = gap["start_ns"] + gap["duration_ns"] // 2 - process["start_ns"]
+    write("cut", cut, "--from", f"{since}ns", "--to", f"{since + 1_000_000}ns", trace)
+    kept = {item["duration_ns"] for item in slices(cut) if item["category"] == "gpu_gap"}
+    assert kept == {1_000_000}
+
+
 @pytest.mark.parametrize("cap", [None, "64K"])
 def test_a_range_is_cut_out_of_a_file_or_of_segments(run, tmp_path, cap):
     traced = run.traced("linked", "steps", 400, 0, 0, "ranges", env={"CUTRACE_MAX_SIZE": cap})

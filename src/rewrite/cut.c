@@ -15,7 +15,7 @@ struct held {
 struct cut_track {
     struct buffer held;
     unsigned late_depth; // Of open slices that began after the window.
-    bool holds_ranges;
+    bool is_clipped;
 };
 
 static uint64_t *time_of(struct cut *cut, uint32_t sequence)
@@ -94,18 +94,22 @@ static void release(struct cut *cut, struct cut_track *track)
     track->held.size = 0;
 }
 
-// Calls and work keep their true times. Ranges are clipped, since one may span the whole run.
+// Calls and work keep their true times. A range or an unmeasured stretch may span the whole run.
+static bool is_clipped_category(const char *category)
+{
+    return strcmp(category, CATEGORY_NVTX) == 0 || strcmp(category, CATEGORY_GAP) == 0;
+}
+
 static void take_slice(struct cut *cut, struct event_reader *reader, struct bytes packet,
                        const struct trace_event *event)
 {
     struct cut_track *track = track_of(cut, event->track->uuid);
     bool begins = event->type == EVENT_BEGIN, is_early = event->time_ns < cut->from_ns;
     if (begins && event->names_its_track)
-        track->holds_ranges =
-            strcmp(event_label(reader, event->sequence, event->fields, EVENT_CATEGORY),
-                   CATEGORY_NVTX) == 0;
+        track->is_clipped = is_clipped_category(
+            event_label(reader, event->sequence, event->fields, EVENT_CATEGORY));
     if (begins && is_early && BUFFER_COUNT(&track->held, struct held) < TRACE_MAX_DEPTH) {
-        hold(cut, track, packet, event, track->holds_ranges);
+        hold(cut, track, packet, event, track->is_clipped);
     } else if (!begins && track->held.size && !track->late_depth &&
                (is_early || slice_goes_on(reader, event))) {
         forget_last(track);
@@ -117,7 +121,7 @@ static void take_slice(struct cut *cut, struct event_reader *reader, struct byte
         cut->kept_slices += begins || track->held.size;
         release(cut, track);
         keep_event(cut, packet, event->sequence, event->names_its_track,
-                   track->holds_ranges ? min_u64(event->time_ns, cut->to_ns) : event->time_ns);
+                   track->is_clipped ? min_u64(event->time_ns, cut->to_ns) : event->time_ns);
     }
 }
 

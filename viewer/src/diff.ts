@@ -1,7 +1,7 @@
 import type { Difference, Report, Run } from "./data";
 import { badge, h, panel, remark, styled } from "./dom";
 import { findingList } from "./findings";
-import { baseName, bytes, duration } from "./format";
+import { baseName, bytes, duration, shortName } from "./format";
 import { table } from "./table";
 
 function differences(id: string, rows: Difference[], areJudged: boolean): HTMLElement {
@@ -38,7 +38,12 @@ function differences(id: string, rows: Difference[], areJudged: boolean): HTMLEl
       },
       { title: "Noise", value: (row) => row.noise, show: (row) => amount(row, row.noise) },
       { title: "A above B", value: (row) => row.b - row.a, show: pair },
-      { title: "What", isText: true, value: (row) => row.name ?? "" },
+      {
+        title: "What",
+        isText: true,
+        value: (row) => row.name ?? "",
+        show: (row) => h("span", { title: row.name ?? "" }, shortName(row.name ?? "")),
+      },
     ],
     2,
   );

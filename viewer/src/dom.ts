@@ -58,3 +58,8 @@ export function whenSized(element: HTMLElement, draw: (width: number) => void): 
   }).observe(element);
   return element;
 }
+
+export function legendTable(titles: string[], rows: Child[]): HTMLElement {
+  const head = h("thead", {}, h("tr", {}, h("td"), ...titles.map((title) => h("td", {}, title))));
+  return h("table", { className: "legend" }, head, h("tbody", {}, ...rows));
+}

@@ -1,12 +1,12 @@
 import type { Finding, Report } from "./data";
 import { badge, h, remark } from "./dom";
-import { duration, percent } from "./format";
+import { duration, percent, shortName } from "./format";
 import { frameText } from "./stacks";
 
 function place(finding: Finding): string {
   const [frame] = finding.stack;
   const range = finding.range ? `, in the range ${finding.range}` : "";
-  return (frame ? frameText(frame) : (finding.subject ?? "")) + range;
+  return (frame ? frameText(frame) : shortName(finding.subject ?? "")) + range;
 }
 
 export function findingList(report: Report): HTMLElement {

@@ -46,3 +46,10 @@ export function processName(process: Process): string {
   const who = process.rank === undefined ? baseName(process.path) : `Rank ${process.rank}`;
   return `${who} (${process.host}, ${process.pid})`;
 }
+
+/** A long C++ name without its namespaces, which rarely tell two apart. */
+export function shortName(name: string): string {
+  if (name.length <= 80) return name;
+  const bare = name.replace(/^void |\(anonymous namespace\)::|\w+::/g, "");
+  return bare.length > 110 ? `${bare.slice(0, 109)}…` : bare;
+}

@@ -2,8 +2,18 @@ import flamegraph, { type FlameNode } from "d3-flame-graph";
 import { select as selectElement } from "d3-selection";
 import { timeChart } from "./chart";
 import type { Frame, Leak, Names, Sparse } from "./data";
-import { badge, choice, h, panel, remark, styled, themeColour, whenSized } from "./dom";
-import { bytes, count, duration } from "./format";
+import {
+  badge,
+  choice,
+  h,
+  legendTable,
+  panel,
+  remark,
+  styled,
+  themeColour,
+  whenSized,
+} from "./dom";
+import { baseName, bytes, count, duration } from "./format";
 import { framesOf, frameText, stackDetails, stackSummary } from "./stacks";
 import { type Context, go } from "./state";
 import { table } from "./table";
@@ -24,7 +34,9 @@ export function memoryPanel({ slice, names }: Context, height: number): HTMLElem
   }));
   const bands = owners.filter(({ values }) => values.some(Boolean));
   if (!bands.length) return panel("memory", "Memory", "", remark("Nothing was live here."));
+  const highest = Math.max(...bands.flatMap(({ values }) => values));
   const rows = bands
+    .filter(({ values }) => Math.max(...values) >= highest / 200)
     .toReversed()
     .map(({ label, colour, values }) =>
       h(
@@ -43,17 +55,23 @@ export function memoryPanel({ slice, names }: Context, height: number): HTMLElem
     format: bytes,
     unit: 2,
   });
-  const note = "Live bytes by owner, pinned memory included, with each one's highest point";
+  const note = "Live bytes by owner, pinned memory included";
   return panel(
     "memory",
     "Memory",
     note,
-    h("div", { className: "beside" }, chart, h("table", { className: "legend" }, ...rows)),
+    h("div", { className: "beside" }, chart, legendTable(["Highest"], rows)),
   );
 }
 
 function frameColour(frame: Frame): string {
   return themeColour(frame.user ? "flame-own" : frame.python ? "flame-python" : "flame-native");
+}
+
+// The place comes first, since a narrow box shows only the start.
+function frameLabel(frame: Frame): string {
+  const name = frame.function ?? "?";
+  return frame.line ? `${baseName(frame.file ?? "")}:${frame.line} ${name}` : name;
 }
 
 function flameTree(names: Names, amounts: Sparse, isWhole: boolean): FlameNode {
@@ -69,13 +87,13 @@ function flameTree(names: Names, amounts: Sparse, isWhole: boolean): FlameNode {
     const site = names.sites[position];
     if (!site || !value) continue;
     const all = framesOf(names, site.stack);
-    const frames =
-      isWhole || !all.some((frame) => frame.user) ? all : all.filter((frame) => frame.user);
+    const own = all.filter((frame) => frame.user);
+    const frames = isWhole ? all : own.length ? own : all.slice(-1);
     const leaf = `${site.kind} memory, by ${site.call ?? "PyTorch"}`;
     let parent = root;
     root.value += value;
     for (const step of [
-      ...frames.map((frame) => node(frameText(frame, true), frameText(frame), frameColour(frame))),
+      ...frames.map((frame) => node(frameLabel(frame), frameText(frame), frameColour(frame))),
       node(leaf, leaf, root.colour),
     ]) {
       const known = parent.children.find((child) => child.detail === step.detail);

@@ -17,7 +17,7 @@ function bars(row: Row, withLabels: boolean): HTMLElement {
         { title: `${count(times)} from ${duration(ns)}` },
         withLabels && h("span", {}, count(times)),
         styled(h("i"), { height: `${Math.max((withLabels ? 90 : 16) * (times / most), 2)}px` }),
-        withLabels && h("span", {}, duration(ns)),
+        withLabels && h("span", {}, `≥ ${duration(ns)}`),
       ),
       { gridColumn: String(place(ns) - first + 1) },
     ),

@@ -1,8 +1,8 @@
 import { type Band, timeChart } from "./chart";
 import type { Device } from "./data";
-import { h, panel, remark, styled, themeColour } from "./dom";
+import { h, legendTable, panel, remark, styled, themeColour } from "./dom";
 import { findingList } from "./findings";
-import { count, duration, percent } from "./format";
+import { count, duration, percent, shortName } from "./format";
 import { memoryPanel } from "./memory";
 import type { Context } from "./state";
 
@@ -40,7 +40,7 @@ function legend(device: Device): HTMLElement {
       )
     );
   });
-  return h("table", { className: "legend" }, ...rows);
+  return legendTable(["Measured", "Estimated", "Share"], rows);
 }
 
 function devicePanel({ slice, process }: Context, device: Device): HTMLElement {
@@ -62,7 +62,7 @@ function devicePanel({ slice, process }: Context, device: Device): HTMLElement {
     times: slice.edges_ns,
     bands,
     top: 1000,
-    height: 170,
+    height: 140,
     format: (permille) => `${Math.round(permille / 10)}%`,
   });
   return panel(
@@ -81,7 +81,13 @@ function stepsPanel({ slice, process: { steps } }: Context): HTMLElement {
       "",
       remark("Nothing repeats. An NVTX range around each step would mark them."),
     );
+  // The first step loads and compiles, and would flatten all the others.
+  const later = slice.steps.filter(([number]) => number > 1).map(([, , ns]) => ns);
+  const top = 1.15 * Math.max(...later, steps.median_ns);
+  const cutOff = slice.steps.filter(([, , ns]) => ns > top);
   const chart = timeChart({
+    top,
+    height: 110,
     label: "Each step's time",
     slice,
     times: slice.steps.map(([, at]) => at),
@@ -95,11 +101,12 @@ function stepsPanel({ slice, process: { steps } }: Context): HTMLElement {
   const facts = [
     ["Steps in the run", count(steps.count)],
     ["Median", duration(steps.median_ns)],
+    ...cutOff.map(([, , ns]) => ["The first, above the chart", duration(ns)]),
   ];
   const rows = facts.map(([label = "", value = ""]) =>
     h("tr", {}, h("th", { scope: "row" }, label), h("td", {}, value)),
   );
-  const note = `Each starts with ${(steps.marker ?? "").slice(0, 80)}${steps.count > 2048 ? ". A point is the slowest of its neighbours" : ""}`;
+  const note = `Marked by ${shortName(steps.marker ?? "")}${steps.count > 2048 ? ". A point is the slowest of its neighbours" : ""}`;
   const content = slice.steps.length ? chart : remark("No step starts in this window.");
   return panel(
     "steps",
@@ -123,6 +130,6 @@ export function overview(context: Context): HTMLElement[] {
       ? []
       : [panel("no-device", "GPU", "", remark("No work on a device was timed here."))]),
     stepsPanel(context),
-    memoryPanel(context, 150),
+    memoryPanel(context, 120),
   ];
 }

@@ -64,8 +64,8 @@ export function ranks(run: Run, state: State): HTMLElement[] {
       h(
         "span",
         { title: verdict ?? (stuck || "") },
-        verdict ? badge(verdict, "bad") : null,
         stuck ? badge(stuck, rank.odd ? "bad" : "") : null,
+        verdict ? badge(verdict, "bad") : null,
       ),
     );
     // Among many, those that stand out come first.
