@@ -216,18 +216,40 @@ static bool drain_queue(struct sweep *sweep, struct call_track *track, uint64_t 
     return true;
 }
 
-static bool drain_memory_log(struct sweep *sweep)
+static bool drain_changes(struct sweep *sweep, uint64_t end)
 {
-    struct memory_log *log = &sweep->encoder.pool->memory;
     const uint64_t *position = &sweep->encoder.progress.log_position;
-    // Read first: while it is set the ring cannot grow, and so ends up empty.
-    bool was_folding = atomic_load(&log->is_folding);
-    uint64_t first = *position, end = atomic_load(&log->added);
     while (*position < end) {
         encode_memory_changes(&sweep->encoder, min_u64(end, *position + LOG_BATCH));
         if (!commit_if_due(sweep))
             return false;
     }
+    return true;
+}
+
+static bool drain_changes_until(struct sweep *sweep, uint64_t ticks)
+{
+    const struct memory_log *log = &sweep->encoder.pool->memory;
+    uint64_t end = sweep->encoder.progress.log_position, added = atomic_load(&log->added);
+    uint64_t ns = clock_scale_ns(&sweep->encoder.clock, ticks);
+    while (end < added && log->ring[end % LOG_CAPACITY].time_ns <= ns)
+        end++;
+    bool has_news = end > sweep->encoder.progress.log_position;
+    if (!drain_changes(sweep, end))
+        return false;
+    if (has_news)
+        counters_flush(&sweep->encoder);
+    return true;
+}
+
+static bool drain_memory_log(struct sweep *sweep)
+{
+    struct memory_log *log = &sweep->encoder.pool->memory;
+    // Read first: while it is set the ring cannot grow, and so ends up empty.
+    bool was_folding = atomic_load(&log->is_folding);
+    uint64_t first = sweep->encoder.progress.log_position, end = atomic_load(&log->added);
+    if (!drain_changes(sweep, end))
+        return false;
     if (was_folding && !sweep_commit(sweep))
         return false;
     if (was_folding)
@@ -262,9 +284,9 @@ static bool sweep_track(struct sweep *sweep, struct call_track *track, uint64_t 
     return true;
 }
 
-// Under a cap, threads take turns in slices of time. Otherwise one thread's backlog could push
-// another's newest records off the disk.
-static void sweep_tracks(struct sweep *sweep, uint64_t horizon)
+// Under a cap, the ledger and the threads take turns in slices of time. Otherwise one's backlog
+// could push another's newest records off the disk.
+static void sweep_in_turns(struct sweep *sweep, uint64_t horizon)
 {
     const struct clock_scale *clock = &sweep->encoder.clock;
     uint64_t now = clock->latest.ticks;
@@ -272,6 +294,8 @@ static void sweep_tracks(struct sweep *sweep, uint64_t horizon)
     uint64_t slice = max_u64(2 * clock_ticks_per_ms, (now - at) / MOST_SLICES);
     do {
         at = sweep->file.cap && at + slice < now ? at + slice : horizon;
+        if (!(at == horizon ? drain_memory_log(sweep) : drain_changes_until(sweep, at)))
+            return;
         BUFFER_FOR_EACH(struct call_track, track, &sweep->encoder.tracks)
             if (!sweep_track(sweep, track, at, at == horizon))
                 return;
@@ -294,8 +318,7 @@ bool sweep_queues(struct sweep *sweep)
            atomic_load(&encoder->pool->touched_queues))
         if (!buffer_push(&encoder->tracks, sizeof(struct call_track)))
             break;
-    if (drain_memory_log(sweep))
-        sweep_tracks(sweep, horizon);
+    sweep_in_turns(sweep, horizon);
     return encoder->progress.calls != before.calls ||
            encoder->progress.log_position != before.log_position;
 }

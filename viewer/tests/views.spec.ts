@@ -108,7 +108,7 @@ test("growth inside PyTorch's cache", async ({ page, view }) => {
   await page.goto(
     `${address}#view=memory&flame=growth&from=${duration_ns - 1e8}&to=${duration_ns}`,
   );
-  await expect(page.locator(".flame")).toContainText("forward (torch_job.py:18)");
+  await expect(page.locator(".flame")).toContainText("torch_job.py:18 forward");
   await expect(page.locator("#memory .legend")).toContainText("torch_job.py:18");
 });
 
