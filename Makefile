@@ -6,13 +6,14 @@ LANGUAGE = -std=gnu11 -D_GNU_SOURCE -Isrc
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -fPIC -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS)
 PYTHON ?= /usr/bin/python3
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/trace/*.c \
 	src/rings/*.c src/encode/*.c))
 LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
 	$(wildcard src/stack/*.c src/record/*.c src/gpu/*.c src/memory/*.c src/hook/*.c) \
-	src/hook/abi_x86_64.S
+	src/hook/abi_$(ARCH).S
 TOOLS = $(SHARED) src/base/memory_heap.c \
 	$(wildcard src/analyze/*.c src/findings/*.c src/profile/*.c src/rewrite/*.c)
 COMPRESSORS = -l:libzstd.a -l:libz.a
@@ -62,6 +63,7 @@ table:
 clean:
 	rm -rf $(BUILD)
 
+include scripts/packaging.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 

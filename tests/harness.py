@@ -8,9 +8,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
-LIBRARY = BUILD / "libcutrace.so"
+# Another architecture's library and programs, and the command that runs them.
+TARGET = Path(os.environ.get("TEST_TARGET", BUILD)).resolve()
+EMULATOR = os.environ.get("TEST_EMULATOR", "").split()
+LIBRARY = TARGET / "libcutrace.so"
 CUTRACE = BUILD / "cutrace"
-PROGRAMS = BUILD / "tests"
+PROGRAMS = TARGET / "tests"
 SIMULATOR = PROGRAMS / "sim"
 TIMEOUT = 120
 # Each test gets a folder for its rings, so that it sees only its own processes.
@@ -23,10 +26,20 @@ def environment(**overrides):
     return {k: str(v) for k, v in {**kept, **SHARED, **overrides}.items() if v is not None}
 
 
+def invocation(command, env):
+    """The words and the environment that run a command, under the emulator if it needs one."""
+    words = [word if isinstance(word, bytes) else str(word) for word in command]
+    env = environment(**(env or {}))
+    if not EMULATOR or not words[0].startswith(str(TARGET)):
+        return words, env
+    guest = [f"{name}={env.pop(name)}" for name in ("LD_PRELOAD", "LD_LIBRARY_PATH") if name in env]
+    return [*EMULATOR, *(word for entry in guest for word in ("-E", entry)), *words], env
+
+
 def execute(command, env=None, **options):
     options = {"capture_output": True, "timeout": TIMEOUT, "errors": "replace", **options}
-    words = [word if isinstance(word, bytes) else str(word) for word in command]
-    return subprocess.run(words, env=environment(**(env or {})), check=False, **options)
+    words, env = invocation(command, env)
+    return subprocess.run(words, env=env, check=False, **options)
 
 
 def cutrace(*arguments, **options):

@@ -55,7 +55,7 @@ $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
 $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c \
-		src/record/pointees.c) $(call program,scenario)
+		src/record/pointees.c src/record/choices.c) $(call program,scenario)
 	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
@@ -69,6 +69,11 @@ asan-programs: page
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 tsan-programs: page
 	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE='-fsanitize=thread' all $(BUILD)/tsan/tests/linked
+
+# Debian's libgcc_s, which only the tests use, wants a newer glibc than the release does.
+arm-programs: all
+	$(MAKE) release RELEASE_ARCH=aarch64 RELEASE_GOALS=test-programs \
+		LDFLAGS=-Wl,--allow-shlib-undefined CPPFLAGS=-mbranch-protection=standard
 
 $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/text.c \
 		$(wildcard src/*/*.h)
@@ -89,5 +94,5 @@ bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 soak: all $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
-.PHONY: test-programs asan-programs tsan-programs test gpu-test bench soak
+.PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test bench soak
 .SECONDARY:

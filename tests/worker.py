@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 import time
 
-from harness import LIBRARY, PROGRAMS, SIMULATOR, TIMEOUT, cutrace_json, environment
+from harness import LIBRARY, PROGRAMS, SIMULATOR, TIMEOUT, cutrace_json, invocation
 
 
 class Worker(subprocess.Popen):
@@ -14,8 +14,8 @@ class Worker(subprocess.Popen):
         libraries = ":".join(map(str, [LIBRARY, *preload]))
         env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": libraries, "CUTRACE_QUIET": 1, **env}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        words = [str(word) for word in command]
-        super().__init__(words, env=environment(**env), cwd=folder, text=True, **pipes)
+        words, env = invocation(command, env)
+        super().__init__(words, env=env, cwd=folder, text=True, **pipes)
 
     def __exit__(self, *details):
         self.kill()

@@ -61,7 +61,7 @@ INPUTS = [
     r"cuCheckpointProcess.*\.args",
 ]
 
-# Shown as an address and never read: the pointee is opaque, or its type depends on an enum.
+# Shown as an address: the pointee is opaque, or choices.py gives its type.
 OPAQUE = [
     r".*\.(kernelParams|extra|optionValues|jitOptionsValues|libraryOptionValues)",
     r"cu(MemRange|Pointer)GetAttributes\.data",

@@ -5,7 +5,7 @@ import re
 from clang import cindex
 from clang.cindex import TypeKind
 
-from . import annotations, matching
+from . import annotations, choices, matching
 from .headers import Headers, TableError
 from .types import Registry, block
 
@@ -53,7 +53,7 @@ class Prototype:
             return ""
         if isinstance(length, int):
             return f", .extra_length = {length}"
-        place = self.place(*length.removesuffix("-1").split(), in_fields=False)
+        place = self.places(length.removesuffix("-1"))
         if place is None:
             raise TableError(f"{self.symbol} has no length parameter for {where}")
         return f", .length = {place}" + (", .extra_length = -1" if length.endswith("-1") else "")
@@ -92,12 +92,38 @@ class Prototype:
                     )
         return rows
 
+    def places(self, names: str) -> str | None:
+        return self.place(*names.split(), in_fields=False)
+
+    def render_chosen(self) -> list[str]:
+        rows = []
+        for index, param in enumerate(self.params):
+            use = matching.find(choices.USES, f"{self.name}.{param.spelling}")
+            if use is None:
+                continue
+            places = {
+                "address": f"BEHIND({index}, 0, 8)" if use.length else f"ARG({index}, 8)",
+                "selector": self.places(use.selector),
+                "length": use.length and self.places(use.length),
+                "capacity": use.capacity and self.places(use.capacity),
+            }
+            if None in places.values():
+                raise TableError(f"{self.symbol} lacks a parameter of {use}")
+            words = [param.spelling, choices.register(self.registry, use.choices)]
+            words += [f".{key} = {place}" for key, place in places.items() if place]
+            rows.append(f"{'OUT' if use.is_output else 'IN'}({', '.join(words)})")
+        return rows
+
     def kernel_place(self) -> str | None:
         for param in self.params:
             if param.type.spelling in ("CUfunction", "CUkernel"):
                 return self.place(param.spelling, in_fields=False)
         sets_node = re.fullmatch("cuGraph.*KernelNode(SetParams)?", self.name)
         return self.place("func", "function") if sets_node or "Launch" in self.name else None
+
+    def render_kernel_params(self) -> list[str]:
+        places = {"params": self.place("kernelParams"), "extra": self.place("extra")}
+        return [f".kernel_{key} = {place}" for key, place in places.items() if place]
 
     def render_copy(self) -> list[str]:
         letters = re.search("([HDA])to([HDA])", self.name)
@@ -130,6 +156,7 @@ class Prototype:
         category = matching.find(annotations.CATEGORIES, self.name)
         role = matching.find(annotations.ROLES, self.name)
         params = [self.render_param(param) for param in self.params] + self.render_nested()
+        params += self.render_chosen()
         if len(params) > (MAX_GETTER_PARAMS if role == "GETTER" else MAX_PARAMS):
             raise TableError(f"{self.symbol} has too many parameters for the hook")
         lines = [block(f"PARAMS({len(self.params)}", params).replace("\n", "\n    ")]
@@ -139,6 +166,7 @@ class Prototype:
             lines.append(".per_thread_stream = true")
         if self.name != "cuKernelGetFunction" and (kernel := self.kernel_place()):
             lines.append(f".kernel = {kernel}")
+            lines += self.render_kernel_params()
         enqueues = matching.listed(annotations.ENQUEUES, self.name)
         if enqueues and (stream := self.place("hStream", "stream")):
             lines.append(f".stream = {stream}")
@@ -149,7 +177,7 @@ class Prototype:
 
 
 def check_annotations_used() -> None:
-    for title, table in vars(annotations).items():
+    for title, table in {**vars(annotations), "USES": choices.USES}.items():
         if title.isupper() and title != "UNDECLARED":
             for pattern in table:
                 if pattern not in matching.used:

@@ -16,6 +16,7 @@ static void take_result(struct outcome *outcome, const struct trace_arg *arg)
         snprintf(outcome->result, sizeof outcome->result, "%s", arg->text);
     else
         snprintf(outcome->result, sizeof outcome->result, "%" PRIu64, arg->value);
+    outcome->is_success = outcome->is_success || strcmp(outcome->result, "cudlaSuccess") == 0;
     outcome->is_error =
         !outcome->is_success && strcmp(outcome->result, "CUDA_ERROR_NOT_READY") != 0;
 }

@@ -1,4 +1,5 @@
-// The driver's functions, their parameters and their types, as constant data made from cuda.def.
+// The driver's functions, their parameters and their types, as constant data made from cuda.def
+// and cudla.def.
 // Any thread may use it.
 #pragma once
 
@@ -24,6 +25,7 @@ enum api_kind {
     API_STRUCT,
     API_TEXT,
     API_TEXT_POINTER,
+ API_CHOICES,
 };
 
 struct api_named_value {
@@ -41,6 +43,21 @@ struct api_field {
     uint16_t selector_value;
 };
 
+enum api_form {
+    API_WORD, // The pointer itself holds the value.
+    API_ONE,
+    API_LIST
+};
+
+// What a `void *` is while the enum beside it has this value.
+struct api_choice {
+    const char *name;
+    const struct api_type *type;
+    uint32_t selector;
+    uint8_t form;
+    uint8_t counter; // The selector of the option that gives a list's length. Else its capacity does.
+};
+
 struct api_type {
     uint8_t kind;
     uint16_t size;
@@ -48,7 +65,8 @@ struct api_type {
     union {
         const struct api_named_value *values; // Sorted by value.
         const struct api_field *fields;
-    };
+ const struct api_choice *choices;
+};
 };
 
 // Where a call holds an integer: in an argument, or at an offset behind it. No size, no place.
@@ -73,14 +91,17 @@ struct api_param {
     // An array has `length` plus `extra_length` elements. With neither, it is not an array.
     int8_t extra_length;
     struct api_place length;
-    // Set for an array that a structure points to. Those follow the real parameters.
+    // Set for an array that a structure points to, and for API_CHOICES. Those follow the real
+    // parameters.
     struct api_place address;
+    // For API_CHOICES. With a `length`, these and `address` are the first places of arrays.
+    struct api_place selector, capacity;
 };
 
 // clang-format off
 #define API_CATEGORIES(X) \
     X(other) X(launch) X(graph_launch) X(copy) X(memset) X(sync) X(lookup) X(interop) X(graph) \
-    X(memory) X(stream) X(event) X(module) X(context) X(device)
+    X(memory) X(stream) X(event) X(module) X(context) X(device) X(dla)
 // clang-format on
 
 enum api_category {
@@ -120,14 +141,15 @@ struct api_function {
     const char *name; // Without version and stream suffixes.
     const struct api_param *params;
     const struct api_copy *copy;
-    uint8_t arity;
+ const char *work_name; // For a launch of something other than a kernel.
+ uint8_t arity;
     uint8_t param_count;
     uint8_t category;
     uint8_t role;
     bool per_thread_stream;
     bool undeclared; // Nothing is known of its parameters.
-    struct api_place kernel;
-    struct api_place stream;
+    struct api_place kernel, kernel_params, kernel_extra;
+ struct api_place stream;
 };
 
 enum api_id {
@@ -149,7 +171,7 @@ enum api_getter {
 
 extern const struct api_function api_functions[API_FUNCTION_COUNT + 1];
 extern const uint16_t api_getter_functions[API_GETTER_COUNT];
-extern const struct api_type *const api_result_type;
+extern const struct api_type *const api_result_type, *const api_dla_result_type;
 extern const int api_table_version;
 
 enum api_id api_find(const char *symbol);
@@ -159,11 +181,22 @@ const char *api_value_name(const struct api_type *type, uint64_t value);
 // The length of a symbol without its version and stream suffixes.
 size_t api_name_length(const char *symbol);
 
-// The driver's own names. This leaves out the debugger's cudbg* and the runtime's cuda*.
-// It calls nothing, because dlsym needs it before sanitizers and allocators are ready.
-static ALWAYS_INLINE bool api_is_driver_name(const char *name)
+// These two call nothing, because dlsym needs them before sanitizers and allocators are ready.
+static ALWAYS_INLINE bool api_is_dla_name(const char *name)
 {
-    return name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+    return name[0] == 'c' && name[1] == 'u' && name[2] == 'd' && name[3] == 'l' && name[4] == 'a';
+}
+
+// The driver's names and cuDLA's. This leaves out the debugger's cudbg* and the runtime's cuda*.
+static ALWAYS_INLINE bool api_is_traced_name(const char *name)
+{
+    return name && name[0] == 'c' && name[1] == 'u' &&
+           ((name[2] >= 'A' && name[2] <= 'Z') || api_is_dla_name(name));
+}
+
+static inline bool api_is_dla(const struct api_function *function)
+{
+    return api_is_dla_name(function->symbol);
 }
 
 // A query that finds work unfinished has not failed.
@@ -175,4 +208,9 @@ static inline bool api_is_error(uint32_t result)
 static inline bool api_is_array(const struct api_param *param)
 {
     return param->length.size || param->extra_length;
+}
+
+static inline bool api_is_text(const struct api_type *type)
+{
+    return type->kind == API_TEXT || type->kind == API_TEXT_POINTER;
 }

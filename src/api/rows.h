@@ -5,7 +5,14 @@
 #define FLAGS(...)
 #define BYTES(...)
 #define STRUCT(...)
+#define CHOICES(...)
+#ifndef ROWS_WITHOUT_DRIVER
 #include "api/cuda.def"
+#endif
+#ifndef ROWS_WITHOUT_DLA
+#include "api/cudla.def"
+#endif
+#undef CHOICES
 #undef TABLE_VERSION
 #undef ENUM
 #undef FLAGS

@@ -3,7 +3,7 @@
 // has no room for becomes private memory. Any thread may call these, and they keep errno.
 #pragma once
 
-#include "base/common.h"
+#include "base/cpu.h"
 
 #include <stdatomic.h>
 
@@ -13,7 +13,7 @@
 // What belongs to this process's recording. A forked child finds zeros here, even one that was
 // forked behind glibc's back.
 struct recording {
-    _Alignas(4096) _Atomic uint64_t run_id; // Set last.
+    _Alignas(LARGEST_PAGE) _Atomic uint64_t run_id; // Set last.
     _Atomic(void *) pool;
     char *shared_start; // NULL if the pool is private.
     _Atomic(char *) arena_mirror;

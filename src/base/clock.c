@@ -20,7 +20,7 @@ static bool kernel_trusts_cycles(void)
 void clock_choose(void)
 {
     clock_uses_cycles = cycles_have_fixed_rate() && kernel_trusts_cycles();
-    clock_ticks_per_ms = (clock_uses_cycles ? 3 : 1) * NS_PER_MS;
+    clock_ticks_per_ms = clock_uses_cycles ? cycles_guess_per_ms() : NS_PER_MS;
 }
 
 uint64_t clock_now_ns(void)

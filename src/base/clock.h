@@ -2,7 +2,7 @@
 // CLOCK_BOOTTIME nanoseconds, which is Perfetto's clock.
 #pragma once
 
-#include "base/cpu_x86_64.h"
+#include "base/cpu.h"
 
 extern bool clock_uses_cycles;
 // A guess until the writer thread has measured it.

@@ -1,4 +1,4 @@
-// The cycle counter, a cache hint and register numbers on x86-64.
+// cpu.h on x86-64.
 #pragma once
 
 #include "base/common.h"
@@ -9,7 +9,9 @@
 #define CYCLES_CLOCKSOURCE "tsc"
 
 enum {
-    DWARF_FRAME_POINTER = 6,
+    LARGEST_PAGE = 4096,
+ARGUMENT_REGISTERS = 6,
+DWARF_FRAME_POINTER = 6,
     DWARF_STACK_POINTER = 7
 };
 
@@ -26,8 +28,18 @@ static inline bool cycles_have_fixed_rate(void)
     return __get_cpuid(power_management_leaf, &eax, &ebx, &ecx, &edx) && (edx & invariant_tsc);
 }
 
+static inline uint64_t cycles_guess_per_ms(void)
+{
+return 3 * NS_PER_MS;
+}
+
 // Without a flag for a newer processor, __builtin_prefetch would only fetch the line for reading.
 static inline void prefetch_for_writing(const void *address)
 {
     __asm__("prefetchw (%0)" : : "r"(address));
+}
+
+static inline uintptr_t plain_return_address(uintptr_t saved)
+{
+return saved;
 }

@@ -22,6 +22,10 @@ enum stacks_mode {
     STACKS_ALL,
     STACKS_NONE
 };
+enum args_mode {
+ ARGS_API,
+ ARGS_KERNEL
+};
 enum compression {
     COMPRESSION_ZSTD,
     COMPRESSION_DEFLATE,
@@ -53,13 +57,14 @@ struct settings {
     int calls;
     int gpu;
     int stacks;
-    int tensors;
+    int args;
+ int tensors;
     int compression;
     int quiet;
 };
 
 enum {
-    SETTING_PROBLEM_MAX = 400
+    SETTING_PROBLEM_MAX = 440
 };
 
 struct setting {

@@ -1,6 +1,7 @@
 #include "encode/encode_args.h"
 
 #include "base/demangle.h"
+#include "encode/encode_params.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 enum {
     KEY_MAX = 160,
     FLAGS_TEXT_MAX = 1024,
-    BYTES_MAX = 64,
+    
     NOT_AN_ARRAY = POINTEE_MAX_ELEMENTS
 };
 // Keeps a label that is derived from a text apart from the label of the text itself.
@@ -18,11 +19,15 @@ enum {
 
 // Names one scalar: a parameter, or an element of it, or a field of either.
 struct path {
-    const struct api_param *param;
+    const void *param; // An api_param or an api_choice.
+    const char *name;
+    const struct api_type *type;
     bool omits_param;
     unsigned element;
     const struct api_field *field;
 };
+
+#define PATH_OF(owner, ...) ((struct path){owner, (owner)->name, (owner)->type, __VA_ARGS__})
 
 static uint32_t define_key(struct event_writer *events, struct path path, unsigned variant)
 {
@@ -30,7 +35,7 @@ static uint32_t define_key(struct event_writer *events, struct path path, unsign
     if (path.element != NOT_AN_ARRAY)
         snprintf(index, sizeof index, "[%u]", path.element);
     char key[KEY_MAX];
-    snprintf(key, sizeof key, "%s%s%s%s", path.omits_param ? "" : path.param->name, index,
+    snprintf(key, sizeof key, "%s%s%s%s", path.omits_param ? "" : path.name, index,
              path.field && !path.omits_param ? "." : "", path.field ? path.field->name : "");
     return label_define(events, LABEL_KEY, path.param, variant, key, strlen(key));
 }
@@ -38,8 +43,8 @@ static uint32_t define_key(struct event_writer *events, struct path path, unsign
 static ALWAYS_INLINE uint32_t key_for(struct event_writer *events, struct path path)
 {
     if (!path.field && path.element == NOT_AN_ARRAY)
-        return label_for(events, LABEL_KEY, path.param->name);
-    unsigned field = path.field ? (unsigned)(path.field - path.param->type->fields) : 0;
+        return label_for(events, LABEL_KEY, path.name);
+    unsigned field = path.field ? (unsigned)(path.field - path.type->fields) : 0;
     unsigned variant = field * (NOT_AN_ARRAY + 1) + path.element;
     return label_find(events, LABEL_KEY, path.param, variant) ?: define_key(events, path, variant);
 }
@@ -76,12 +81,14 @@ static void add_flags(struct event_writer *events, uint32_t key, const struct ap
     event_add_text(events, key, text + 1, length - 1);
 }
 
-static void add_bytes(struct event_writer *events, uint32_t key, const uint8_t *bytes, size_t size)
+void encode_hexadecimal(struct event_writer *events, uint32_t key, struct bytes bytes, bool is_cut)
 {
-    char text[2 * BYTES_MAX];
-    for (size_t i = 0; i < 2 * size; i++)
-        text[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] & 15 : bytes[i / 2] >> 4];
-    event_add_text(events, key, text, 2 * size);
+    char text[2 * KERNEL_PARAM_MAX_BYTES + sizeof "..."];
+    size_t length = 2 * min_u64(bytes.size, KERNEL_PARAM_MAX_BYTES);
+    for (size_t i = 0; i < length; i++)
+        text[i] = "0123456789abcdef"[i % 2 ? bytes.data[i / 2] & 15 : bytes.data[i / 2] >> 4];
+    memcpy(text + length, "...", sizeof "...");
+    event_add_text(events, key, text, length + (is_cut ? strlen("...") : 0));
 }
 
 static uint64_t widened_float(uint32_t bits)
@@ -98,7 +105,7 @@ static void add_scalar(struct event_writer *events, uint32_t key, const struct a
                        const uint8_t *bytes)
 {
     if (type->kind == API_BYTES) {
-        add_bytes(events, key, bytes, type->size);
+        encode_hexadecimal(events, key, (struct bytes){bytes, type->size}, false);
         return;
     }
     uint64_t value = load_integer(bytes, type->size);
@@ -126,7 +133,7 @@ static void add_scalar(struct event_writer *events, uint32_t key, const struct a
 static ALWAYS_INLINE void add_value(struct event_writer *events, struct path path,
                                     const uint8_t *bytes)
 {
-    const struct api_type *type = path.param->type;
+    const struct api_type *type = path.type;
     if (type->kind != API_STRUCT) {
         add_scalar(events, key_for(events, path), type, bytes);
         return;
@@ -156,7 +163,7 @@ void encode_begin_args(struct event_writer *events, const struct record *record)
     for (size_t i = 0; i < function->arity; i++) {
         const struct api_param *param = &function->params[i];
         if (param->passing == API_VALUE)
-            add_value(events, (struct path){param, .element = NOT_AN_ARRAY},
+            add_value(events, PATH_OF(param, .element = NOT_AN_ARRAY),
                       (const uint8_t *)&record->payload[i]);
         else if (!record->payload[i])
             event_add_word(events, param->name, "NULL");
@@ -199,32 +206,47 @@ static void add_copy_summary(struct event_writer *events, const struct copy_summ
         event_add_word(events, KEY_DIRECTION, direction);
 }
 
+// The key is the name of the enum's value.
+static void add_choice(struct event_writer *events, const struct api_choice *choice,
+                       const struct pointee *pointee)
+{
+    struct path path = PATH_OF(choice, .element = pointee->element ? pointee->element - 1U : NOT_AN_ARRAY);
+    if (pointee->is_unreadable)
+        event_add(events, key_for(events, path), ARG_LABEL, label_for(events, LABEL_VALUE, "(unreadable)"));
+    else if (api_is_text(choice->type))
+        event_add_text(events, key_for(events, path), (const char *)pointee->bytes, pointee->size);
+    else
+        add_value(events, path, pointee->bytes);
+}
+
 static void add_pointee(struct event_writer *events, const struct api_function *function,
                         const struct pointee *pointee)
 {
     const struct api_param *param = &function->params[pointee->param];
     const struct api_type *type = param->type;
-    if (pointee->is_unreadable) {
+    if (type->kind == API_CHOICES) {
+        add_choice(events, &type->choices[pointee->choice], pointee);
+    } else if (pointee->is_unreadable) {
         event_add_word(events, param->name, "(unreadable)");
-    } else if (type->kind == API_TEXT || type->kind == API_TEXT_POINTER) {
+    } else if (api_is_text(type)) {
         event_add_text(events, label_for(events, LABEL_KEY, param->name),
                        (const char *)pointee->bytes, pointee->size);
     } else if (api_is_array(param)) {
         for (unsigned i = 0; i < pointee->size / type->size; i++)
-            add_value(events, (struct path){param, .element = i},
+            add_value(events, PATH_OF(param, .element = i),
                       pointee->bytes + (size_t)i * type->size);
     } else {
         // Every launch then has gridDimX and the rest under the same keys.
         bool omits_param = function->category == API_CATEGORY_launch;
-        add_value(events, (struct path){param, omits_param, .element = NOT_AN_ARRAY},
+        add_value(events, PATH_OF(param, omits_param, .element = NOT_AN_ARRAY),
                   pointee->bytes);
     }
 }
 
-void encode_end_args(struct event_writer *events, const struct api_function *function,
+void encode_end_args(struct event_writer *events, struct stack_encoder *stacks, const struct api_function *function,
                      const struct record *record)
 {
-    add_enum(events, label_for(events, LABEL_KEY, KEY_RESULT), api_result_type, record->result);
+    add_enum(events, label_for(events, LABEL_KEY, KEY_RESULT), api_is_dla(function) ? api_dla_result_type : api_result_type, record->result);
     if (record->name)
         encode_kernel_name(events, record->name);
     if (record->flags & RECORD_CAPTURED)
@@ -238,7 +260,10 @@ void encode_end_args(struct event_writer *events, const struct api_function *fun
     size_t size = record->size - (record->flags & RECORD_HAS_STACK ? sizeof(uint64_t) : 0);
     while (at < (const uint8_t *)record + size) {
         const struct pointee *pointee = (const struct pointee *)at;
-        add_pointee(events, function, pointee);
+        if (pointee->param >= POINTEE_OF_KERNEL)
+ encode_kernel_param(events, stacks, pointee);
+ else
+ add_pointee(events, function, pointee);
         at += sizeof *pointee + round_up(pointee->size, 8);
     }
 }

@@ -147,3 +147,11 @@ uint32_t kernel_attribute(uint64_t handle, int attribute, int device)
         DRIVER(cuFuncGetAttribute, &value, attribute, handle);
     return (uint32_t)value;
 }
+
+int kernel_param_layout(uint64_t handle, unsigned position, uint64_t *offset, uint64_t *size)
+{
+    const struct kernel *known = find(handle);
+    return known && atomic_load(&known->is_library_kernel)
+               ? DRIVER(cuKernelGetParamInfo, handle, position, offset, size)
+               : DRIVER(cuFuncGetParamInfo, handle, position, offset, size);
+}

@@ -22,8 +22,13 @@ struct launched_kernel kernel_launched(uint64_t handle);
 // A CUfunction_attribute of either kind of handle, after kernel_name() has seen it. 0 if unknown.
 uint32_t kernel_attribute(uint64_t handle, int attribute, int device);
 
+// Likewise. It fails past the last parameter, and gives CUDA_ERROR_NOT_SUPPORTED before CUDA 12.4.
+int kernel_param_layout(uint64_t handle, unsigned position, uint64_t *offset, uint64_t *size);
+
 static ALWAYS_INLINE name_id kernel_name_of_call(const struct finished_call *call)
 {
     struct api_place place = call->function->kernel;
-    return place.size ? kernel_name(place_read(call, place, 0), call->succeeded) : 0;
+    if (place.size)
+return kernel_name(place_read(call, place, 0), call->succeeded);
+return UNLIKELY(call->function->work_name) ? names_add(call->function->work_name) : 0;
 }

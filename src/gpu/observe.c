@@ -2,6 +2,7 @@
 
 #include "gpu/callbacks.h"
 #include "gpu/cupti.h"
+#include "gpu/dla_tasks.h"
 #include "gpu/graphs.h"
 #include "gpu/poller.h"
 #include "gpu/teardown.h"
@@ -10,6 +11,7 @@
 #include "record/session.h"
 
 static const struct observer work = {timing_before, timing_after, &gpu_gate_is_open};
+static const struct observer dla_task = {dla_tasks_before_submitting, timing_after, &gpu_gate_is_open};
 
 static const struct {
     const char *call;
@@ -39,6 +41,8 @@ static const struct {
     {"cuDevicePrimaryCtxReset", {teardown_before_reset, .after = teardown_after}},
     {"cuDevicePrimaryCtxRelease", {teardown_before_release, .after = teardown_after_release}},
     {"cuDevicePrimaryCtxRetain", {teardown_before_retain, .after = teardown_after_retain}},
+{"cudlaCreateDevice", {.after = dla_tasks_after_creating_device}},
+{"cudlaDestroyDevice", {.before = dla_tasks_forget_device}},
 };
 
 const struct observer *gpu_observer_for(const struct api_function *function)
@@ -49,9 +53,9 @@ const struct observer *gpu_observer_for(const struct api_function *function)
     case API_CATEGORY_copy:
     case API_CATEGORY_memset:
         // The launch on several devices has several streams, and is deprecated.
-        if (strstr(function->name, "MultiDevice"))
+        if (strstr(function->name, "MultiDevice") || session_settings()->gpu == GPU_OFF)
             return NULL;
-        return session_settings()->gpu == GPU_OFF ? NULL : &work;
+        return api_is_dla(function) ? &dla_task : &work;
     default:
         for (size_t i = 0; i < COUNT_OF(observers); i++)
             if (strcmp(observers[i].call, function->name) == 0)

@@ -107,7 +107,7 @@ static void abandon(struct operation *operation, bool did_run)
 // NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
 static struct operation *begin(const struct observed_call *observed, enum work_kind kind)
 {
-    bool needs_end = !cupti_is_active() || kind >= WORK_GRAPH;
+    bool needs_end = !cupti_is_active() || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
     if (needs_end && !queues_allow_events()) {
         // CUPTI still times a graph's nodes.
         needs_end = false;

@@ -1,5 +1,5 @@
 // The library's entry points on x86-64. They pass every argument on without knowing its type.
-#include "hook/abi_x86_64.h"
+#include "hook/abi.h"
 
 #include <cet.h>
 
@@ -58,17 +58,35 @@
     mov VECTOR_COUNT(\frame), %rax
 .endm
 
+.macro landing_pad
+    _CET_ENDBR
+.endm
+
 .macro function name
     .globl \name
     .type \name, @function
     .p2align 4
 \name:
-    _CET_ENDBR
+    landing_pad
 .endm
 
 .macro hidden_function name
     .hidden \name
     function \name
+.endm
+
+.macro jump target
+    jmp \target
+.endm
+
+.macro enter_slot number
+    mov $\number, %r11d
+    jmp enter_call
+.endm
+
+.macro divert_by chooser
+    lea \chooser(%rip), %r11
+    jmp divert
 .endm
 
     .text
@@ -121,70 +139,4 @@ divert:
     close_frame jmp *%r11
     .size divert, . - divert
 
-// No stub below moves the stack pointer, so one unwinding rule serves them all.
-    .cfi_startproc
-
-.macro diverted name
-function \name
-    lea choose_\name(%rip), %r11
-    jmp divert
-    .size \name, . - \name
-.endm
-
-diverted dlsym
-#define X(name, before) diverted name;
-#include "hook/process_calls.def"
-
-.macro diverted_hidden name, symbol
-function export_\name
-    .symver export_\name, \symbol@CUTRACE
-    lea choose_\name(%rip), %r11
-    jmp divert
-    .size export_\name, . - export_\name
-.endm
-
-#define X(name, symbol, step, device_at) diverted_hidden name, symbol;
-#include "hook/torch_calls.def"
-
-// One @ makes a hidden version. The loader binds a program's unversioned reference to it, but
-// dlsym never returns it, so a look-up by name fails or succeeds as if cutrace were not there.
-.set slot_number, 0
-.macro driver_stub name, role
-function export_\name
-    .symver export_\name, \name@CUTRACE
-    .ifc \role, GETTER
-    jmp getter_\name
-    hidden_function timed_\name
-    .endif
-    mov $slot_number, %r11d
-    jmp enter_call
-    .size export_\name, . - export_\name
-    .set slot_number, slot_number + 1
-.endm
-
-#define FUNCTION(symbol, name, category, role, ...) driver_stub symbol, role
-#include "api/rows.h"
-
-    .p2align 4
-    .globl spare_stubs
-    .hidden spare_stubs
-spare_stubs:
-    .rept SPARE_STUB_COUNT
-    _CET_ENDBR
-    mov $slot_number, %r11d
-    jmp enter_call
-    .balign SPARE_STUB_SIZE
-    .set slot_number, slot_number + 1
-    .endr
-    .cfi_endproc
-
-// Where each exported stub is, from the start of the spare ones. This needs no relocation.
-    .section .rodata
-    .p2align 2
-    .globl export_stub_offsets
-    .hidden export_stub_offsets
-export_stub_offsets:
-#define FUNCTION(symbol, ...) .long export_##symbol - spare_stubs
-#include "api/rows.h"
-
-    .section .note.GNU-stack, "", @progbits
+#include "hook/stubs.inc"

@@ -1,100 +1,11 @@
-// How arguments travel on x86-64 (System V). abi_x86_64.S holds the other half.
+// The part of abi.h that is specific to x86-64 (System V).
 #pragma once
 
-// Stubs for entry points that have no exported stub to use, each this many bytes long.
-#define SPARE_STUB_COUNT 1024
-#define SPARE_STUB_SIZE 16
 #define OLDEST_DLSYM_VERSION "GLIBC_2.2.5"
+#define ABI_COPIES_ONTO_STACK true
 
-#ifndef __ASSEMBLER__
-#include "api/api.h"
-#include "stack/entry_x86_64.h"
-
-enum {
-
-    ABI_VECTOR_REGISTERS = 8
-};
-
-// The stubs build this on the stack. They move the return address out of the way, so that the
-// register arguments run straight on into the caller's stack arguments.
-struct abi_frame {
-    uint64_t vectors[ABI_VECTOR_REGISTERS][2];
-    uint64_t vector_count; // Of a variadic call.
-    uint64_t padding;
-    uint64_t saved_frame_pointer;
-    const void *return_address;
-    uint64_t words[]; // If every argument is an integer, these are the arguments.
-};
-
-static inline const struct entry_registers *abi_entry(const struct abi_frame *frame)
-{
-    return (const struct entry_registers *)&frame->saved_frame_pointer;
-}
-
-static inline struct registers abi_origin(const struct abi_frame *frame)
-{
-    return entry_origin(abi_entry(frame));
-}
-
-// The same for a function that has no abi_frame. It gets a frame pointer by using this.
-#define ABI_CALLER_ORIGIN()                                                                        \
-    ((struct registers){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(),  \
-                        *(const uintptr_t *)__builtin_frame_address(0)})
-
-// Calls `target` with the frame's registers and a copy of its first stack words.
-uint64_t abi_forward(const struct abi_frame *frame, void *target, size_t stack_words);
-
-// A quicker way, for a function whose arguments are all integers.
-static ALWAYS_INLINE uint64_t abi_forward_integers(const struct abi_frame *frame, void *target,
-                                                   size_t stack_words)
+static ALWAYS_INLINE uint64_t abi_forward_registers(const uint64_t *w, void *target)
 {
     typedef uint64_t word;
-    enum {
-        LAUNCH_STACK_WORDS = 5
-    };
-    const word *w = frame->words;
-    if (stack_words == 0)
-        return ((word(*)(word, word, word, word, word, word))target)(w[0], w[1], w[2], w[3], w[4],
-                                                                     w[5]);
-    if (stack_words == LAUNCH_STACK_WORDS)
-        return ((word(*)(word, word, word, word, word, word, word, word, word, word, word))target)(
-            w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
-    return abi_forward(frame, target, stack_words);
+    return ((word(*)(word, word, word, word, word, word))target)(w[0], w[1], w[2], w[3], w[4], w[5]);
 }
-
-static inline bool abi_is_float(const struct api_param *param)
-{
-    return param->passing == API_VALUE && param->type->kind == API_FLOAT;
-}
-
-static inline size_t abi_stack_words(const struct api_function *function)
-{
-    size_t integers = 0, copied = 0;
-    for (size_t i = 0; i < function->arity; i++) {
-        const struct api_param *param = &function->params[i];
-        if (param->passing == API_COPIED)
-            copied += round_up(param->type->size, 8) / 8;
-        else
-            integers += !abi_is_float(param);
-    }
-    return copied + max_u64(integers, ABI_INTEGER_REGISTERS) - ABI_INTEGER_REGISTERS;
-}
-
-// Gives a word for each argument, which for API_COPIED is its address.
-static inline void abi_gather(const struct abi_frame *frame, const struct api_function *function,
-                              uint64_t *words)
-{
-    size_t integers = 0, vectors = 0, stack = ABI_INTEGER_REGISTERS;
-    for (size_t i = 0; i < function->arity; i++) {
-        const struct api_param *param = &function->params[i];
-        if (param->passing == API_COPIED) {
-            words[i] = (uintptr_t)&frame->words[stack];
-            stack += round_up(param->type->size, 8) / 8;
-        } else if (abi_is_float(param)) {
-            words[i] = frame->vectors[vectors++][0];
-        } else {
-            words[i] = frame->words[integers < ABI_INTEGER_REGISTERS ? integers++ : stack++];
-        }
-    }
-}
-#endif

@@ -6,6 +6,7 @@
 #include "gpu/driver.h"
 #include "gpu/kernel_names.h"
 #include "memory/allocations.h"
+#include "memory/kernel_params.h"
 #include "memory/usage.h"
 #include "record/session.h"
 #include "stack/modules.h"
@@ -35,9 +36,9 @@ static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, con
     // Volatile keeps each load one word wide: a wider one would stall on the stub's stores.
     const volatile uint64_t *source = words;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < ABI_INTEGER_REGISTERS; i++)
+    for (size_t i = 0; i < ARGUMENT_REGISTERS; i++)
         record->payload[i] = source[i];
-    for (size_t i = ABI_INTEGER_REGISTERS; i < arity; i++)
+    for (size_t i = ARGUMENT_REGISTERS; i < arity; i++)
         record->payload[i] = source[i];
     size_t size = sizeof *record + arity * sizeof *words;
     *record = (struct record){.size = (uint16_t)size,
@@ -57,6 +58,14 @@ static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, con
 static __attribute__((noinline)) void notice_first_launch(struct finished_call call)
 {
     observers_run(usage_after_suspect, &(struct observed_call){.call = call});
+}
+
+static __attribute__((noinline)) size_t add_kernel_params(struct finished_call call, uintptr_t at)
+{
+    struct observed_call observed = {call, .memo = at};
+    if (call.succeeded)
+        observers_run(kernel_params_copy, &observed);
+    return observed.memo - at;
 }
 
 static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *words,
@@ -90,8 +99,11 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
                               .name = kernel};
     record->ticks = ended.ticks;
     size_t size = sizeof *record;
-    if (slot->pointee_bytes)
+    if (slot->pointee_bytes) {
         size += pointees_copy(&call, record);
+        if (UNLIKELY(slot->has_kernel_params))
+            size += add_kernel_params(call, (uintptr_t)record + size);
+    }
     if (UNLIKELY(ended.stack)) {
         record->flags |= RECORD_HAS_STACK;
         record->payload[(size - sizeof *record) / sizeof(uint64_t)] = ended.stack;
@@ -155,7 +167,7 @@ static __attribute__((noinline)) bool should_fold(const struct slot *slot)
 // the usual number of words does.
 static size_t readable_stack_words(const struct abi_frame *frame, size_t wanted)
 {
-    uintptr_t start = (uintptr_t)&frame->words[ABI_INTEGER_REGISTERS - 1];
+    uintptr_t start = (uintptr_t)&frame->words[ARGUMENT_REGISTERS - 1];
     if (peek_is_readable(start, (1 + wanted) * sizeof(uint64_t), true))
         return wanted;
     return (PEEK_PAGE - start % PEEK_PAGE) / sizeof(uint64_t) - 1;
@@ -241,14 +253,16 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
 static uint64_t refuse_call(const struct api_function *function)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    bool has_driver = module_of_driver().position != 0;
+    const uint64_t dla_unsupported_operation = 13;
+    bool is_dla = api_is_dla(function), has_driver = module_of_driver().position != 0;
+    const char *cause = has_driver ? "which this CUDA driver lacks: update the driver"
+                                   : "but no CUDA driver is loaded: install NVIDIA's driver, and link or load libcuda.so.1";
     session_prepare();
     if (!atomic_flag_test_and_set(&has_warned))
-        message_print(has_driver ? "the program called %s, which this CUDA driver lacks: update "
-                                   "the driver"
-                                 : "the program called %s, but no CUDA driver is loaded: install "
-                                   "NVIDIA's driver, and link or load libcuda.so.1",
-                      function->symbol);
+        message_print("the program called %s, %s", function->symbol,
+                      is_dla ? "which no loaded library has: link or load libcudla.so.1" : cause);
+    if (is_dla)
+        return dla_unsupported_operation;
     return has_driver ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NO_DEVICE;
 }
 

@@ -37,7 +37,7 @@ static __attribute__((noinline)) void *look_up_as_cutrace(void *handle, const ch
 static bool is_driver_function(const char *name, const void *address)
 {
     struct module module = address ? module_holding(address) : (struct module){0};
-    return module.is_driver && module_function(&module, name) == address;
+    return module.is_traced && module_function(&module, name) == address;
 }
 
 static void *look_up_in_dependencies(const struct module *module, const char *name)
@@ -116,7 +116,7 @@ RUNS_FIRST void *choose_dlsym(const struct abi_frame *frame)
 {
     find_dlsym();
     const char *name = as_pointer(frame->words[1]);
-    return api_is_driver_name(name) ? choose_for_driver_name(frame) : (void *)next_dlsym;
+    return api_is_traced_name(name) ? choose_for_driver_name(frame) : (void *)next_dlsym;
 }
 
 void lookup_substitute(const char *name, void **function)
@@ -127,7 +127,7 @@ void lookup_substitute(const char *name, void **function)
     // driver knows. The address says which one it chose.
     struct module module = module_holding(*function);
     const char *symbol = module_name_of(&module, *function, name);
-    if (api_is_driver_name(symbol)) {
+    if (api_is_traced_name(symbol)) {
         *function = slots_wrap(symbol, *function);
         return;
     }

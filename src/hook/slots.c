@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "memory/kernel_params.h"
 #include "record/pointees.h"
 #include "record/session.h"
 #include "stack/modules.h"
@@ -57,7 +58,8 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     slot->launches_kernel = function->category == API_CATEGORY_launch && function->kernel.size;
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
-    slot->pointee_bytes = (uint16_t)pointees_max_size(function);
+    slot->has_kernel_params = function->kernel_params.size && session_settings()->args == ARGS_KERNEL;
+slot->pointee_bytes = (uint16_t)(pointees_max_size(function) + (slot->has_kernel_params ? KERNEL_PARAMS_ROOM : 0));
     slot->stack_words =
         (uint8_t)(function->undeclared ? UNKNOWN_STACK_WORDS : abi_stack_words(function));
     slot->getter = NOT_A_GETTER;
@@ -74,21 +76,21 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
 
 // A slot keeps its function for good, since the program may keep its stub across a reload.
 static void bind_locked(struct slot *slot, enum api_id id, name_id unknown_symbol, void *target,
-                        bool is_driver)
+                        bool is_real)
 {
     if (atomic_load(&slot->target))
         return;
     if (!slot->function)
         describe(slot, id, unknown_symbol);
-    atomic_store(&slot->direct_target, is_driver ? target : NULL);
+    atomic_store(&slot->direct_target, is_real ? target : NULL);
     atomic_store(&slot->target, target);
 }
 
 void slots_bind_export(enum api_id id, void *target)
 {
-    bool is_driver = module_holding(target).is_driver;
+    bool is_real = module_holding(target).is_traced;
     pthread_mutex_lock(&lock);
-    bind_locked(&slots[id], id, 0, target, is_driver);
+    bind_locked(&slots[id], id, 0, target, is_real);
     pthread_mutex_unlock(&lock);
 }
 
@@ -111,11 +113,11 @@ static struct slot *find_spare_locked(enum api_id id, name_id unknown_symbol, vo
 static const struct slot *bind_spare(enum api_id id, const char *symbol, void *target)
 {
     name_id unknown_symbol = id == API_UNKNOWN ? names_add(symbol) : 0;
-    bool is_driver = module_holding(target).is_driver;
+    bool is_real = module_holding(target).is_traced;
     pthread_mutex_lock(&lock);
     struct slot *slot = find_spare_locked(id, unknown_symbol, target);
     if (slot)
-        bind_locked(slot, id, unknown_symbol, target, is_driver);
+        bind_locked(slot, id, unknown_symbol, target, is_real);
     pthread_mutex_unlock(&lock);
     return slot;
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "hook/abi_x86_64.h"
+#include "hook/abi.h"
 #include "hook/observers.h"
 
 #include <stdatomic.h>
@@ -31,6 +31,7 @@ struct slot {
     uint8_t getter;
     bool takes_integers;
     bool launches_kernel;
+ bool has_kernel_params;
 };
 
 extern struct slot slots[SLOT_COUNT];

@@ -1,6 +1,6 @@
 #include "hook/torch.h"
 
-#include "hook/abi_x86_64.h"
+#include "hook/abi.h"
 #include "hook/observers.h"
 #include "memory/tensors.h"
 #include "record/session.h"

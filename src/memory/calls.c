@@ -2,6 +2,7 @@
 
 #include "memory/allocations.h"
 #include "memory/contexts.h"
+#include "memory/dla.h"
 #include "memory/frees.h"
 #include "memory/graph_memory.h"
 #include "memory/usage.h"
@@ -18,6 +19,7 @@
 #define HANDLE(what, ...) {{.after = allocations_handle}, .kind = KIND_##what, __VA_ARGS__}
 #define FREES_ANY(what, set) {{frees_before, .after = frees_after}, set, .kind = KIND_##what}
 #define FREES(what) FREES_ANY(what, BIT(what))
+#define DLA(what, ...) {{.after = dla_after_making}, .kind = KIND_##what, __VA_ARGS__}
 #define AROUND(first, second) {.observer = {first, .after = second}}
 #define AFTER(step) {.observer = {.after = step}}
 
@@ -96,6 +98,15 @@ static const struct {
     {"cuSurfObjectDestroy ", FREES(surface)},
     {"cuMemPoolDestroy ", FREES(pool)},
     {"cuDestroyExternalSemaphore ", FREES(semaphore)},
+
+    {"cudlaCreateDevice ", DLA(dla_device, .key_at = 1)},
+    {"cudlaModuleLoadFromMemory ", DLA(dla_module, .key_at = 3)},
+    {"cudlaMemRegister ", DLA(dla_memory, .key_at = 3, .size_at = 2)},
+    {"cudlaImportExternalMemory cudlaImportExternalSemaphore ", DLA(dla_memory, .key_at = 2)},
+    {"cudlaDestroyDevice ", FREES(dla_device)},
+    {"cudlaModuleUnload ", FREES(dla_module)},
+    {"cudlaMemUnregister ",
+     {{frees_before, .after = frees_after}, .kind = KIND_dla_memory, .key_at = 1}},
 
     {"cuModuleGetFunction cuKernelGetFunction cuLibraryGetModule cuFuncLoad cuCtxSetLimit "
      "cuGraphUpload cuMemPoolTrimTo cuDeviceGraphMemTrim ", AFTER(usage_after_suspect)},

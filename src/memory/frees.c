@@ -3,6 +3,7 @@
 #include "gpu/capture.h"
 #include "memory/calls.h"
 #include "memory/contexts.h"
+#include "memory/dla.h"
 #include "memory/usage.h"
 #include "memory/virtual.h"
 #include "record/session.h"
@@ -21,7 +22,7 @@ static void report(struct observed_call *observed, struct site_key incident)
     incident.device = incident.allocation
                           ? ledger.accounts.log->sites[incident.allocation].key.device
                           : DEVICE_NONE;
-    ledger_report(incident, 0, observed_value(observed, 0));
+    ledger_report(incident, 0, observed_value(observed, rule_of(observed)->key_at));
     ledger_unlock();
 }
 
@@ -44,7 +45,9 @@ static struct site_key explain_absence(enum memory_kind kind, uint64_t key)
 
 static uint64_t key_of(const struct observed_call *observed)
 {
-    return contexts_qualify_key(rule_of(observed)->kind, observed_value(observed, 0));
+    if (api_is_dla(observed->call.function))
+ return dla_key(observed);
+ return contexts_qualify_key(rule_of(observed)->kind, observed_value(observed, 0));
 }
 
 void frees_before(struct observed_call *observed)
@@ -110,8 +113,9 @@ void frees_after(struct observed_call *observed)
 {
     if (observed->is_ignored)
         return;
-    bool is_refused = !observed->call.succeeded && observed->result != CUDA_ERROR_DEINITIALIZED &&
-                      observed->result != CUDA_ERROR_NOT_INITIALIZED;
+    bool is_driver_down = !api_is_dla(observed->call.function) && (observed->result == CUDA_ERROR_DEINITIALIZED ||
+                      observed->result == CUDA_ERROR_NOT_INITIALIZED);
+bool is_refused = !observed->call.succeeded && !is_driver_down;
     stack_id stack = session_settings()->stacks == STACKS_ALL ? observed_stack(observed) : 0;
     uint64_t key = observed->claim ? 0 : key_of(observed);
     // Numba frees whatever is left through finalizers. An asynchronous free is too quick to ask.

@@ -1,6 +1,7 @@
 #include "memory/ledger.h"
 
 #include "base/memory.h"
+#include "memory/spans.h"
 #include "record/session.h"
 #include "stack/python.h"
 
@@ -75,8 +76,9 @@ static object_id close_account(object_id id, enum change change, stack_id stack)
     if (place && object->site && object->kind != KIND_tensor)
         *place = (struct released_object){object->key, object->site, stack, object->kind,
                                           change == CHANGE_BY_CONTEXT};
-    objects_hide(&ledger.objects, id);
-    object->is_live = false;
+    spans_remove(id);
+ objects_hide(&ledger.objects, id);
+ object->is_live = false;
     if (!object->claims)
         objects_recycle(&ledger.objects, id);
     return held;
@@ -93,7 +95,7 @@ void ledger_settle(object_id id, enum change change, stack_id stack)
 {
     if (!ledger_at(id)->is_live)
         return;
-    if (ledger_at(id)->kind == KIND_context)
+    if (ledger_at(id)->kind == KIND_context || ledger_at(id)->kind == KIND_dla_device)
         for (object_id other = 1; other <= ledger.objects.last_used; other++)
             if (ledger_at(other)->is_live && ledger_at(other)->owner == id)
                 close_account(other, CHANGE_BY_CONTEXT, stack);
@@ -122,7 +124,9 @@ object_id ledger_add_unaccounted(struct object object)
     if (earlier)
         displace(earlier);
     object_id id = objects_add(&ledger.objects, object);
-    if (!id)
+    if (id)
+ spans_add(id);
+ else
         atomic_fetch_add(&ledger.accounts.log->lost_objects, 1);
     return id;
 }

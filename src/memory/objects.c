@@ -8,7 +8,7 @@ enum {
     FIRST_BUCKETS = 1 << 10
 };
 
-static enum memory_kind key_space(enum memory_kind kind)
+enum memory_kind objects_key_space(enum memory_kind kind)
 {
     switch (kind) {
     case KIND_pitched:
@@ -32,7 +32,7 @@ static enum memory_kind key_space(enum memory_kind kind)
 
 uint64_t objects_hash(enum memory_kind kind, uint64_t key)
 {
-    return hash_integer(key + key_space(kind) * GOLDEN_RATIO);
+    return hash_integer(key + objects_key_space(kind) * GOLDEN_RATIO);
 }
 
 static object_id *bucket_of(const struct objects *objects, enum memory_kind kind, uint64_t key)
@@ -44,7 +44,7 @@ object_id objects_find(const struct objects *objects, enum memory_kind kind, uin
 {
     for (object_id id = objects->buckets ? *bucket_of(objects, kind, key) : 0; id;) {
         const struct object *object = objects_at(objects, id);
-        if (object->key == key && key_space(object->kind) == key_space(kind))
+        if (object->key == key && objects_key_space(object->kind) == objects_key_space(kind))
             return id;
         id = object->next;
     }

@@ -42,6 +42,7 @@ object_id objects_find(const struct objects *objects, enum memory_kind kind, uin
 object_id objects_add(struct objects *objects, struct object object);
 void objects_hide(struct objects *objects, object_id id);
 void objects_recycle(struct objects *objects, object_id id);
+enum memory_kind objects_key_space(enum memory_kind kind);
 uint64_t objects_hash(enum memory_kind kind, uint64_t key);
 
 enum {

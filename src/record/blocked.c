@@ -5,7 +5,7 @@
 #include "record/session.h"
 #include "record/thread.h"
 #include "stack/capture.h"
-#include "stack/entry_x86_64.h"
+#include "stack/entry.h"
 
 #define FIRST_REPORT_NS (500 * NS_PER_MS)
 #define LONGEST_SILENCE_NS (60 * NS_PER_SECOND)

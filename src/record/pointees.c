@@ -1,9 +1,6 @@
 #include "record/pointees.h"
 
-static bool is_text(const struct api_param *param)
-{
-    return param->type->kind == API_TEXT || param->type->kind == API_TEXT_POINTER;
-}
+#include "record/choices.h"
 
 size_t pointees_max_size(const struct api_function *function)
 {
@@ -11,8 +8,10 @@ size_t pointees_max_size(const struct api_function *function)
     for (size_t i = 0; i < function->param_count; i++) {
         const struct api_param *param = &function->params[i];
         size_t elements = api_is_array(param) ? POINTEE_MAX_ELEMENTS : 1;
-        size_t bytes = is_text(param) ? POINTEE_MAX_TEXT : elements * param->type->size;
-        if (param->passing != API_VALUE)
+        size_t bytes = api_is_text(param->type) ? POINTEE_MAX_TEXT : elements * param->type->size;
+        if (param->type->kind == API_CHOICES)
+            size += choices_max_size(param);
+        else if (param->passing != API_VALUE)
             size += sizeof(struct pointee) + round_up(bytes, 8);
     }
     return size;
@@ -44,7 +43,7 @@ struct copy_summary pointees_summarise_copy(const struct finished_call *call)
     return summary;
 }
 
-static void copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out)
+void pointees_copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out)
 {
     size_t length = 0;
     for (bool is_ended = false; !is_ended && length < limit; is_vouched_for = false) {
@@ -82,14 +81,14 @@ static bool copy_pointee(const struct finished_call *call, size_t index, struct 
     bool is_vouched_for = call->succeeded || param->passing == API_COPIED;
     if (param->type->kind == API_TEXT) {
         size_t limit = api_is_array(param) ? (size_t)length : POINTEE_MAX_TEXT;
-        copy_text(address, min_u64(limit, POINTEE_MAX_TEXT), is_vouched_for, out);
+        pointees_copy_text(address, min_u64(limit, POINTEE_MAX_TEXT), is_vouched_for, out);
         return true;
     }
     size_t size = min_u64((uint64_t)length, POINTEE_MAX_ELEMENTS) * param->type->size;
     if (!peek_is_readable(address, size, is_vouched_for)) {
         out->is_unreadable = true;
     } else if (param->type->kind == API_TEXT_POINTER) {
-        copy_text(load_integer(as_pointer(address), size), POINTEE_MAX_TEXT, true, out);
+        pointees_copy_text(load_integer(as_pointer(address), size), POINTEE_MAX_TEXT, true, out);
     } else {
         memcpy(out->bytes, as_pointer(address), size);
         out->size = (uint16_t)size;
@@ -107,7 +106,12 @@ size_t pointees_copy(const struct finished_call *call, struct record *record)
     }
     for (size_t i = 0; i < call->function->param_count; i++) {
         struct pointee *pointee = (struct pointee *)at;
-        if (call->function->params[i].passing != API_VALUE && copy_pointee(call, i, pointee))
+        const struct api_param *param = &call->function->params[i];
+        if (param->passing == API_VALUE)
+            continue;
+        if (param->type->kind == API_CHOICES)
+            at += choices_copy(call, i, at);
+        else if (copy_pointee(call, i, pointee))
             at += sizeof *pointee + round_up(pointee->size, 8);
     }
     return (size_t)(at - (uint8_t *)record->payload);

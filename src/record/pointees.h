@@ -16,6 +16,8 @@ size_t pointees_max_size(const struct api_function *function);
 // Fills an end record's payload, sets its flags, and returns the payload's size.
 size_t pointees_copy(const struct finished_call *call, struct record *record);
 
+void pointees_copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out);
+
 // For a copy or a fill that succeeded.
 struct copy_summary pointees_summarise_copy(const struct finished_call *call);
 

@@ -2,7 +2,7 @@
 // and keeps errno. The inline ones are the hot path: no lock, no system call, no allocation.
 #pragma once
 
-#include "base/cpu_x86_64.h"
+#include "base/cpu.h"
 #include "rings/pool.h"
 
 struct thread {

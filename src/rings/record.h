@@ -55,12 +55,28 @@ struct pointee {
     uint8_t param;
     bool is_unreadable;
     uint16_t size;
+    // For API_CHOICES: which one, and the place in its list, from 1.
+    uint8_t choice, element;
     _Alignas(8) uint8_t bytes[];
+};
+
+// Values of `param` for a kernel's parameters. `element` is the parameter's position.
+enum {
+    POINTEE_OF_KERNEL = API_MAX_PARAMS, // `choice` is set if its bytes are cut short.
+    POINTEE_OF_TARGET, // A pointer_target. In a structure, `choice` counts its words from 1.
+    POINTEE_OF_CUT,    // There was no room for the rest.
+};
+
+struct pointer_target {
+    uint64_t base, size;
+    stack_id stack;
+    uint32_t kind;
 };
 
 enum {
     POINTEE_MAX_ELEMENTS = 8,
     POINTEE_MAX_TEXT = 1024,
+ KERNEL_PARAM_MAX_BYTES = 512,
     PAYLOAD_MAX = 4096
 };
 

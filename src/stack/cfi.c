@@ -1,7 +1,7 @@
 // The formats are those of DWARF 5, section 6.4, and of the Linux Standard Base's .eh_frame.
 #include "stack/cfi.h"
 
-#include "base/cpu_x86_64.h"
+#include "base/cpu.h"
 
 #include <string.h>
 
@@ -34,7 +34,8 @@ enum instruction {
     DO_OFFSET_EXTENDED_SF,
     DO_DEF_CFA_SF,
     DO_DEF_CFA_OFFSET_SF,
-    DO_ARGS_SIZE = 0x2e,
+    DO_TOGGLE_SIGNING = 0x2d, // Of the return address, on aarch64.
+DO_ARGS_SIZE = 0x2e,
     // These hold an operand in their low six bits.
     DO_ADVANCE = 0x40,
     DO_OFFSET = 0x80,
@@ -191,6 +192,7 @@ static bool run_instruction(struct machine *machine, struct cursor *in)
     unsigned byte = (unsigned)take(in, 1), operand = byte % DO_ADVANCE;
     switch (byte >= DO_ADVANCE ? byte - operand : byte) {
     case DO_NOTHING:
+case DO_TOGGLE_SIGNING:
         return true;
     case DO_ADVANCE:
         machine->location += operand * machine->code_unit;

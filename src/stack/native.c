@@ -1,5 +1,6 @@
 #include "stack/native.h"
 
+#include "base/cpu.h"
 #include "base/map.h"
 #include "base/peek.h"
 #include "stack/binaries.h"
@@ -105,8 +106,10 @@ RUNS_FIRST bool native_step(const struct frame_rule *rule, struct registers *reg
         fp = 0;
     registers->sp = cfa;
     registers->fp = fp;
-    return load(sp, cfa + (uintptr_t)(intptr_t)rule->return_offset, &registers->pc) &&
-           registers->pc >= PEEK_PAGE;
+    if (!load(sp, cfa + (uintptr_t)(intptr_t)rule->return_offset, &registers->pc))
+return false;
+registers->pc = plain_return_address(registers->pc);
+return registers->pc >= PEEK_PAGE;
 }
 
 void native_forget(void)

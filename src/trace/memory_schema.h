@@ -23,7 +23,8 @@ enum kind_class {
     X(texture, HANDLE) X(surface, HANDLE) X(pool, HANDLE) X(semaphore, HANDLE) \
     X(multicast, HANDLE) \
     X(double_free, INCIDENT) X(unknown_free, INCIDENT) X(wrong_free, INCIDENT) \
-    X(out_of_memory, INCIDENT)
+    X(out_of_memory, INCIDENT) \
+    X(dla_device, HANDLE) X(dla_module, HANDLE) X(dla_memory, VIEW)
 // clang-format on
 
 enum memory_kind {

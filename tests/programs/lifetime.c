@@ -64,7 +64,8 @@ SCENARIO(exits_in_handler)
 SCENARIO(forks)
 {
     mark(2);
-    pid_t child = strcmp(arguments[0], "raw") == 0 ? (pid_t)syscall(SYS_fork) : fork();
+    pid_t child =
+        strcmp(arguments[0], "raw") == 0 ? (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : fork();
     if (child == 0) {
         mark(5);
         _exit(3);

@@ -16,6 +16,10 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
+
 static int entries_in(const char *path)
 {
     DIR *folder = opendir(path);

@@ -1,6 +1,6 @@
 // Calls every function of the table, by its export and through dlsym, against the echo driver.
 #include "../sim/echo.h"
-#include "api/api.h"
+#include "hook/abi.h"
 #include "rings/record.h"
 
 #include <dlfcn.h>
@@ -15,48 +15,45 @@ static echo_function *const exports[] = {
 };
 
 // Argument N is N + 1, a float is N + 1.5, and every pointer points at zeros.
-static struct echo arguments_for(const struct api_function *function, size_t *stack_words)
+static struct echo arguments_for(const struct api_function *function, size_t *words)
 {
     static uint64_t zeros[PAYLOAD_MAX];
     struct echo call = {.symbol = function->symbol};
-    size_t registers = 0, floats = 0, stack = 0;
+    size_t registers = 0, floats = 0, stack = ARGUMENT_REGISTERS;
     for (size_t i = 0; i < function->arity; i++) {
         const struct api_param *param = &function->params[i];
-        uint64_t word = param->passing >= API_IN ? (uintptr_t)zeros : i + 1;
+        bool is_pointer = param->passing != API_VALUE && !abi_is_on_stack(param);
+        uint64_t word = is_pointer ? (uintptr_t)zeros : i + 1;
         // A caller may leave anything above a narrow argument.
         if (param->passing == API_VALUE && param->type->size <= 4)
             word |= UINT64_C(0xbad) << 32;
-        if (param->passing == API_COPIED)
+        if (abi_is_on_stack(param))
             for (size_t part = 0; part < param->type->size / 8U; part++)
-                call.stack.words[stack++] = word;
+                call.words[stack++] = word;
         else if (param->passing == API_VALUE && param->type->kind == API_FLOAT)
             call.floats[floats++] = (float)i + 1.5F;
-        else if (registers < COUNT_OF(call.registers))
-            call.registers[registers++] = word;
+        else if (registers < ARGUMENT_REGISTERS)
+            call.words[registers++] = word;
         else
-            call.stack.words[stack++] = word;
+            call.words[stack++] = word;
     }
-    *stack_words = stack;
+    *words = stack > ARGUMENT_REGISTERS ? stack : registers;
     return call;
 }
 
 static bool arrives_unchanged(const struct api_function *function, echo_function *entry)
 {
-    size_t stack_words;
-    struct echo sent = arguments_for(function, &stack_words), seen = {.symbol = function->symbol};
-    const uint64_t *r = sent.registers;
+    size_t words;
+    struct echo sent = arguments_for(function, &words), seen = {.symbol = function->symbol};
     echo_next_call = &seen;
-    int result =
-        entry(r[0], r[1], r[2], r[3], r[4], r[5], sent.floats[0], sent.floats[1], sent.stack);
+#define WORD(n) sent.words[n]
+    int result = entry(ECHO_EACH(WORD), sent.floats[0], sent.floats[1]);
     // A stream callback is the one argument that cutrace replaces.
     if (strstr(function->name, "AddCallback") || strstr(function->name, "LaunchHostFunc"))
-        seen.registers[1] = r[1];
+        seen.words[1] = sent.words[1];
     bool has_floats = sent.floats[0] != 0;
-    return result == 0 && !echo_next_call &&
-           memcmp(seen.registers, r, 8 * min_u64(6, function->arity)) == 0 &&
-           (!has_floats ||
-            (seen.floats[0] == sent.floats[0] && seen.floats[1] == sent.floats[1])) &&
-           memcmp(&seen.stack, &sent.stack, 8 * stack_words) == 0;
+    return result == 0 && !echo_next_call && memcmp(seen.words, sent.words, 8 * words) == 0 &&
+           (!has_floats || (seen.floats[0] == sent.floats[0] && seen.floats[1] == sent.floats[1]));
 }
 
 int main(void)

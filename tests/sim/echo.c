@@ -13,10 +13,11 @@ static __attribute__((noinline)) int keep(const struct echo *call)
     return 0;
 }
 
+#define WORD(n) w##n
 #define FUNCTION(symbol, ...)                                                                      \
     echo_function symbol;                                                                          \
     int symbol(ECHO_PARAMETERS)                                                                    \
     {                                                                                              \
-        return keep(&(struct echo){#symbol, {a, b, c, d, e, f}, {x, y}, stack});                   \
+        return keep(&(struct echo){#symbol, {ECHO_EACH(WORD)}, {x, y}});                           \
     }
 #include "api/rows.h"

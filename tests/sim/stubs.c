@@ -2,6 +2,8 @@
 // This file must not see their real declarations.
 #include "api/api.h"
 
+#define ROWS_WITHOUT_DLA
+
 int sim_enter(enum api_id id, int need);
 
 #define FUNCTION(symbol, ...)                                                                      \
@@ -12,7 +14,7 @@ int sim_enter(enum api_id id, int need);
     }
 #include "api/rows.h"
 
-__attribute__((visibility("hidden"))) void *const sim_addresses[] = {
+__attribute__((visibility("hidden"))) void *const sim_addresses[API_FUNCTION_COUNT] = {
 #define FUNCTION(symbol, ...) symbol,
 #include "api/rows.h"
 };

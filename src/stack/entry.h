@@ -1,17 +1,16 @@
-// What the stubs leave on the stack of a thread that is inside a call, on x86-64.
+// What the stubs leave on the stack of a thread that is inside a call.
 #pragma once
 
+#include "base/cpu.h"
 #include "stack/native.h"
 
-enum {
-    ABI_INTEGER_REGISTERS = 6
-};
+
 
 // The end of a struct abi_frame.
 struct entry_registers {
     uint64_t saved_frame_pointer;
     const void *return_address;
-    uint64_t words[ABI_INTEGER_REGISTERS];
+    uint64_t words[ARGUMENT_REGISTERS];
 };
 
 // The caller's registers, as they will be after the return.

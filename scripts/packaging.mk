@@ -1,0 +1,61 @@
+# Installing, and the packages of a release.
+PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/.*CUTRACE_VERSION "\(.*\)"/\1/p' src/base/common.h)
+TARGET = $(DESTDIR)$(PREFIX)
+DOCS = $(TARGET)/share/doc/cutrace
+COMPLETION = $(TARGET)/share/bash-completion/completions/cutrace
+
+# A cross build needs a copy that runs here.
+HELP_FROM ?= $(BUILD)/cutrace
+$(BUILD)/cutrace.1: scripts/manual $(HELP_FROM)
+	scripts/manual $(HELP_FROM) > $@
+
+install: all $(BUILD)/cutrace.1
+	install -Dm755 $(BUILD)/cutrace "$(TARGET)/bin/cutrace"
+	install -Dm644 $(BUILD)/libcutrace.so "$(TARGET)/lib/libcutrace.so"
+	install -Dm644 $(BUILD)/cutrace.1 "$(TARGET)/share/man/man1/cutrace.1"
+	install -Dm644 scripts/completion.bash "$(COMPLETION)"
+	install -Dm644 -t "$(DOCS)" README.md LICENSE NOTICE
+	install -Dm644 -t "$(DOCS)/docs" docs/*.md
+	install -Dm644 -t "$(DOCS)/docs/images" docs/images/*
+	for package in libzstd-dev zlib1g-dev libiberty-dev libsqlite3-dev; do \
+		terms=/usr/share/doc/$$package/copyright; \
+		test ! -e $$terms || install -Dm644 $$terms "$(DOCS)/licenses/$$package.txt"; \
+	done
+	test ! -e build/viewer/licenses.txt || \
+		install -Dm644 build/viewer/licenses.txt "$(DOCS)/licenses/viewer.txt"
+
+uninstall:
+	rm -f "$(TARGET)/bin/cutrace" "$(TARGET)/lib/libcutrace.so" "$(COMPLETION)" \
+		"$(TARGET)/share/man/man1/cutrace.1"
+	rm -rf "$(DOCS)"
+
+RELEASE_ARCH ?= $(ARCH)
+RELEASE_CC ?= $$(scripts/sysroot $(RELEASE_ARCH) build/sysroot/$(RELEASE_ARCH))
+RELEASE = build/release/$(RELEASE_ARCH)
+NAME = cutrace-$(VERSION)-linux-$(RELEASE_ARCH)
+DEBIAN_ARCH = $(subst x86_64,amd64,$(subst aarch64,arm64,$(RELEASE_ARCH)))
+RELEASE_GOALS ?= all $(RELEASE)/cutrace.1
+# A package names no folder of the machine that built it.
+in_release = cc="$(RELEASE_CC)" && $(MAKE) BUILD=$(RELEASE) CC="$$cc" HELP_FROM=$(BUILD)/cutrace \
+	CFLAGS='$(CFLAGS) -ffile-prefix-map=$(CURDIR)=.'
+
+release: all
+	+$(in_release) $(RELEASE_GOALS)
+
+dist: release
+	rm -rf $(RELEASE)/$(NAME)
+	+$(in_release) install DESTDIR= PREFIX=$(RELEASE)/$(NAME)
+	tar -C $(RELEASE) --owner=0 --group=0 -czf build/$(NAME).tar.gz $(NAME)
+
+deb: release
+	rm -rf $(RELEASE)/deb
+	+$(in_release) install DESTDIR=$(RELEASE)/deb PREFIX=/usr
+	gzip -9n $(RELEASE)/deb/usr/share/man/man1/cutrace.1
+	cp NOTICE $(RELEASE)/deb/usr/share/doc/cutrace/copyright
+	install -dm755 $(RELEASE)/deb/DEBIAN
+	sed 's/@VERSION@/$(VERSION)/; s/@ARCH@/$(DEBIAN_ARCH)/' scripts/debian.control \
+		> $(RELEASE)/deb/DEBIAN/control
+	dpkg-deb --root-owner-group -Zxz -b $(RELEASE)/deb build/cutrace_$(VERSION)_$(DEBIAN_ARCH).deb
+
+.PHONY: install uninstall release dist deb
