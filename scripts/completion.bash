@@ -17,8 +17,8 @@ _cutrace() {
         help=$("$program" help "${COMP_WORDS[1]}" 2>/dev/null)
         if [[ $word == -* ]]; then
             choices="$(grep '^  \+-' <<<"$help" | grep -o -- '--[a-z][a-z-]*' | sort -u) --help"
-        elif [[ $before == --* && $help =~ "$before "([a-z]+(\|[a-z]+)+) ]]; then
-            choices=${BASH_REMATCH[1]//|/ }
+        elif [[ $before == --* ]]; then
+            choices=$(grep -oE -- "^ +$before [a-z|]+( |$)" <<<"$help" | sed "s/$before//; s/|/ /g")
         fi
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")

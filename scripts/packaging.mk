@@ -37,8 +37,9 @@ NAME = cutrace-$(VERSION)-linux-$(RELEASE_ARCH)
 DEBIAN_ARCH = $(subst x86_64,amd64,$(subst aarch64,arm64,$(RELEASE_ARCH)))
 RELEASE_GOALS ?= all $(RELEASE)/cutrace.1
 # A package names no folder of the machine that built it.
+RELEASE_FLAGS = -ffile-prefix-map=$(CURDIR)=.
 in_release = cc="$(RELEASE_CC)" && $(MAKE) BUILD=$(RELEASE) CC="$$cc" HELP_FROM=$(BUILD)/cutrace \
-	CFLAGS='$(CFLAGS) -ffile-prefix-map=$(CURDIR)=.'
+	CFLAGS='$(CFLAGS) $(RELEASE_FLAGS)'
 
 release: all
 	+$(in_release) $(RELEASE_GOALS)

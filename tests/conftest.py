@@ -8,6 +8,8 @@ import pytest
 from harness import LIBRARY, PROGRAMS, SHARED, SIMULATOR, run_in
 from worker import Worker
 
+pytest.register_assert_rewrite("clients.expected")
+
 
 class Runner:
     """Runs a test program's scenario, each time in a new folder."""

@@ -26,11 +26,16 @@ def environment(**overrides):
     return {k: str(v) for k, v in {**kept, **SHARED, **overrides}.items() if v is not None}
 
 
+def is_for_arm(program):
+    machine_at, aarch64 = 18, b"\xb7"
+    return program.is_file() and program.read_bytes().startswith(aarch64, machine_at)
+
+
 def invocation(command, env):
     """The words and the environment that run a command, under the emulator if it needs one."""
     words = [word if isinstance(word, bytes) else str(word) for word in command]
     env = environment(**(env or {}))
-    if not EMULATOR or not words[0].startswith(str(TARGET)):
+    if not EMULATOR or not is_for_arm(Path(words[0])):
         return words, env
     guest = [f"{name}={env.pop(name)}" for name in ("LD_PRELOAD", "LD_LIBRARY_PATH") if name in env]
     return [*EMULATOR, *(word for entry in guest for word in ("-E", entry)), *words], env

@@ -67,7 +67,11 @@ def test_mypy():
 
 
 def test_shellcheck():
-    check("shellcheck", ".ci/run", *(p for p in (ROOT / "scripts").iterdir() if p.is_file()))
+    check(
+        "shellcheck",
+        ".ci/run",
+        *(p for p in (ROOT / "scripts").iterdir() if p.suffix in ("", ".bash") and p.is_file()),
+    )
 
 
 def test_a_folder_includes_only_those_above_it():

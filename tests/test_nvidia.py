@@ -45,14 +45,9 @@ def test_a_call_through_the_real_drivers_lookup_is_traced_under_its_exact_symbol
 
 
 def test_a_program_on_the_static_runtime(run, tmp_path):
-    toolkit = conda.install("nvcc")
-    # The packages that would make this link bring a whole second compiler with them.
-    link = toolkit / "targets/x86_64-linux/nvvm"
-    if not link.exists():
-        link.symlink_to(toolkit / "nvvm")
     program = tmp_path / "runtime"
     source = ROOT / "tests/gpu/workloads/runtime.cu"
-    done = execute([toolkit / "bin/nvcc", "-cudart=static", "-o", program, source])
+    done = execute([conda.nvcc(), "-cudart=static", "-o", program, source])
     assert done.returncode == 0, done.stdout + done.stderr
 
     folder = conda.install("driver") / "cuda-compat"

@@ -134,7 +134,7 @@ def test_the_trace_describes_the_process_driver_and_devices(run):
         "index": 1,
         "name": "Simulated GPU 1",
         "memory_bytes": 1 << 30,
-        "compute_capability": "75.76",
+        "compute_capability": "7.8",
         "pci_bus_id": "0000:01:00.0",
         "span_ns": 0,
         "busy_ns": 0,

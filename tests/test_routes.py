@@ -3,9 +3,13 @@
 import re
 
 import pytest
-from harness import BUILD, LIBRARY, PROGRAMS, ROOT, execute
+from harness import BUILD, EMULATOR, LIBRARY, PROGRAMS, ROOT, execute
 
-TABLE = re.findall(r"^FUNCTION\((\w+), (\w+)", (ROOT / "src/api/cuda.def").read_text(), re.M)
+TABLE = re.findall(
+    r"^FUNCTION\((\w+), (\w+)",
+    "".join((ROOT / f"src/api/{name}.def").read_text() for name in ("cuda", "cudla")),
+    re.M,
+)
 
 
 def test_every_route_gives_one_address_and_one_record(run):
@@ -24,10 +28,11 @@ def test_the_whole_table_is_forwarded_and_decoded(run):
     assert args["cuMemFree"] == {"dptr": "0x1"}
     assert args["cuParamSetf"]["value"] == 3.5
     assert args["cuTexRefSetMipmapLevelClamp"]["maxMipmapLevelClamp"] == 3.5
+    handle = "00" * 64 if EMULATOR else "0200000000000000" * 8
     assert args["cuIpcOpenMemHandle_v2"] == {
         "Flags": "CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS|0x2",
         "pdptr": "0x0",
-        "handle": "0200000000000000" * 8,
+        "handle": handle,
     }
     assert args["cuMemAdvise_v2"]["location.type"] == "CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT"
     assert args["cuTensorMapEncodeIm2col"]["pixelsPerColumn"] == 10
@@ -148,11 +153,18 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
     dynamic = execute(["readelf", "-d", LIBRARY]).stdout
     needed = set(re.findall(r"NEEDED.*\[(.*)\]", dynamic))
     assert "libc.so.6" in needed
-    assert needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
+    assert needed <= {
+        "libc.so.6",
+        "libdl.so.2",
+        "libpthread.so.0",
+        "ld-linux-x86-64.so.2",
+        "ld-linux-aarch64.so.1",
+    }
     symbols = execute(["nm", "-D", "--defined-only", "-j", LIBRARY]).stdout.split()
     hooks = re.findall(r"X\((\w+),", (ROOT / "src/hook/process_calls.def").read_text())
     others = ["CUTRACE", "dlsym", "dlclose", "getenv", "__asan_default_options"]
     torch = re.findall(r"_ZN3c10\w+", (ROOT / "src/hook/torch_calls.def").read_text())
     others += [f"{symbol}@CUTRACE" for symbol in torch]
+    others += ["libcudla.so.1", *(f"{s}@libcudla.so.1" for s, _ in TABLE if "dla" in s)]
     others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]
     assert sorted(symbols) == sorted([f"{symbol}@CUTRACE" for symbol, _ in TABLE] + hooks + others)

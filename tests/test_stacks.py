@@ -7,15 +7,25 @@ import shutil
 
 import conda
 import pytest
-from harness import LIBRARY, PROGRAMS, ROOT, SIMULATOR, cutrace, execute, marked_line, users_frame
+from harness import (
+    EMULATOR,
+    LIBRARY,
+    PROGRAMS,
+    ROOT,
+    SIMULATOR,
+    cutrace,
+    execute,
+    marked_line,
+    users_frame,
+)
 
 NATIVE = ROOT / "tests/stacks/frames.cpp"
 SCRIPT = ROOT / "tests/stacks/frames.py"
 LOAD = "void app::load<1>()"
 
 
-def build(*command):
-    done = execute(command)
+def build(tool, *arguments):
+    done = execute([f"aarch64-linux-gnu-{tool}" if EMULATOR else tool, *arguments])
     assert done.returncode == 0, done.stderr
 
 

@@ -29,8 +29,12 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups timeline annotations leaks leak_model recorder faults) $(SIM)
+		linked_lookups timeline annotations leaks leak_model recorder faults dla parameters) $(SIM)
 	$(link)
+$(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
+	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver
+$(T)/linked_to_dla: tests/programs/dla.c $(call program,scenario gpu) $(T)/dla/libcudla.so.1 $(SIM)
+	$(link) $(LANGUAGE) -DLINKS_DLA
 $(T)/loader: $(call program,scenario loader)
 	$(link)
 $(T)/demo: $(call program,scenario demo) $(SIM)
@@ -60,7 +64,7 @@ $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c \
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
 	c10_cuda cublas relay false_python bad_storage
-test-programs: all $(addprefix $(T)/,linked loader demo whole_api unit old/libcuda.so.1 \
+test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 
 # The thread sanitizer cannot be combined with the others.
@@ -72,8 +76,9 @@ tsan-programs: page
 
 # Debian's libgcc_s, which only the tests use, wants a newer glibc than the release does.
 arm-programs: all
-	$(MAKE) release RELEASE_ARCH=aarch64 RELEASE_GOALS=test-programs \
-		LDFLAGS=-Wl,--allow-shlib-undefined CPPFLAGS=-mbranch-protection=standard
+	LDFLAGS=-Wl,--allow-shlib-undefined CPPFLAGS=-mbranch-protection=standard \
+		$(MAKE) release RELEASE_ARCH=aarch64 RELEASE=build/aarch64 RELEASE_FLAGS= \
+		RELEASE_GOALS=test-programs
 
 $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/text.c \
 		$(wildcard src/*/*.h)
@@ -81,11 +86,13 @@ $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/tex
 	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-o $@ $(filter %.c,$^) $(COMPRESSORS) $(DEMANGLER) -lm
 
-test: test-programs asan-programs tsan-programs $(T)/fuzz_reader
+has = $(shell command -v $(1))
+RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))
+test: test-programs asan-programs tsan-programs $(T)/fuzz_reader $(RELEASES)
 	TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n auto --ignore=tests/gpu tests
 
 # The python3 on the PATH is the one that has PyTorch and the rest.
-gpu-test: all $(T)/demo
+gpu-test: all dist $(T)/demo
 	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
 
 bench: all $(T)/bench $(T)/libbench.so $(T)/linked

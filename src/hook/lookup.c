@@ -139,12 +139,16 @@ void lookup_substitute(const char *name, void **function)
 void lookup_bind_at_startup(void)
 {
     startup_module_count = module_count();
-    if (!module_of_driver().position)
+    struct module driver = module_of_driver();
+    if (!driver.position)
         return;
     find_dlsym();
     bool is_global = look_up_as_cutrace(RTLD_NEXT, "cuInit") != NULL;
     for (enum api_id id = 0; is_global && id < API_FUNCTION_COUNT; id++) {
-        void *target = look_up_as_cutrace(RTLD_NEXT, api_functions[id].symbol);
+        // A look-up that fails would call the program's malloc.
+        const char *symbol = api_functions[id].symbol;
+        void *target =
+            module_function(&driver, symbol) ? look_up_as_cutrace(RTLD_NEXT, symbol) : NULL;
         if (target)
             slots_bind_export(id, target);
     }

@@ -2,6 +2,7 @@
 // It finds the driver through RTLD_NEXT, or through a handle if INTERPOSER_USES_HANDLE is set.
 // With HOOKS_DLSYM it also answers look-ups, and asks glibc's dlsym directly.
 #include "../sim/driver.h"
+#include "hook/abi.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 #ifdef HOOKS_DLSYM
 static void *look_up(void *handle, const char *name)
 {
-    void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", OLDEST_DLSYM_VERSION);
     void *volatile found = real(handle, name);
     return found;
 }

@@ -226,10 +226,27 @@ int cuMipmappedArrayCreate(uint64_t *mipmap, const struct array_description *des
     return sim_make(MIPMAP, description->width * levels, mipmap);
 }
 
+// Processes share no memory here, so a handle carries the start of the allocation along.
+int cuIpcGetMemHandle(struct ipc_handle *handle, CUdeviceptr pointer)
+{
+    ENTER(cuIpcGetMemHandle, NEEDS_CONTEXT);
+    LOCKED();
+    const struct allocation *found = sim_allocation_at(pointer, PLAIN);
+    REQUIRE(found, INVALID_VALUE);
+    *handle = (struct ipc_handle){.size = found->size};
+    memcpy(handle->rest, found->bytes, sizeof handle->rest);
+    return SUCCESS;
+}
+
 int cuIpcOpenMemHandle_v2(CUdeviceptr *pointer, struct ipc_handle handle, unsigned flags)
 {
     ENTER(cuIpcOpenMemHandle_v2, NEEDS_CONTEXT);
     REQUIRE(flags == 1, INVALID_VALUE);
+    if (!handle.address) {
+        PASS_ON(sim_make(SHARED, handle.size, pointer));
+        memcpy(as_pointer(*pointer), handle.rest, sizeof handle.rest);
+        return SUCCESS;
+    }
     LOCKED();
     struct allocation *open = sim_allocation_at(handle.address, SHARED);
     *pointer = handle.address;
@@ -254,12 +271,6 @@ int cuExternalMemoryGetMappedBuffer(CUdeviceptr *pointer, uint64_t memory,
 {
     ENTER(cuExternalMemoryGetMappedBuffer, NEEDS_CONTEXT);
     return memory ? sim_make(MANAGED, description->size, pointer) : INVALID_HANDLE;
-}
-
-int cuLinkCreate_v2(unsigned count, void *options, void *values, uint64_t *state)
-{
-    ENTER(cuLinkCreate_v2, NEEDS_CONTEXT);
-    return count || options || values ? NOT_SUPPORTED : sim_make(OTHER_HANDLE, 1, state);
 }
 
 int cuTexObjectCreate(uint64_t *texture, const void *resource, const void *sampling,

@@ -162,12 +162,14 @@ int cuDeviceGetPCIBusId(char *id, int length, int device)
     return SUCCESS;
 }
 
-// An attribute's value is its own number, so that a test can predict it.
+// An attribute's value is its own number, so that a test can predict it, unless clients check it.
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
+    const int unified_addressing = 41, major = 75, minor = 76;
     ENTER(cuDeviceGetAttribute, NEEDS_INIT);
     PASS_ON(check_device_query(value, device));
-    *value = attribute;
+    *value = attribute == major || attribute == minor ? attribute - 68 : attribute;
+    *value = attribute == unified_addressing ? 1 : *value;
     return SUCCESS;
 }
 

@@ -135,6 +135,13 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
                         int *status);
 int cuProfilerStart(void);
 int cuProfilerStop(void);
+int cuIpcGetMemHandle(struct ipc_handle *handle, CUdeviceptr pointer);
+int cuFuncGetParamInfo(CUfunction function, size_t position, size_t *offset, size_t *size);
+int cuLinkAddData_v2(uint64_t state, int type, const char *text, size_t size);
+int cuLinkAddFile_v2(uint64_t state, int type, const char *path);
+int cuLinkComplete(uint64_t state, const void **image, size_t *size);
+int cuModuleLoadDataEx(CUmodule *module, const void *image);
+int cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module);
 int cuGetExportTable(const void **table, const void *id);
 int cuDeviceGet(int *device, int ordinal);
 int cuDeviceGetCount(int *count);

@@ -18,8 +18,8 @@ enum {
 
 struct kernel {
     struct object object;
-    char *name;
-    void (*run)(const struct operation *operation);
+    char *name, *params;
+ void (*run)(const struct operation *operation);
 };
 
 struct module {
@@ -53,8 +53,11 @@ static void add_handle(enum kind kind, const char *name)
 {
     struct kernel *kernel = &handles[handles_used++];
     free(kernel->name);
+free(kernel->params);
     *kernel = (struct kernel){{.kind = kind}, .name = strndup(name, strcspn(name, " (\n"))};
-    if (strcmp(kernel->name, "add_one") == 0)
+    const char *params = name + strlen(kernel->name);
+kernel->params = *params == '(' ? strndup(params, strcspn(params, ")")) : NULL;
+if (strcmp(kernel->name, "add_one") == 0)
         kernel->run = run_add_one;
     else if (strcmp(kernel->name, "sleep") == 0 || strncmp(kernel->name, "nccl", 4) == 0)
         kernel->run = run_sleep;
@@ -151,6 +154,23 @@ int cuFuncGetAttribute(int *value, int attribute, CUfunction function)
     ENTER(cuFuncGetAttribute, NEEDS_INIT);
     REQUIRE(sim_is(function, FUNCTION_HANDLE), INVALID_HANDLE);
     *value = 10 * attribute;
+    return SUCCESS;
+}
+
+// A parameter is ".param .u32 NAME", ".param .u64 NAME", or bytes that end in "[SIZE]".
+int cuFuncGetParamInfo(CUfunction function, size_t position, size_t *offset, size_t *size)
+{
+    ENTER(cuFuncGetParamInfo, NEEDS_INIT);
+    REQUIRE(sim_is(function, FUNCTION_HANDLE), INVALID_HANDLE);
+    const char *at = function->params ?: "";
+    *offset = *size = 0;
+    for (size_t i = 0; i <= position; i++) {
+        REQUIRE((at = strstr(at, ".param .")), INVALID_VALUE);
+        at += strlen(".param .");
+        size_t own = *at == 'u' ? strtoul(at + 1, NULL, 10) / 8 : strtoul(strchr(at, '[') + 1, NULL, 10);
+        *offset = round_up(*offset + *size, own == 4 ? 4 : 8);
+        *size = own;
+    }
     return SUCCESS;
 }
 

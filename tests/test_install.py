@@ -1,0 +1,128 @@
+"""Installs from the tarball, the package and a clone, outside the checkout, and uses each."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import CUTRACE, PROGRAMS, ROOT, SIMULATOR, counts, cutrace, execute
+
+ARCH = platform.machine()
+VERSION = re.search(r'CUTRACE_VERSION "(.*)"', (ROOT / "src/base/common.h").read_text())[1]
+
+
+def succeed(*command, env=None, **options):
+    done = execute(command, {"MAKEFLAGS": None, **(env or {})}, timeout=900, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def built(pattern):
+    found = list((ROOT / "build").glob(pattern))
+    if not found:
+        pytest.skip("needs micromamba, for `make dist deb`")
+    return found[0]
+
+
+def do_the_main_job(prefix, folder, *loader):
+    program = [*loader, prefix / "bin/cutrace"]
+    assert re.fullmatch(
+        rf"cutrace {VERSION} \(trace format \d+, CUDA \d+\.\d+ table\)\n",
+        succeed(*program, "--version"),
+    )
+    demo = [shutil.copy(PROGRAMS / "demo", folder), "demo"]
+    env = {"LD_LIBRARY_PATH": SIMULATOR}
+    succeed(*program, "run", "-o", "demo", "--", *demo, env=env, cwd=folder)
+    report = json.loads(succeed(*program, "report", "--json", folder / "demo.pftrace"))
+    assert counts(report["kernels"]) == {"add_one": 200}
+    succeed(*program, "view", "--html", folder / "page.html", folder / "demo.pftrace")
+    assert "Leon Sorokin" in (folder / "page.html").read_text()
+    documents = {path.name for path in (prefix / "share/doc/cutrace").rglob("*")}
+    assert {"LICENSE", "NOTICE", "libzstd-dev.txt", "viewer.txt", "usage.md"} <= documents
+    assert (prefix / "share/bash-completion/completions/cutrace").exists()
+
+
+def unpack(folder):
+    succeed("tar", "-xf", built(f"cutrace-{VERSION}-linux-{ARCH}.tar.gz"), "-C", folder)
+    return next(folder.glob("cutrace-*")).rename(folder / "moved")
+
+
+def test_the_tarball(tmp_path):
+    prefix = unpack(tmp_path)
+    do_the_main_job(prefix, tmp_path)
+    for binary in ("bin/cutrace", "lib/libcutrace.so"):
+        assert bytes(ROOT) + b"/" not in (prefix / binary).read_bytes()
+
+
+def test_the_tarball_on_glibc_2_28(tmp_path):
+    prefix, sysroot = unpack(tmp_path), built(f"sysroot/{ARCH}/*/sysroot")
+    loader = [sysroot / "lib64/ld-2.28.so", "--library-path", f"{sysroot}/lib64:{tmp_path}"]
+    compiler = succeed(ROOT / "scripts/sysroot", ARCH, sysroot.parent.parent).split()
+    build = [*compiler, "-D_GNU_SOURCE", f"-I{ROOT}/src", "-w", "-pthread"]
+    driver = [path for path in (ROOT / "tests/sim").glob("*.c") if path.stem != "echo"]
+    driver += [*(ROOT / "src/api").glob("*.c"), ROOT / "src/base/files.c"]
+    flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+    succeed(*build, *flags, *driver, "-o", tmp_path / "libcuda.so.1")
+    sources = [ROOT / f"tests/programs/{name}.c" for name in ("scenario", "demo")]
+    succeed(*build, *sources, tmp_path / "libcuda.so.1", "-o", tmp_path / "demo")
+
+    env = {"LD_PRELOAD": prefix / "lib/libcutrace.so", "CUTRACE_OUTPUT": tmp_path / "old"}
+    succeed(*loader, tmp_path / "demo", "demo", env=env)
+    report = succeed(*loader, prefix / "bin/cutrace", "report", "--json", tmp_path / "old.pftrace")
+    assert counts(json.loads(report)["kernels"], "timed") == {"add_one": 200}
+
+
+def test_the_debian_package(tmp_path):
+    root = tmp_path / "root"
+    (root / "var/lib/dpkg").mkdir(parents=True)
+    dpkg = ["dpkg", f"--root={root}", "--force-not-root", "--force-depends", "--log=/dev/null"]
+    # Slim images tell dpkg to leave documents out.
+    path = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
+    succeed(*dpkg, "--path-include=*", "-i", built(f"cutrace_{VERSION}_*.deb"), env=path)
+    do_the_main_job(root / "usr", tmp_path)
+    succeed(*dpkg, "--purge", "cutrace", env=path)
+    assert not (root / "usr").exists()
+
+
+def test_a_clone_installs_moves_and_uninstalls(tmp_path):
+    clone, stage = tmp_path / "clone", tmp_path / "a stage"
+    succeed("git", "-c", "safe.directory=*", "clone", "-q", f"file://{ROOT}", clone)
+    make = ["make", "-s", "-j2", "-C", clone, "PREFIX=/opt/tools"]
+    succeed(*make, "install", f"DESTDIR={stage}")
+    moved = stage.rename(tmp_path / "moved")
+    shutil.rmtree(clone / "build")
+    do_the_main_job(moved / "opt/tools", tmp_path)
+    succeed(*make, "uninstall", f"DESTDIR={moved}")
+    assert [path for path in moved.rglob("*") if not path.is_dir()] == []
+
+
+def test_the_manual_page_has_every_verb_and_variable():
+    page = succeed(ROOT / "scripts/manual", CUTRACE)
+    done = execute(["groff", "-man", "-Tascii", "-P-cbou", "-ww"], input=page)
+    assert (done.returncode, done.stderr) == (0, "")
+    for verb in re.findall(r"^  ([a-z]+)  ", cutrace("--help").stdout, re.M):
+        assert f"usage: cutrace {verb}" in done.stdout
+    variables = re.findall(r'"(CUTRACE_\w+)"', (ROOT / "src/base/settings.c").read_text())
+    assert len(variables) > 10
+    assert [name for name in variables if name not in done.stdout] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("re", ["report", "recover"]),
+        ("leaks --f", ["--fail-on", "--from", "--full-stacks"]),
+        ("run --gpu a", ["auto", "all"]),
+        ("export --format ", ["sqlite", "csv", "jsonl", "chrome", "folded", "pprof"]),
+        ("report ", []),
+        ("run -- python --g", []),
+    ],
+)
+def test_completion(line, offers):
+    script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _cutrace "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
+    command = ["bash", "-c", script, ROOT / "scripts/completion.bash", CUTRACE, *line.split(" ")]
+    assert subprocess.check_output(command, text=True).split() == offers
