@@ -12,7 +12,7 @@ EMULATOR = "qemu-aarch64 -cpu max,pauth-impdef=on -L /usr/aarch64-linux-gnu"
 # Words in the names of the tests that cannot run there, and why not.
 IMPOSSIBLE = {
     "they start the host's programs": [
-        *("python", "interpreter", "tensors", "clang", "sanitizer", "shell_pipeline"),
+        *("python", "layouts", "interpreter", "tensors", "clang", "sanitizer", "shell_pipeline"),
         *("without_cuda", "executed_program", "spawned", "sigkill", "still_running"),
     ],
     "qemu 7 aborts if a forked child starts a thread": ["fork", "bad_setting", "child_inherits"],

@@ -189,7 +189,7 @@ def driver_11_4(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "scenario", [["timeline"], ["capture"], ["tears_down_while_busy"], ["phases"]], ids=str
+    "scenario", [["timeline"], ["capture"], ["leak_model", 7, 1, 2000], ["phases"]], ids=str
 )
 def test_an_old_driver_gives_the_same_answers_and_a_note(run, driver_11_4, scenario):
     def answers(traced):

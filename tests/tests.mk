@@ -95,11 +95,14 @@ test: test-programs asan-programs tsan-programs $(T)/fuzz_reader $(RELEASES)
 gpu-test: all dist $(T)/demo
 	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
 
+gpu-bench: all
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/bench.py $(OPTIONS)
+
 bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py
 
 soak: all $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
-.PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test bench soak
+.PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test gpu-bench bench soak
 .SECONDARY:

@@ -31,3 +31,5 @@ bool budget_admits(struct budget *budget, uint64_t now_ns);
 void budget_charge(struct budget *budget, uint64_t host_ns);
 // Asked now and then. False while it is still resting.
 bool budget_wakes(struct budget *budget, uint64_t now_ns);
+// Whether the skips that are left should be given up.
+bool budget_is_overdue(const struct budget *budget);

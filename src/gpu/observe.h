@@ -10,3 +10,14 @@ bool gpu_admit_thread(void);
 
 // Whether operations have to be looked at. While it is false, a launch costs nothing more.
 extern _Atomic bool gpu_gate_is_open;
+
+// Operations that pass the open gate untimed. Threads may race for it, since any count will do.
+extern _Atomic uint64_t gpu_skips_left;
+
+static inline bool gpu_skips_this(void)
+{
+    uint64_t left = atomic_load_explicit(&gpu_skips_left, memory_order_relaxed);
+    if (left)
+        atomic_store_explicit(&gpu_skips_left, left - 1, memory_order_relaxed);
+    return left;
+}

@@ -11,6 +11,7 @@
 #include "record/session.h"
 
 _Atomic bool gpu_gate_is_open = true;
+_Atomic uint64_t gpu_skips_left;
 static struct budget budget;
 
 static bool is_recording(void)
@@ -21,6 +22,8 @@ static bool is_recording(void)
 void timing_reopen_gate(bool regardless)
 {
     bool is_due = budget_wakes(&budget, clock_now_ns());
+    if (regardless || budget_is_overdue(&budget))
+        atomic_store(&gpu_skips_left, 0);
     if (!gpu.is_shut_down && ((is_due && is_recording()) || regardless))
         atomic_store(&gpu_gate_is_open, true);
 }
@@ -35,11 +38,17 @@ static bool is_admitted(uint64_t now_ns)
         gpu_unlock();
         return false;
     }
+    if (gpu_skips_this())
+        return false;
     gpu_lock();
     bool was_timing = budget.phase == BUDGET_TIMING;
     bool admits = !gpu.is_shut_down &&
                   (session_settings()->gpu != GPU_AUTO || budget_admits(&budget, now_ns));
     gpu.window += was_timing && !admits;
+    if (budget.phase == BUDGET_SKIPPING && poller_is_running()) {
+        atomic_store(&gpu_skips_left, budget.skips_left);
+        budget.skips_left = 0;
+    }
     // Only the poller opens the gate again.
     if (gpu.is_shut_down || (budget.phase == BUDGET_RESTING && poller_is_running()))
         atomic_store(&gpu_gate_is_open, false);
@@ -107,7 +116,8 @@ static void abandon(struct operation *operation, bool did_run)
 // NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
 static struct operation *begin(const struct observed_call *observed, enum work_kind kind)
 {
-    bool needs_end = !cupti_is_active() || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
+    bool needs_end =
+        !cupti_is_active() || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
     if (needs_end && !queues_allow_events()) {
         // CUPTI still times a graph's nodes.
         needs_end = false;

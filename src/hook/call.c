@@ -5,6 +5,7 @@
 #include "gpu/capture.h"
 #include "gpu/driver.h"
 #include "gpu/kernel_names.h"
+#include "gpu/observe.h"
 #include "memory/allocations.h"
 #include "memory/kernel_params.h"
 #include "memory/usage.h"
@@ -224,6 +225,12 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
     return ended;
 }
 
+static ALWAYS_INLINE bool wants_observers(const struct slot *slot)
+{
+    return atomic_load_explicit(slot->observers_gate, memory_order_relaxed) &&
+           !(slot->observers_gate == &gpu_gate_is_open && gpu_skips_this());
+}
+
 static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
                                          struct abi_frame *frame, const uint64_t *words,
                                          bool takes_integers)
@@ -233,7 +240,7 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
 
     struct begun_call begun = record_begin(slot, words, 0, abi_entry(frame));
     struct ended_call ended = {0};
-    if (UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed))) {
+    if (UNLIKELY(wants_observers(slot))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
         ended.result = forward(slot, target, frame, takes_integers);

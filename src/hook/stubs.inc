@@ -17,6 +17,8 @@ diverted dlsym
 .macro diverted_hidden name, symbol
 function export_\name
     .symver export_\name, \symbol@CUTRACE
+    jump enter_\name
+    hidden_function divert_\name
     divert_by choose_\name
     .size export_\name, . - export_\name
 .endm

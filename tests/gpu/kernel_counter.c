@@ -65,6 +65,14 @@ static void write_counts(void)
     fclose(file);
 }
 
+// Those so far, outside graphs.
+unsigned long count_kernels(void);
+unsigned long count_kernels(void)
+{
+    cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    return kernels;
+}
+
 static void ignore_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                             const void *details)
 {

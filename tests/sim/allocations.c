@@ -207,9 +207,14 @@ int cuMemHostUnregister(void *pointer)
     return sim_release((uintptr_t)pointer, REGISTERED) ? NOT_REGISTERED : SUCCESS;
 }
 
+static enum need need_of_a_free(void)
+{
+    return sim_current_context() ? NEEDS_CONTEXT : NEEDS_INIT;
+}
+
 int cuMemFreeHost(void *pointer)
 {
-    ENTER(cuMemFreeHost, NEEDS_CONTEXT);
+ENTER(cuMemFreeHost, need_of_a_free());
     return sim_release((uintptr_t)pointer, PINNED);
 }
 
@@ -293,7 +298,7 @@ int cuLibraryLoadData(uint64_t *library, const void *code, void *options, void *
 #define RELEASER(symbol, kinds)                                                                    \
     int symbol(uint64_t object)                                                                    \
     {                                                                                              \
-        ENTER(symbol, NEEDS_CONTEXT);                                                              \
+        ENTER(symbol, need_of_a_free());                                                              \
         return sim_release(object, kinds);                                                         \
     }
 

@@ -1,0 +1,157 @@
+"""Measures cutrace beside its peers on one GPU. It fails unless every target is surely met."""
+
+import argparse
+import collections
+import json
+import math
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import LIBRARY, execute
+from table import show
+from tools import CUTRACE, TOOLS, Kit, Remote
+
+MAIN_TOOLS = ["bare", "control", "cutrace", "nsys", "torch.profiler", "CUPTI"]
+GPU_MODES = [*MAIN_TOOLS, "cutrace, off", "cutrace, all", "cutrace, cupti"]
+# The tools; how many visits each gets and the turns in one; seconds of switching on and off.
+PLANS = {
+    "launch-bound": (
+        TOOLS,
+        (5, 5),
+        {"control": 6, "cutrace": 12, "cutrace, off": 12, "cutrace, stopped": 12}
+        | {"cutrace, tensors": 2, "memory history": 2},
+    ),
+    "decoding": (GPU_MODES, (5, 4), {"control": 1, "cutrace": 4}),
+    "launch": (MAIN_TOOLS, (5, 5), {"control": 0.3, "cutrace": 0.5}),
+    "getter": (MAIN_TOOLS, (5, 5), {"control": 0.1, "cutrace": 0.1}),
+    "gpu-bound": (GPU_MODES, (1, 4), {"control": 3, "cutrace": 7}),
+}
+CORES = sorted(os.sched_getaffinity(0))[-4:]
+
+
+class Benchmark:
+    def __init__(self, folder, patience):
+        self.folder, self.patience, self.kit = folder, patience, Kit(folder)
+        self.samples = collections.defaultdict(list)  # By "workload/tool/method".
+        self.problems, self.kernels = [], {}
+
+    def prepare(self, remotes, workload):
+        counters = [remote for remote in remotes if remote.tool == "CUPTI"]
+        before = [counter.ask("kernels") for counter in counters]
+        for remote in remotes:
+            remote.start_preparing(workload)
+        for remote in remotes:
+            remote.receive()
+        for counter, start in zip(counters, before, strict=True):
+            prepared = counter.ask("kernels")
+            counter.ask("run", workload, 1)
+            self.kernels[workload, "prepare"] = prepared - start
+            self.kernels[workload, "turn"] = counter.ask("kernels") - prepared
+
+    def measure(self, remotes, workload):
+        _, (visits, turns), switched = PLANS[workload]
+        times = collections.defaultdict(list)
+        for _ in range(visits):
+            for remote in random.sample(remotes, len(remotes)):
+                times[remote.tool] += remote.ask("run", workload, 1 + turns)[1:]
+        for tool, seconds in times.items():
+            self.samples[f"{workload}/{tool}/apart"].append(statistics.median(seconds))
+        for remote in remotes:
+            if remote.tool in switched:
+                pairs = remote.ask("alternate", workload, self.patience * switched[remote.tool])
+                self.samples[f"{workload}/{remote.tool}/switched"] += pairs
+
+    def play_round(self, number, workloads):
+        tools = [tool for tool in TOOLS if any(tool in PLANS[name][0] for name in workloads)]
+        remotes = {t: Remote(self.kit, t, self.folder / f"{number}/{t}") for t in tools}
+        self.kernels[None] = remotes["CUPTI"].ask("kernels")
+        for workload in workloads:
+            chosen = [remotes[tool] for tool in random.sample(tools, len(tools))]
+            chosen = [remote for remote in chosen if remote.tool in PLANS[workload][0]]
+            # Its models do not fit on the device together.
+            for group in [[r] for r in chosen] if workload == "gpu-bound" else [chosen]:
+                self.prepare(group, workload)
+                for remote in group:
+                    remote.ask("pin", CORES)
+                self.measure(group, workload)
+                for remote in group:
+                    remote.ask("release", workload)
+            print(f"round {number}: {workload} done at {time.strftime('%X')}", flush=True)
+        for remote in remotes.values():
+            remote.leave()
+        checks = [remotes[tool].check_trace(self.kernels) for tool in CUTRACE if tool in remotes]
+        self.problems += filter(None, checks)
+        for remote in remotes.values():
+            remote.process.wait()
+
+    def weigh_traces(self):
+        """Processes that do nothing but the launch-bound step, without a pause."""
+        remotes = [Remote(self.kit, t, self.folder / t) for t in ("cutrace", "nsys", "CUPTI")]
+        self.kernels[None] = remotes[2].ask("kernels")
+        self.prepare(remotes, "launch-bound")
+        traced = remotes[0]
+        for _ in range(5):
+            before = traced.ask("thread_seconds", "cutrace")
+            seconds = sum(traced.ask("run", "launch-bound", 80))
+            self.samples["writer"].append(
+                (traced.ask("thread_seconds", "cutrace") - before) / seconds
+            )
+        remotes[1].ask("run", "launch-bound", 400)
+        for remote in remotes:
+            remote.leave()
+        kernels = self.kernels[None] + 402 * self.kernels["launch-bound", "turn"]
+        for remote in remotes[:2]:
+            self.samples[f"size/{remote.tool}"].append(remote.trace_bytes() / kernels)
+        self.samples["kernels in a step"].append(self.kernels["launch-bound", "turn"])
+        self.problems += filter(None, [traced.check_trace(self.kernels)])
+
+    def time_starts(self):
+        def seconds(command, preload):
+            start = time.monotonic()
+            done = execute([command], {"LD_PRELOAD": preload}, cwd=self.folder)
+            assert done.returncode == 0, done.stderr
+            return float(done.stdout or time.monotonic()) - start
+
+        for name, command, pairs in (("plain", "/bin/true", 200), ("cuda", self.kit.starter, 8)):
+            for _ in range(math.ceil(pairs * self.patience)):
+                self.samples[f"start/{name}"].append(
+                    seconds(command, LIBRARY) - seconds(command, None)
+                )
+
+
+def main():
+    everything = [*PLANS, "size", "start-up"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
+    parser.add_argument("--rounds", type=int, default=3, help="sets of fresh processes")
+    parser.add_argument("--patience", type=float, default=1, help="scales the time of switching")
+    parser.add_argument("--samples", type=Path, help="keep every reading in this JSON file")
+    options = parser.parse_args()
+    print(
+        execute(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]).stdout
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Benchmark(Path(folder), options.patience)
+        workloads = [name for name in PLANS if name in options.only]
+        try:
+            if "start-up" in options.only:
+                bench.time_starts()
+            for number in range(options.rounds if workloads else 0):
+                bench.play_round(number + 1, workloads)
+            if "size" in options.only:
+                bench.weigh_traces()
+        finally:
+            if options.samples:
+                options.samples.write_text(json.dumps(bench.samples))
+    are_met = show(bench.samples)
+    print("\n".join(bench.problems) or "Each trace dropped nothing, and holds every launch.")
+    return 0 if are_met and not bench.problems else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,120 @@
+"""Starts a runner under each tool, and checks what it recorded."""
+
+import collections
+import glob
+import select
+import shutil
+import socket
+import subprocess
+import sys
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from harness import LIBRARY, ROOT, counts, cutrace_json, environment, execute
+from toolkit import build_counter
+
+HERE = Path(__file__).parent
+CUTRACE = {
+    "cutrace": {},
+    "cutrace, off": {"CUTRACE_GPU": "off"},
+    "cutrace, all": {"CUTRACE_GPU": "all"},
+    "cutrace, cupti": {"CUTRACE_GPU": "cupti"},
+    "cutrace, stopped": {"CUTRACE_START": "manual"},
+    "cutrace, tensors": {"CUTRACE_TENSORS": "on"},
+}
+PEERS = ["nsys", "torch.profiler", "torch.profiler, stopped", "memory history", "CUPTI"]
+TOOLS = ["bare", "control", *CUTRACE, *PEERS]
+
+
+def find_nsys():
+    folders = ("/opt/nvidia", "/usr/local/cuda*", "/usr/local/cuda*/nsight*", "/opt/nvidia/nsight*")
+    found = [p for folder in folders for p in glob.glob(f"{folder}/*/host/target-linux-x64/nsys")]
+    nsys = shutil.which("nsys") or next(iter(found), None)
+    assert nsys, "put Nsight Systems' nsys on the PATH"
+    return nsys
+
+
+class Kit:
+    """What is built once."""
+
+    def __init__(self, folder):
+        self.helper, self.starter = folder / "helper.so", folder / "starter"
+        gcc = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", HERE / "calls.c", "-ldl", "-o"]
+        for rest in ([self.starter], [self.helper, HERE / "switch.c", "-shared", "-fPIC"]):
+            done = execute([*gcc, *rest])
+            assert done.returncode == 0, done.stderr
+        symbols = [line.split() for line in execute(["nm", LIBRARY]).stdout.splitlines()]
+        (self.budget,) = (int(words[0], 16) for words in symbols if words[-1] == "budget")
+        self.counter, self.nsys = build_counter(folder), find_nsys()
+
+
+class Remote:
+    def __init__(self, kit, tool, folder):
+        folder.mkdir(parents=True)
+        self.tool, self.folder, self.link = tool, folder, None
+        self.done = collections.Counter()  # Of (workload, "prepare" or "turn"), while traced.
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(str(folder / "socket"))
+        self.listener.listen()
+        command = [sys.executable, HERE / "runner.py", folder / "socket", tool]
+        env = {"BENCH_HELPER": kit.helper, "OMP_NUM_THREADS": 1, "PYTHONHASHSEED": 0}
+        if tool in CUTRACE:
+            env |= {"LD_PRELOAD": LIBRARY, "BENCH_BUDGET": kit.budget, "CUTRACE_QUIET": 1}
+            env |= CUTRACE[tool]
+        elif tool == "CUPTI":
+            env |= {"CUDA_INJECTION64_PATH": kit.counter, "KERNEL_COUNTER_FOLDER": folder}
+        elif tool == "nsys":
+            command = [kit.nsys, "profile", "-t", "cuda", "-s", "none", "-o", "report", *command]
+        with open(folder / "log", "w") as log:
+            self.process = subprocess.Popen(
+                command, env=environment(**env), cwd=folder, stdout=log, stderr=log
+            )
+
+    def fail(self):
+        sys.exit(f"{self.tool} failed:\n{(self.folder / 'log').read_text()[-3000:]}")
+
+    def send(self, *order):
+        while not self.link:
+            if select.select([self.listener], [], [], 1)[0]:
+                self.link = Connection(self.listener.accept()[0].detach())
+            elif self.process.poll() is not None:
+                self.fail()
+        self.link.send(order)
+
+    def receive(self):
+        try:
+            return self.link.recv()
+        except (EOFError, ConnectionError):
+            return self.fail()
+
+    def ask(self, method, *arguments):
+        self.send(method, *arguments)
+        answer = self.receive()
+        if method in ("run", "alternate"):
+            self.done[arguments[0], "turn"] += len(answer)
+        return answer
+
+    def start_preparing(self, workload):
+        self.done[workload, "prepare"] += 1
+        self.send("prepare", workload)
+
+    def leave(self):
+        self.link.send(None)
+        self.listener.close()
+
+    def trace_bytes(self):
+        self.process.wait()
+        kinds = (".pftrace", ".nsys-rep", ".qdstrm")
+        sizes = {path.suffix: path.stat().st_size for path in self.folder.iterdir()}
+        return next(sizes[kind] for kind in kinds if kind in sizes)
+
+    def check_trace(self, kernels):
+        """`kernels` has CUPTI's count for each key of `done`, and under None for the start."""
+        assert self.process.wait() == 0
+        report = cutrace_json("report", self.folder)
+        launches = sum(counts(report["kernels"]).values())
+        wanted = kernels[None] + sum(kernels[key] * times for key, times in self.done.items())
+        problems = {key: report[key] for key in ("dropped", "dropped_events") if report[key]}
+        if launches != wanted:
+            problems["launches"] = f"{launches} in place of {wanted}"
+        return f"{self.tool}: {problems}" if problems else None
