@@ -24,7 +24,7 @@ def with_short_name(folder, driver=SIMULATOR):
 
 
 def recorded(name, folder):
-    shutil.copy(ROOT / f"tests/fixtures/format-1-gpu-{name}.pftrace", folder)
+    shutil.copy(ROOT / f"tests/fixtures/clients/{name}.pftrace", folder)
     return Run(0, "", "", folder)
 
 

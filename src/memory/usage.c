@@ -95,14 +95,23 @@ void usage_suspect(uint16_t call, name_id kernel, uint8_t device)
         take_reading(device);
 }
 
+// cuBLAS asks for the same functions at every step, and only the first time can load one.
+static bool is_first_request(uint64_t handle, name_id kernel)
+{
+    static _Atomic uint64_t recent[256];
+    uint64_t key = hash_integer(handle + kernel);
+    return atomic_exchange(&recent[key % COUNT_OF(recent)], key) != key;
+}
+
 void usage_after_suspect(struct observed_call *observed)
 {
     if (!observed->call.succeeded)
         return;
     enum api_id call = observed_function(observed);
-    bool gives_kernel = call == API_cuModuleGetFunction || call == API_cuKernelGetFunction;
-    usage_suspect(call,
-                  gives_kernel ? kernel_name(observed_value(observed, 0), false)
-                               : kernel_name_of_call(&observed->call),
-                  DEVICE_NONE);
+    uint64_t handle = call == API_cuModuleGetFunction || call == API_cuKernelGetFunction
+                          ? observed_value(observed, 0)
+                          : 0;
+    name_id kernel = handle ? kernel_name(handle, false) : kernel_name_of_call(&observed->call);
+    if (call != API_cuKernelGetFunction || is_first_request(handle, kernel))
+        usage_suspect(call, kernel, DEVICE_NONE);
 }

@@ -36,7 +36,7 @@ def ask_attributes(memory):
     ok(cu.cuMemPoolSetAttribute(pool, threshold, cu.cuuint64_t(1 << 33)))
     print(ok(cu.cuMemPoolGetAttribute(pool, of_pool.CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC)))
     names = ("MEMORY_TYPE", "RANGE_SIZE", "IS_MANAGED")
-    wanted = [cu.CUpointer_attribute[f"CU_POINTER_ATTRIBUTE_{name}"] for name in names]
+    wanted = [getattr(cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
     print(ok(cu.cuPointerGetAttributes(3, wanted, memory)))
     managed, of_range = ok(cu.cuMemAllocManaged(4096, 1)), cu.CUmem_range_attribute
     accessed_by = of_range.CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY
@@ -52,7 +52,7 @@ def ask_attributes(memory):
 def compile_with_options():
     log = bytearray(2000)
     names = ("ERROR_LOG_BUFFER", "ERROR_LOG_BUFFER_SIZE_BYTES", "WALL_TIME", "MAX_REGISTERS")
-    options = [cu.CUjit_option[f"CU_JIT_{name}"] for name in names]
+    options = [getattr(cu.CUjit_option, f"CU_JIT_{name}") for name in names]
     broken = PTX.replace(b"add.u32", b"nonsense")
     print(cu.cuModuleLoadDataEx(broken, 4, options, [log, len(log), 0.0, 32])[0])
     preserved = cu.CUlibraryOption.CU_LIBRARY_BINARY_IS_PRESERVED

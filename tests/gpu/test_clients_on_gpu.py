@@ -81,7 +81,8 @@ def test_cuda_bindings(runs):
 
 def test_libgpuarray(runs):
     traced = runs("gpuarray")
-    expected.check_gpuarray(traced)
+    # Its cache of kernels keeps the context alive, with one block and an error buffer.
+    expected.check_gpuarray(traced, leaked=(4 << 20) + 16)
     assert traced.stdout == f"{list(range(0, 24, 3))}\n"
     assert traced.call("cuLinkCreate")["symbol"] == "cuLinkCreate"
     assert counts(traced.report()["kernels"]) == {"triple": 1}

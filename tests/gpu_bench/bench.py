@@ -6,6 +6,7 @@ import json
 import math
 import os
 import random
+import signal
 import statistics
 import sys
 import tempfile
@@ -87,7 +88,7 @@ class Benchmark:
         checks = [remotes[tool].check_trace(self.kernels) for tool in CUTRACE if tool in remotes]
         self.problems += filter(None, checks)
         for remote in remotes.values():
-            remote.process.wait()
+            remote.end(0)
 
     def weigh_traces(self):
         """Processes that do nothing but the launch-bound step, without a pause."""
@@ -105,10 +106,12 @@ class Benchmark:
         for remote in remotes:
             remote.leave()
         kernels = self.kernels[None] + 402 * self.kernels["launch-bound", "turn"]
+        self.problems += filter(None, [traced.check_trace(self.kernels)])
+        remotes[1].end(15)
+        remotes[2].end(0)
         for remote in remotes[:2]:
             self.samples[f"size/{remote.tool}"].append(remote.trace_bytes() / kernels)
         self.samples["kernels in a step"].append(self.kernels["launch-bound", "turn"])
-        self.problems += filter(None, [traced.check_trace(self.kernels)])
 
     def time_starts(self):
         def seconds(command, preload):
@@ -132,6 +135,7 @@ def main():
     parser.add_argument("--patience", type=float, default=1, help="scales the time of switching")
     parser.add_argument("--samples", type=Path, help="keep every reading in this JSON file")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     print(
         execute(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]).stdout
     )

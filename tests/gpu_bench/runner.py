@@ -92,6 +92,30 @@ class Runner:
         self.switch(False)
         return pairs
 
+    def interleave(self, workload, seconds):
+        """The same for two steps whose parts take turns, so each part runs once in each state."""
+        pairs, end = [], time.monotonic() + seconds
+
+        def change_over(_gradient=None):
+            nonlocal is_on, start
+            times[is_on] += time.perf_counter() - start
+            is_on = not is_on
+            self.switch(is_on)
+            start = time.perf_counter()
+
+        models.at_each_boundary.append(change_over)
+        while time.monotonic() < end or len(pairs) % 2:
+            times = {True: 0, False: 0}
+            for is_on in (True, False) if len(pairs) % 2 else (False, True):
+                self.switch(is_on)
+                start = time.perf_counter()
+                self.turns[workload]()
+                change_over()
+            pairs.append((times[True], times[False]))
+        models.at_each_boundary.clear()
+        self.switch(False)
+        return pairs
+
     def pin(self, cores):
         """cutrace's own threads share these cores, so it gains nothing from idle ones."""
         for task in os.listdir("/proc/self/task"):
@@ -108,9 +132,16 @@ class Runner:
         return count()
 
 
-with Client(sys.argv[1]) as link:
-    runner = Runner(sys.argv[2])
-    for method, *arguments in iter(link.recv, None):
-        link.send(getattr(runner, method)(*arguments))
-if runner.profiler:
-    os._exit(0)
+def serve(address, tool):
+    with Client(address) as link:
+        runner = Runner(tool)
+        for method, *arguments in iter(link.recv, None):
+            link.send(getattr(runner, method)(*arguments))
+    if "BENCH_BUDGET" in os.environ:
+        runner.switch(True)
+    if runner.profiler:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

@@ -2,8 +2,10 @@
 
 import collections
 import glob
+import os
 import select
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -64,10 +66,17 @@ class Remote:
         elif tool == "CUPTI":
             env |= {"CUDA_INJECTION64_PATH": kit.counter, "KERNEL_COUNTER_FOLDER": folder}
         elif tool == "nsys":
+            env["TMPDIR"] = folder
             command = [kit.nsys, "profile", "-t", "cuda", "-s", "none", "-o", "report", *command]
         with open(folder / "log", "w") as log:
             self.process = subprocess.Popen(
-                command, env=environment(**env), cwd=folder, stdout=log, stderr=log
+                command,
+                env=environment(**env),
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
     def fail(self):
@@ -100,17 +109,27 @@ class Remote:
 
     def leave(self):
         self.link.send(None)
+        self.link.close()
         self.listener.close()
 
+    def end(self, patience):
+        """False if it had to be killed. nsys may never finish its report."""
+        try:
+            self.process.wait(patience)
+        except subprocess.TimeoutExpired:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        return self.process.wait() == 0
+
     def trace_bytes(self):
-        self.process.wait()
+        """The smallest form of it. Zero if there is none."""
         kinds = (".pftrace", ".nsys-rep", ".qdstrm")
-        sizes = {path.suffix: path.stat().st_size for path in self.folder.iterdir()}
-        return next(sizes[kind] for kind in kinds if kind in sizes)
+        files = [path for path in self.folder.rglob("*") if path.suffix in kinds]
+        return min(filter(None, (path.stat().st_size for path in files)), default=0)
 
     def check_trace(self, kernels):
         """`kernels` has CUPTI's count for each key of `done`, and under None for the start."""
-        assert self.process.wait() == 0
+        if not self.end(20):
+            return f"{self.tool} did not end well: {(self.folder / 'log').read_text()[-500:]}"
         report = cutrace_json("report", self.folder)
         launches = sum(counts(report["kernels"]).values())
         wanted = kernels[None] + sum(kernels[key] * times for key, times in self.done.items())
