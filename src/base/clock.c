@@ -5,8 +5,8 @@
 #include <string.h>
 #include <time.h>
 
-bool clock_uses_cycles;
-_Atomic uint64_t clock_ticks_per_ms = NS_PER_MS;
+HOT_DATA _Alignas(64) bool clock_uses_cycles;
+HOT_DATA _Atomic uint64_t clock_ticks_per_ms = NS_PER_MS;
 
 // The kernel watches the counter, and takes it off this list if cores disagree or it wanders.
 static bool kernel_trusts_cycles(void)

@@ -16,6 +16,12 @@
 #define RUNS_FIRST __attribute__((no_sanitize("address", "thread", "undefined")))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+// A framework empties the caches between two launches, so a call costs what it touches. These put
+// what every call needs on few cache lines and pages.
+#define HOT_CODE __attribute__((hot, aligned(64)))
+#define COLD_CODE __attribute__((cold, noinline))
+#define HOT_DATA __attribute__((section("hot_data")))
+
 // The initial-exec model avoids __tls_get_addr, which is slow and may allocate.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 

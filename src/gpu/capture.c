@@ -8,7 +8,7 @@ enum {
     NOT_CAPTURING = 0
 };
 
-_Atomic bool capture_was_ever_begun;
+HOT_DATA _Atomic bool capture_was_ever_begun;
 
 void capture_notice_begin(void)
 {

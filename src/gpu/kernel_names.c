@@ -19,7 +19,8 @@ struct kernel {
 };
 
 static _Atomic arena_id buckets[1 << BUCKET_BITS];
-static _Atomic uint32_t epoch;
+_Atomic uint64_t recent_kernels[1 << RECENT_KERNEL_BITS];
+HOT_DATA _Atomic uint32_t kernel_epoch;
 
 static _Atomic arena_id *bucket_of(uint64_t handle)
 {
@@ -39,8 +40,10 @@ static ALWAYS_INLINE struct kernel *find(uint64_t handle)
 
 static void update(struct kernel *kernel, name_id name, bool is_library_kernel, uint32_t as_of)
 {
-    if (atomic_exchange(&kernel->name, name) != name)
+    if (atomic_exchange(&kernel->name, name) != name) {
         atomic_store(&kernel->was_launched, false);
+        atomic_store(kernel_recent_place(kernel->handle), 0);
+    }
     atomic_store(&kernel->is_library_kernel, is_library_kernel);
     atomic_store(&kernel->checked_in_epoch, as_of);
 }
@@ -56,8 +59,8 @@ static void remember(uint64_t handle, name_id name, bool is_library_kernel, uint
     if (!id)
         return;
     kernel = arena_at(id);
-    update(kernel, name, is_library_kernel, as_of);
     kernel->handle = handle;
+    update(kernel, name, is_library_kernel, as_of);
     arena_id head = atomic_load(bucket_of(handle));
     do
         kernel->next = head;
@@ -67,12 +70,12 @@ static void remember(uint64_t handle, name_id name, bool is_library_kernel, uint
 void kernel_names_learn(const uint64_t *handle, const char *name, bool is_library_kernel)
 {
     if (handle && name)
-        remember(*handle, names_add(name), is_library_kernel, atomic_load(&epoch));
+        remember(*handle, names_add(name), is_library_kernel, atomic_load(&kernel_epoch));
 }
 
 void kernel_names_doubt_all(void)
 {
-    atomic_fetch_add(&epoch, 1);
+    atomic_fetch_add(&kernel_epoch, 1);
 }
 
 static const char *ask_driver(uint64_t handle, bool is_library_kernel)
@@ -89,7 +92,7 @@ static __attribute__((noinline)) name_id check_with_driver(uint64_t handle,
                                                            const struct kernel *known)
 {
     int saved_errno = errno;
-    uint32_t as_of = atomic_load(&epoch);
+    uint32_t as_of = atomic_load(&kernel_epoch);
     bool is_library_kernel = known && atomic_load(&known->is_library_kernel);
     const char *text = ask_driver(handle, is_library_kernel);
     if (!text) {
@@ -108,7 +111,7 @@ static ALWAYS_INLINE name_id name_of(const struct kernel *known, uint64_t handle
 {
     bool is_current =
         known && atomic_load_explicit(&known->checked_in_epoch, memory_order_acquire) ==
-                     atomic_load_explicit(&epoch, memory_order_relaxed);
+                     atomic_load_explicit(&kernel_epoch, memory_order_relaxed);
     if (UNLIKELY(!is_current) && was_accepted && handle)
         return check_with_driver(handle, known);
     return known ? atomic_load_explicit(&known->name, memory_order_relaxed) : 0;
@@ -121,8 +124,11 @@ name_id kernel_name(uint64_t handle, bool was_accepted)
 
 struct launched_kernel kernel_launched(uint64_t handle)
 {
+    uint32_t as_of = atomic_load(&kernel_epoch);
     struct kernel *known = find(handle);
     name_id name = name_of(known, handle, true);
+    atomic_store_explicit(kernel_recent_place(handle), kernel_tag(handle, as_of) << 32 | name,
+                          memory_order_release);
     known = known ?: find(handle);
     bool is_first = known && !atomic_load_explicit(&known->was_launched, memory_order_relaxed);
     if (UNLIKELY(is_first))
@@ -134,7 +140,7 @@ void kernel_names_alias(const uint64_t *function, uint64_t kernel)
 {
     name_id name = kernel_name(kernel, true);
     if (function && name)
-        remember(*function, name, false, atomic_load(&epoch));
+        remember(*function, name, false, atomic_load(&kernel_epoch));
 }
 
 uint32_t kernel_attribute(uint64_t handle, int attribute, int device)

@@ -2,7 +2,10 @@
 // handle may be gone, or mean another kernel, by the time the writer sees it. Takes no lock.
 #pragma once
 
+#include "base/map.h"
 #include "record/pointees.h"
+
+#include <stdatomic.h>
 
 void kernel_names_learn(const uint64_t *handle, const char *name, bool is_library_kernel);
 void kernel_names_alias(const uint64_t *function, uint64_t kernel);
@@ -19,6 +22,32 @@ struct launched_kernel {
 // For a launch that succeeded.
 struct launched_kernel kernel_launched(uint64_t handle);
 
+// What kernel_launched() last said of a handle, in one word: the name, under a hash of the handle
+// and of the count of unloads. A launch can fetch that one line ahead of time.
+enum {
+    RECENT_KERNEL_BITS = 10
+};
+extern _Atomic uint64_t recent_kernels[1 << RECENT_KERNEL_BITS];
+extern _Atomic uint32_t kernel_epoch;
+
+static inline _Atomic uint64_t *kernel_recent_place(uint64_t handle)
+{
+    return &recent_kernels[handle * GOLDEN_RATIO >> (64 - RECENT_KERNEL_BITS)];
+}
+
+static inline uint64_t kernel_tag(uint64_t handle, uint32_t epoch)
+{
+    return (uint32_t)hash_integer(handle + ((uint64_t)epoch << 48) + (epoch >> 16));
+}
+
+// Zero if kernel_launched() has to be asked.
+static inline name_id kernel_recall(uint64_t handle)
+{
+    uint64_t recent = atomic_load_explicit(kernel_recent_place(handle), memory_order_acquire);
+    uint32_t epoch = atomic_load_explicit(&kernel_epoch, memory_order_relaxed);
+    return LIKELY(recent >> 32 == kernel_tag(handle, epoch)) ? (name_id)recent : 0;
+}
+
 // A CUfunction_attribute of either kind of handle, after kernel_name() has seen it. 0 if unknown.
 uint32_t kernel_attribute(uint64_t handle, int attribute, int device);
 
@@ -29,6 +58,6 @@ static ALWAYS_INLINE name_id kernel_name_of_call(const struct finished_call *cal
 {
     struct api_place place = call->function->kernel;
     if (place.size)
-return kernel_name(place_read(call, place, 0), call->succeeded);
-return UNLIKELY(call->function->work_name) ? names_add(call->function->work_name) : 0;
+        return kernel_name(place_read(call, place, 0), call->succeeded);
+    return UNLIKELY(call->function->work_name) ? names_add(call->function->work_name) : 0;
 }

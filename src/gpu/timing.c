@@ -10,8 +10,8 @@
 #include "gpu/queues.h"
 #include "record/session.h"
 
-_Atomic bool gpu_gate_is_open = true;
-_Atomic uint64_t gpu_skips_left;
+HOT_DATA _Atomic bool gpu_gate_is_open = true;
+HOT_DATA _Atomic uint64_t gpu_skips_left;
 static struct budget budget;
 
 static bool is_recording(void)

@@ -56,12 +56,10 @@ static ALWAYS_INLINE uint64_t abi_forward_integers(const struct abi_frame *frame
 {
     typedef uint64_t word;
     const word *w = frame->words;
-    if (stack_words == 0)
-        return abi_forward_registers(w, target);
-    if (stack_words == LAUNCH_ARITY - ARGUMENT_REGISTERS)
+    if (LIKELY(stack_words == LAUNCH_ARITY - ARGUMENT_REGISTERS))
         return ((word(*)(word, word, word, word, word, word, word, word, word, word, word))target)(
             w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
-    return abi_forward(frame, target, stack_words);
+    return stack_words ? abi_forward(frame, target, stack_words) : abi_forward_registers(w, target);
 }
 
 static inline bool abi_is_float(const struct api_param *param)

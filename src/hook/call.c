@@ -12,8 +12,6 @@
 #include "record/session.h"
 #include "stack/modules.h"
 
-THREAD_LOCAL const struct slot *interposed_call;
-
 struct begun_call {
     struct queue *queue; // NULL if the call is dropped.
     uint64_t ticks;
@@ -29,18 +27,24 @@ static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, con
                                                     uint8_t flags,
                                                     const struct entry_registers *entry)
 {
-    size_t arity = slot->function->arity;
+    size_t arity = slot->arity;
     struct record *record = thread_reserve(RECORD_BEGIN, API_MAX_PARAMS * sizeof *words);
     if (UNLIKELY(!record))
         return (struct begun_call){NULL, UINT64_MAX};
-    // Most calls have a few arguments, and copying a fixed number is quicker than counting them.
-    // Volatile keeps each load one word wide: a wider one would stall on the stub's stores.
+    // Volatile keeps each load one word wide: a wider one would stall on the stub's stores. Loops
+    // of fixed length need no branch, but only the registers are sure to be there to read.
     const volatile uint64_t *source = words;
 #pragma GCC unroll 8
     for (size_t i = 0; i < ARGUMENT_REGISTERS; i++)
         record->payload[i] = source[i];
-    for (size_t i = ARGUMENT_REGISTERS; i < arity; i++)
-        record->payload[i] = source[i];
+    if (LIKELY(arity == LAUNCH_ARITY)) {
+#pragma GCC unroll 8
+        for (size_t i = ARGUMENT_REGISTERS; i < LAUNCH_ARITY; i++)
+            record->payload[i] = source[i];
+    } else {
+        for (size_t i = ARGUMENT_REGISTERS; i < arity; i++)
+            record->payload[i] = source[i];
+    }
     size_t size = sizeof *record + arity * sizeof *words;
     *record = (struct record){.size = (uint16_t)size,
                               .kind = RECORD_BEGIN,
@@ -56,12 +60,26 @@ static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, con
     return (struct begun_call){queue, ticks};
 }
 
-static __attribute__((noinline)) void notice_first_launch(struct finished_call call)
+static __attribute__((noinline)) name_id name_other_call(struct finished_call call,
+                                                         bool is_captured)
 {
-    observers_run(usage_after_suspect, &(struct observed_call){.call = call});
+    const struct api_function *function = call.function;
+    if (function->category != API_CATEGORY_launch || !function->kernel.size || !call.succeeded ||
+        is_captured)
+        return kernel_name_of_call(&call);
+    struct launched_kernel launched = kernel_launched(place_read(&call, function->kernel, 0));
+    if (launched.is_first_launch)
+        observers_run(usage_after_suspect, &(struct observed_call){.call = call});
+    return launched.name;
 }
 
-static __attribute__((noinline)) size_t add_kernel_params(struct finished_call call, uintptr_t at)
+static ALWAYS_INLINE name_id name_launch(struct finished_call call, uint64_t handle)
+{
+    name_id name = kernel_recall(handle);
+    return LIKELY(name) ? name : name_other_call(call, false);
+}
+
+static COLD_CODE size_t add_kernel_params(struct finished_call call, uintptr_t at)
 {
     struct observed_call observed = {call, .memo = at};
     if (call.succeeded)
@@ -75,20 +93,16 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
     uint32_t result = (uint32_t)ended.result;
     struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
     bool is_captured = call_was_captured(&call);
-    struct launched_kernel launched =
-        slot->launches_kernel && call.succeeded && !is_captured
-            ? kernel_launched(place_read(&call, slot->function->kernel, 0))
-            : (struct launched_kernel){.name = kernel_name_of_call(&call)};
-    name_id kernel = launched.name;
-    if (UNLIKELY(launched.is_first_launch))
-        notice_first_launch(call);
+    name_id kernel = LIKELY(slot->kernel_word && call.succeeded && !is_captured)
+                         ? name_launch(call, words[slot->kernel_word - 1])
+                         : (slot->names_kernel ? name_other_call(call, is_captured) : 0);
     if (UNLIKELY(!queue)) {
         thread_count_drop(
             (struct dropped_call){slot->id, kernel ?: slot->unknown_symbol, is_captured}, result);
         return;
     }
     // The queues differ in a child that was forked during the call.
-    struct record *record = queue == this_thread.queue
+    struct record *record = LIKELY(queue == this_thread.queue)
                                 ? thread_reserve(RECORD_END, slot->pointee_bytes + sizeof(uint64_t))
                                 : NULL;
     if (UNLIKELY(!record))
@@ -100,8 +114,8 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
                               .name = kernel};
     record->ticks = ended.ticks;
     size_t size = sizeof *record;
-    if (slot->pointee_bytes) {
-        size += pointees_copy(&call, record);
+    if (UNLIKELY(slot->pointee_bytes)) {
+        size += pointees_copy(&call, slot->pointer_params, record);
         if (UNLIKELY(slot->has_kernel_params))
             size += add_kernel_params(call, (uintptr_t)record + size);
     }
@@ -127,9 +141,8 @@ static __attribute__((noinline)) stack_id examine(struct observed_call *observed
     return session_pool() ? observed_stack(observed) : 0;
 }
 
-static __attribute__((noinline)) stack_id examine_unobserved(const struct slot *slot,
-                                                             const uint64_t *words, uint32_t result,
-                                                             struct registers origin)
+static COLD_CODE stack_id examine_unobserved(const struct slot *slot, const uint64_t *words,
+                                             uint32_t result, struct registers origin)
 {
     return examine(
         &(struct observed_call){{slot->function, words, false}, result, .origin = origin});
@@ -197,9 +210,9 @@ static __attribute__((noinline)) uint64_t fold_call(const struct slot *slot, voi
 static ALWAYS_INLINE bool deserves_stack(const struct slot *slot, struct begun_call begun,
                                          struct ended_call ended)
 {
-    return api_is_error((uint32_t)ended.result) ||
-           (begun.queue && ended.ticks - begun.ticks >=
-                               atomic_load_explicit(slot->stack_threshold, memory_order_relaxed));
+    uint64_t threshold = atomic_load_explicit(slot->stack_threshold, memory_order_relaxed);
+    return (UNLIKELY((uint32_t)ended.result) && api_is_error((uint32_t)ended.result)) ||
+           (UNLIKELY(ended.ticks - begun.ticks >= threshold) && begun.queue);
 }
 
 // The observers' own time counts as part of the call, since a full stream may block it there.
@@ -227,7 +240,7 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
 
 static ALWAYS_INLINE bool wants_observers(const struct slot *slot)
 {
-    return atomic_load_explicit(slot->observers_gate, memory_order_relaxed) &&
+    return UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed)) &&
            !(slot->observers_gate == &gpu_gate_is_open && gpu_skips_this());
 }
 
@@ -239,6 +252,11 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
         return fold_call(slot, target, frame);
 
     struct begun_call begun = record_begin(slot, words, 0, abi_entry(frame));
+    // These arrive while the driver works.
+    if (LIKELY(slot->kernel_word))
+        __builtin_prefetch(kernel_recent_place(words[slot->kernel_word - 1]));
+    if (UNLIKELY(slot->pointee_bytes))
+        pointees_prefetch(slot->function, slot->pointer_params);
     struct ended_call ended = {0};
     if (UNLIKELY(wants_observers(slot))) {
         ended = forward_observed(slot, target, frame, begun);
@@ -263,7 +281,8 @@ static uint64_t refuse_call(const struct api_function *function)
     const uint64_t dla_unsupported_operation = 13;
     bool is_dla = api_is_dla(function), has_driver = module_of_driver().position != 0;
     const char *cause = has_driver ? "which this CUDA driver lacks: update the driver"
-                                   : "but no CUDA driver is loaded: install NVIDIA's driver, and link or load libcuda.so.1";
+                                   : "but no CUDA driver is loaded: install NVIDIA's driver, and "
+                                     "link or load libcuda.so.1";
     session_prepare();
     if (!atomic_flag_test_and_set(&has_warned))
         message_print("the program called %s, %s", function->symbol,
@@ -281,8 +300,7 @@ static bool is_same_call(const struct slot *a, const struct slot *b)
 
 // Binding, arguments other than integers, and calls that pass through another preload. Such a
 // preload reaches the driver through a second stub, and the call must still be recorded once.
-static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
-                                                       struct abi_frame *frame)
+static COLD_CODE uint64_t unusual_call(uint32_t slot_number, struct abi_frame *frame)
 {
     const struct slot *slot = &slots[slot_number];
     if (!atomic_load(&slot->target) && slot_number < API_FUNCTION_COUNT)
@@ -291,23 +309,23 @@ static __attribute__((noinline)) uint64_t unusual_call(uint32_t slot_number,
     if (!target)
         return refuse_call(slot ? slot->function : &api_functions[slot_number]);
 
-    const struct slot *outer = interposed_call;
+    const struct slot *outer = this_thread.interposed_call;
     if (outer && outer != slot && is_same_call(outer, slot))
         return forward(slot, target, frame, false);
     if (!atomic_load(&slot->direct_target))
-        interposed_call = slot;
+        this_thread.interposed_call = slot;
     uint64_t words[API_MAX_PARAMS] = {0};
     abi_gather(frame, slot->function, words);
     uint64_t result = trace_call(slot, target, frame, words, false);
-    interposed_call = outer;
+    this_thread.interposed_call = outer;
     return result;
 }
 
-uint64_t hook_call(uint32_t slot_number, struct abi_frame *frame)
+HOT_CODE uint64_t hook_call(uint32_t slot_number, struct abi_frame *frame)
 {
     const struct slot *slot = &slots[slot_number];
     void *target = atomic_load_explicit(&slot->direct_target, memory_order_acquire);
-    if (UNLIKELY(!target || !slot->takes_integers || interposed_call))
+    if (UNLIKELY(!target || !slot->takes_integers || this_thread.interposed_call))
         return unusual_call(slot_number, frame);
     return trace_call(slot, target, frame, frame->words, true);
 }

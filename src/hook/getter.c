@@ -1,35 +1,50 @@
-// The short cut for a getter that has turned chatty: count it, and read no clock.
+// The short cut for a getter that has turned chatty: count it, and read no clock. PyTorch makes
+// sixteen such calls for each launch, so each getter has a function of its exact arity.
 #include "hook/call.h"
 
-// No getter has more, and all are integers. Passing on words that the caller never set is harmless.
-#define WORDS uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, uint64_t g
-typedef uint64_t getter_function(WORDS);
+// No getter has more, and all are integers.
+#define WORDS_1(X) X(a)
+#define WORDS_2(X) WORDS_1(X), X(b)
+#define WORDS_3(X) WORDS_2(X), X(c)
+#define WORDS_4(X) WORDS_3(X), X(d)
+#define WORDS_5(X) WORDS_4(X), X(e)
+#define WORDS_6(X) WORDS_5(X), X(f)
+#define WORDS_7(X) WORDS_6(X), X(g)
+#define DECLARED(word) uint64_t word
+#define PASSED(word) word
 
-static ALWAYS_INLINE uint64_t call_getter(enum api_id id, enum api_getter getter,
-                                          getter_function *timed, WORDS)
+// NULL unless the call is to be folded.
+static ALWAYS_INLINE void *target_if_folding(enum api_id id, enum api_getter getter)
 {
-    struct queue *queue = this_thread.queue;
-    getter_function *target = atomic_load_explicit(&slots[id].direct_target, memory_order_acquire);
-    if (UNLIKELY(!thread_is_attached() || !target || interposed_call ||
-                 !atomic_load_explicit(&queue->getters[getter].is_folding, memory_order_relaxed)))
-        return timed(a, b, c, d, e, f, g);
-
-    const uint64_t words[] = {a, b, c, d, e, f, g};
-    uint64_t result = target(a, b, c, d, e, f, g);
-    if (LIKELY((uint32_t)result == CUDA_SUCCESS))
-        OWNER_INCREMENT(queue->getters[getter].folded);
-    else
-        hook_record_failed_getter(&slots[id], words, (uint32_t)result, ABI_CALLER_ORIGIN());
-    return result;
+    if (!thread_is_attached() || UNLIKELY(this_thread.interposed_call) ||
+        UNLIKELY(!atomic_load_explicit(&this_thread.queue->getters[getter].is_folding,
+                                       memory_order_relaxed)))
+        return NULL;
+    return atomic_load_explicit(&slots[id].direct_target, memory_order_acquire);
 }
 
 // The exported stub jumps to getter_NAME, and timed_NAME is the rest of that stub.
-#define DEFINE_GETTER(symbol)                                                                      \
-    getter_function timed_##symbol, getter_##symbol;                                               \
-    uint64_t getter_##symbol(WORDS)                                                                \
+#define DEFINE_GETTER(symbol, WORDS)                                                               \
+    COLD_CODE uint64_t timed_##symbol(WORDS(DECLARED));                                            \
+    uint64_t getter_##symbol(WORDS(DECLARED));                                                     \
+    HOT_CODE uint64_t getter_##symbol(WORDS(DECLARED))                                             \
     {                                                                                              \
-        return call_getter(API_##symbol, API_GETTER_##symbol, timed_##symbol, a, b, c, d, e, f,    \
-                           g);                                                                     \
+        uint64_t (*target)(WORDS(DECLARED)) =                                                      \
+            target_if_folding(API_##symbol, API_GETTER_##symbol);                                  \
+        if (UNLIKELY(!target))                                                                     \
+            return timed_##symbol(WORDS(PASSED));                                                  \
+        struct queue *queue = this_thread.queue;                                                   \
+        uint64_t result = target(WORDS(PASSED));                                                   \
+        if (LIKELY((uint32_t)result == CUDA_SUCCESS))                                              \
+            OWNER_INCREMENT(queue->getters[API_GETTER_##symbol].folded);                           \
+        else                                                                                       \
+            hook_record_failed_getter(&slots[API_##symbol],                                        \
+                                      (uint64_t[ARGUMENT_REGISTERS + 1]){WORDS(PASSED)},           \
+                                      (uint32_t)result, ABI_CALLER_ORIGIN());                      \
+        return result;                                                                             \
     }
-#define FUNCTION(symbol, name, category, role, ...) API_IF_GETTER(role, DEFINE_GETTER(symbol))
+#define PARAMS(arity, ...) WORDS_##arity
+#define NO_PARAMS WORDS_1
+#define FUNCTION(symbol, name, category, role, words, ...)                                         \
+    API_IF_GETTER(role, DEFINE_GETTER(symbol, words))
 #include "api/rows.h"

@@ -98,7 +98,7 @@ static const struct observer *own_observer_for(const struct api_function *functi
 
 const _Atomic bool *observers_find(const struct api_function *function, struct observers *out)
 {
-    static const _Atomic bool always = true, never = false;
+    HOT_DATA static _Atomic bool always = true, never = false;
     session_prepare();
     *out = (struct observers){
         {own_observer_for(function), gpu_observer_for(function), memory_observer_for(function)}};

@@ -55,11 +55,18 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     slot->function = function;
     slot->observers_gate = observers_find(function, &slot_observers[slot - slots]);
     slot->stack_threshold = stack_threshold_for(function);
-    slot->launches_kernel = function->category == API_CATEGORY_launch && function->kernel.size;
+    slot->arity = function->arity;
+    slot->names_kernel = function->kernel.size || function->work_name;
+    if (function->category == API_CATEGORY_launch && function->kernel.size &&
+        !function->kernel.behind)
+        slot->kernel_word = function->kernel.param + 1;
+    slot->pointer_params = pointees_find(function);
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
-    slot->has_kernel_params = function->kernel_params.size && session_settings()->args == ARGS_KERNEL;
-slot->pointee_bytes = (uint16_t)(pointees_max_size(function) + (slot->has_kernel_params ? KERNEL_PARAMS_ROOM : 0));
+    slot->has_kernel_params =
+        function->kernel_params.size && session_settings()->args == ARGS_KERNEL;
+    slot->pointee_bytes = (uint16_t)(pointees_max_size(function) +
+                                     (slot->has_kernel_params ? KERNEL_PARAMS_ROOM : 0));
     slot->stack_words =
         (uint8_t)(function->undeclared ? UNKNOWN_STACK_WORDS : abi_stack_words(function));
     slot->getter = NOT_A_GETTER;

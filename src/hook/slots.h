@@ -27,12 +27,17 @@ struct slot {
     name_id unknown_symbol;
     uint16_t id;
     uint16_t pointee_bytes;
+    uint16_t pointer_params;
     uint8_t stack_words;
     uint8_t getter;
     bool takes_integers;
-    bool launches_kernel;
- bool has_kernel_params;
+    uint8_t arity;
+    uint8_t kernel_word; // Of a launch that takes its kernel as an argument, from 1.
+    bool names_kernel;
+    bool has_kernel_params;
 };
+
+_Static_assert(sizeof(struct slot) == 64, "a slot must fit a cache line");
 
 extern struct slot slots[SLOT_COUNT];
 extern struct observers slot_observers[SLOT_COUNT];

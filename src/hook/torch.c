@@ -15,7 +15,7 @@ enum {
 };
 
 static _Atomic(void *) targets[CALL_COUNT];
-static _Atomic(void *) unwatched[CALL_COUNT]; // The same, unless CUTRACE_TENSORS is on.
+HOT_DATA static _Atomic(void *) unwatched[CALL_COUNT]; // The same, unless CUTRACE_TENSORS is on.
 
 static void ignore_call(void)
 {
@@ -27,8 +27,8 @@ static __attribute__((noinline)) void *find_target(size_t call, const char *symb
     struct module module = module_defining(symbol, module_of_cutrace().position);
     void *target = module_function(&module, symbol);
     atomic_store(&targets[call], target);
- session_prepare();
- atomic_store(&unwatched[call], session_settings()->tensors ? NULL : target);
+    session_prepare();
+    atomic_store(&unwatched[call], session_settings()->tensors ? NULL : target);
     errno = saved_errno;
     return target ?: (void *)ignore_call;
 }
@@ -55,12 +55,12 @@ static ALWAYS_INLINE void observe(void (*step)(struct observed_call *),
 // the rest of the stub. Both functions take five integers at most.
 #define WORDS uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e
 typedef void report_function(WORDS);
-#define X(name, symbol, step, device_at) \
-    report_function enter_##name, divert_##name; \
-    void enter_##name(WORDS) \
-    { \
-        report_function *target = atomic_load_explicit(&unwatched[name], memory_order_relaxed); \
-        (target ?: divert_##name)(a, b, c, d, e); \
+#define X(name, symbol, step, device_at)                                                           \
+    report_function enter_##name, divert_##name;                                                   \
+    HOT_CODE void enter_##name(WORDS)                                                              \
+    {                                                                                              \
+        report_function *target = atomic_load_explicit(&unwatched[name], memory_order_relaxed);    \
+        (target ?: divert_##name)(a, b, c, d, e);                                                  \
     }
 #include "hook/torch_calls.def"
 
@@ -69,5 +69,5 @@ void torch_forget_functions(void)
     for (size_t i = 0; i < CALL_COUNT; i++) {
         atomic_store(&targets[i], NULL);
         atomic_store(&unwatched[i], NULL);
-        }
+    }
 }

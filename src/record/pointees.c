@@ -96,7 +96,16 @@ static bool copy_pointee(const struct finished_call *call, size_t index, struct 
     return true;
 }
 
-size_t pointees_copy(const struct finished_call *call, struct record *record)
+uint16_t pointees_find(const struct api_function *function)
+{
+    uint16_t params = 0;
+    for (size_t i = 0; i < function->param_count; i++)
+        params |= (uint16_t)((function->params[i].passing != API_VALUE) << i);
+    return params;
+}
+
+HOT_CODE size_t pointees_copy(const struct finished_call *call, unsigned params,
+                              struct record *record)
 {
     uint8_t *at = (uint8_t *)record->payload;
     if (call->function->copy && call->succeeded) {
@@ -104,11 +113,11 @@ size_t pointees_copy(const struct finished_call *call, struct record *record)
         at += sizeof(struct copy_summary);
         record->flags |= RECORD_HAS_COPY;
     }
-    for (size_t i = 0; i < call->function->param_count; i++) {
+    for (; params; params &= params - 1) {
+        size_t i = (size_t)__builtin_ctz(params);
         struct pointee *pointee = (struct pointee *)at;
         const struct api_param *param = &call->function->params[i];
-        if (param->passing == API_VALUE)
-            continue;
+
         if (param->type->kind == API_CHOICES)
             at += choices_copy(call, i, at);
         else if (copy_pointee(call, i, pointee))

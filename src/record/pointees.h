@@ -13,8 +13,17 @@ struct finished_call {
 
 // The most that pointees_copy() writes for this function.
 size_t pointees_max_size(const struct api_function *function);
+// A bit for each parameter that has a pointee, which the two below take.
+uint16_t pointees_find(const struct api_function *function);
 // Fills an end record's payload, sets its flags, and returns the payload's size.
-size_t pointees_copy(const struct finished_call *call, struct record *record);
+size_t pointees_copy(const struct finished_call *call, unsigned params, struct record *record);
+
+static ALWAYS_INLINE void pointees_prefetch(const struct api_function *function, unsigned params)
+{
+    __builtin_prefetch(function->copy);
+    for (; params; params &= params - 1)
+        __builtin_prefetch(&function->params[__builtin_ctz(params)]);
+}
 
 void pointees_copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out);
 

@@ -28,7 +28,7 @@ enum {
     MAX_WARNINGS = 8
 };
 
-_Atomic uint8_t session_wants_attention;
+HOT_DATA _Atomic uint8_t session_wants_attention;
 
 static struct {
     struct settings settings;
@@ -63,7 +63,8 @@ struct pool *session_pool(void)
 
 static void forget_thread(void)
 {
-    this_thread = (struct thread){.is_busy = this_thread.is_busy};
+    this_thread = (struct thread){.interposed_call = this_thread.interposed_call,
+                                  .is_busy = this_thread.is_busy};
 }
 
 static void forget_parent(void)

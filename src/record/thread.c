@@ -39,6 +39,8 @@ static bool move_to_new_block(struct pool *pool, enum record_kind kind)
     thread->block = pool_block(pool, id);
     thread->cursor = thread->block->records;
     thread->limit = thread->cursor + sizeof thread->block->records;
+    for (size_t line = 1; line <= PREFETCHED_LINES; line++)
+        prefetch_for_writing(thread->cursor + line * CACHE_LINE);
     if (atomic_load(&pool->blocks_in_use) % (pool->backlog_blocks / WAKES_PER_BACKLOG) == 0)
         writer_wake();
     return true;

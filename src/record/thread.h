@@ -5,20 +5,26 @@
 #include "base/cpu.h"
 #include "rings/pool.h"
 
+enum {
+    PREFETCHED_LINES = 8
+};
+
 struct thread {
-    struct queue *queue;
+    _Alignas(CACHE_LINE) struct queue *queue;
     uint64_t run_id; // Of the recording that the queue is in.
     struct block *block;
     uint8_t *cursor;
     uint8_t *limit;
+    // A slot, while this thread is inside another preload's version of its function.
+    const void *interposed_call;
     // Set while a record is half written. A signal handler that calls CUDA must not write too.
     bool is_busy;
 };
 
 extern THREAD_LOCAL struct thread this_thread;
 
-bool thread_make_room(enum record_kind kind);
-void thread_count_drop(struct dropped_call call, uint32_t result);
+COLD_CODE bool thread_make_room(enum record_kind kind);
+COLD_CODE void thread_count_drop(struct dropped_call call, uint32_t result);
 
 // Writes a record that is not part of a call, or counts it as dropped.
 bool thread_emit(enum record_kind kind, uint32_t frame, const void *payload, size_t size);
@@ -34,8 +40,9 @@ static inline void thread_set_busy(bool is_busy)
 // False before the first call, and in a child that was forked behind glibc's back.
 static inline bool thread_is_attached(void)
 {
-    return this_thread.queue &&
-           this_thread.run_id == atomic_load_explicit(&recording.run_id, memory_order_relaxed);
+    return LIKELY(this_thread.queue) &&
+           LIKELY(this_thread.run_id ==
+                  atomic_load_explicit(&recording.run_id, memory_order_relaxed));
 }
 
 // Room for a record, or NULL if the call has to be dropped. Follow it with thread_commit().
@@ -59,8 +66,8 @@ static ALWAYS_INLINE void thread_commit(size_t record_size)
     uint8_t *end = this_thread.cursor + record_size;
     this_thread.cursor = end;
     // The writer's core read these lines last, and fetching them back takes longer than a call.
-    prefetch_for_writing(end + 8 * (size_t)CACHE_LINE);
-    prefetch_for_writing(end + 9 * (size_t)CACHE_LINE);
+    prefetch_for_writing(end + PREFETCHED_LINES * (size_t)CACHE_LINE);
+    prefetch_for_writing(end + (PREFETCHED_LINES + 1) * (size_t)CACHE_LINE);
     atomic_store_explicit(&block->used, (uint32_t)(end - block->records), memory_order_release);
     thread_set_busy(false);
 }

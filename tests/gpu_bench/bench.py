@@ -23,14 +23,14 @@ GPU_MODES = [*MAIN_TOOLS, "cutrace, off", "cutrace, all", "cutrace, cupti"]
 PLANS = {
     "launch-bound": (
         TOOLS,
-        (5, 5),
-        {"control": 6, "cutrace": 12, "cutrace, off": 12, "cutrace, stopped": 12}
-        | {"cutrace, tensors": 2, "memory history": 2},
+        (7, 5),
+        {"control": 5, "cutrace": 14, "cutrace, off": 8, "cutrace, stopped": 6}
+        | {"cutrace, tensors": 2, "memory history": 5},
     ),
     "decoding": (GPU_MODES, (5, 4), {"control": 1, "cutrace": 4}),
-    "launch": (MAIN_TOOLS, (5, 5), {"control": 0.3, "cutrace": 0.5}),
+    "launch": (MAIN_TOOLS, (20, 5), {"control": 0.3, "cutrace": 0.5}),
     "getter": (MAIN_TOOLS, (5, 5), {"control": 0.1, "cutrace": 0.1}),
-    "gpu-bound": (GPU_MODES, (1, 4), {"control": 3, "cutrace": 7}),
+    "gpu-bound": (GPU_MODES, (1, 4), {"control": 2, "cutrace": 8}),
 }
 CORES = sorted(os.sched_getaffinity(0))[-4:]
 
@@ -64,7 +64,10 @@ class Benchmark:
             self.samples[f"{workload}/{tool}/apart"].append(statistics.median(seconds))
         for remote in remotes:
             if remote.tool in switched:
-                pairs = remote.ask("alternate", workload, self.patience * switched[remote.tool])
+                # PyTorch's history starts afresh at each switch, which would favour it.
+                in_parts = workload == "launch-bound" and remote.tool != "memory history"
+                method = "interleave" if in_parts else "alternate"
+                pairs = remote.ask(method, workload, self.patience * switched[remote.tool])
                 self.samples[f"{workload}/{remote.tool}/switched"] += pairs
 
     def play_round(self, number, workloads):
@@ -120,7 +123,7 @@ class Benchmark:
             assert done.returncode == 0, done.stderr
             return float(done.stdout or time.monotonic()) - start
 
-        for name, command, pairs in (("plain", "/bin/true", 200), ("cuda", self.kit.starter, 8)):
+        for name, command, pairs in (("plain", "/bin/true", 200), ("cuda", self.kit.starter, 6)):
             for _ in range(math.ceil(pairs * self.patience)):
                 self.samples[f"start/{name}"].append(
                     seconds(command, LIBRARY) - seconds(command, None)

@@ -34,6 +34,14 @@ void calls_prepare(void)
     synchronize = OWN(cuCtxSynchronize);
 }
 
+// Brings the path of a launch back into the caches, where it would have stayed without a switch.
+void calls_warm_up(void);
+void calls_warm_up(void)
+{
+    CUcontext context;
+    OK(get_context(&context) || launch(empty, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+}
+
 // These return seconds.
 double calls_launch(int count);
 double calls_launch(int count)
@@ -60,7 +68,8 @@ double calls_get(int count)
 // That part passes cutrace by, and varies by more than all the rest.
 int main(void)
 {
-    void *(*glibc_dlsym)(void *, const char *) = dlvsym(RTLD_DEFAULT, "dlsym", OLDEST_DLSYM_VERSION);
+    void *(*glibc_dlsym)(void *, const char *) =
+        dlvsym(RTLD_DEFAULT, "dlsym", OLDEST_DLSYM_VERSION);
     CUcontext context;
     double start = now();
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *function;
@@ -72,7 +81,8 @@ int main(void)
     __typeof__(cuGetProcAddress) *look_up = OWN(cuGetProcAddress);
 #define FUNCTION(symbol, name, ...) look_up(#name, &function, 12000, 0);
 #include "api/rows.h"
-    OK(OWN(cuInit)(0) || OWN(cuDevicePrimaryCtxRetain)(&context, 0) || OWN(cuCtxSetCurrent)(context));
+    OK(OWN(cuInit)(0) || OWN(cuDevicePrimaryCtxRetain)(&context, 0) ||
+       OWN(cuCtxSetCurrent)(context));
     calls_prepare();
     calls_launch(1);
     printf("%.9f\n", now() - drivers_own);

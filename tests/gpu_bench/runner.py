@@ -19,7 +19,7 @@ FIRST_TIMED_OPERATIONS = 10_000
 
 class Runner:
     def __init__(self, tool):
-        self.tool, self.turns, self.profiler = tool, {}, None
+        self.tool, self.turns, self.profiler, self.traced_warm_ups = tool, {}, None, 0
         self.helper = ctypes.CDLL(os.environ["BENCH_HELPER"])
         self.helper.calls_launch.restype = self.helper.calls_get.restype = ctypes.c_double
         torch.cuda.init()
@@ -96,19 +96,24 @@ class Runner:
         """The same for two steps whose parts take turns, so each part runs once in each state."""
         pairs, end = [], time.monotonic() + seconds
 
+        def begin_part():
+            self.switch(is_on)
+            self.helper.calls_warm_up()
+            self.traced_warm_ups += is_on
+            return time.perf_counter()
+
         def change_over(_gradient=None):
             nonlocal is_on, start
             times[is_on] += time.perf_counter() - start
             is_on = not is_on
-            self.switch(is_on)
-            start = time.perf_counter()
+            start = begin_part()
 
         models.at_each_boundary.append(change_over)
         while time.monotonic() < end or len(pairs) % 2:
             times = {True: 0, False: 0}
-            for is_on in (True, False) if len(pairs) % 2 else (False, True):
-                self.switch(is_on)
-                start = time.perf_counter()
+            for first in (True, False) if len(pairs) % 2 else (False, True):
+                is_on = first
+                start = begin_part()
                 self.turns[workload]()
                 change_over()
             pairs.append((times[True], times[False]))
@@ -125,6 +130,9 @@ class Runner:
         stats = [(task / "stat").read_text() for task in Path("/proc/self/task").iterdir()]
         fields = [stat.rpartition(")")[2].split() for stat in stats if f"({name})" in stat]
         return sum(int(f[11]) + int(f[12]) for f in fields) / os.sysconf("SC_CLK_TCK")
+
+    def warm_ups(self):
+        return self.traced_warm_ups
 
     def kernels(self):
         count = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).count_kernels

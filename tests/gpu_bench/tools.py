@@ -99,7 +99,7 @@ class Remote:
     def ask(self, method, *arguments):
         self.send(method, *arguments)
         answer = self.receive()
-        if method in ("run", "alternate"):
+        if method in ("run", "alternate", "interleave"):
             self.done[arguments[0], "turn"] += len(answer)
         return answer
 
@@ -108,6 +108,7 @@ class Remote:
         self.send("prepare", workload)
 
     def leave(self):
+        self.warm_ups = self.ask("warm_ups")
         self.link.send(None)
         self.link.close()
         self.listener.close()
@@ -132,7 +133,8 @@ class Remote:
             return f"{self.tool} did not end well: {(self.folder / 'log').read_text()[-500:]}"
         report = cutrace_json("report", self.folder)
         launches = sum(counts(report["kernels"]).values())
-        wanted = kernels[None] + sum(kernels[key] * times for key, times in self.done.items())
+        wanted = kernels[None] + self.warm_ups
+        wanted += sum(kernels[key] * times for key, times in self.done.items())
         problems = {key: report[key] for key in ("dropped", "dropped_events") if report[key]}
         if launches != wanted:
             problems["launches"] = f"{launches} in place of {wanted}"

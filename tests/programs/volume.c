@@ -25,6 +25,22 @@ SCENARIO(getters)
     SHOW(sim_calls("cuCtxGetCurrent") - earlier);
 }
 
+// Takes launch, getter or allocation, and a count.
+SCENARIO(repeats)
+{
+    gpu = gpu_start();
+    CUcontext context;
+    CUdeviceptr memory;
+    for (long left = number_in(arguments[1]); left > 0; left--) {
+        if (arguments[0][0] == 'l')
+            OK(gpu_launch(gpu.empty, NULL, 0));
+        else if (arguments[0][0] == 'g')
+            OK(cuCtxGetCurrent(&context));
+        else
+            OK(cuMemAlloc_v2(&memory, 8) || cuMemFree_v2(memory));
+    }
+}
+
 SCENARIO(getter_calms_down)
 {
     gpu = gpu_start();

@@ -1,0 +1,40 @@
+"""Guards the calling thread's cost by counts of instructions, which no other load can move."""
+
+import platform
+import re
+import shutil
+
+import pytest
+from harness import LIBRARY
+
+# Instructions inside libcutrace.so for each call, with gcc 12 at -O2, and about a fifth more.
+LIMITS = [
+    ("launch", {"CUTRACE_GPU": "off"}, 400),
+    ("launch", {"CUTRACE_GPU": "auto", "CUTRACE_START": "manual"}, 400),
+    ("getter", {}, 47),
+    ("allocation", {}, 5100),
+]
+pytestmark = pytest.mark.skipif(
+    not shutil.which("valgrind") or platform.machine() != "x86_64",
+    reason="needs valgrind, and x86-64",
+)
+
+
+def instructions(run, call, count, env):
+    tool = ["--tool=callgrind", "--separate-threads=yes", "--compress-strings=no"]
+    options = [*tool, "--compress-pos=no", "--callgrind-out-file=counts"]
+    program = [LIBRARY.parent / "tests/linked", "repeats", call, count]
+    env = {**env, "CUTRACE_RINGS": "none"}
+    done = run.traced(shutil.which("valgrind"), *options, *program, env=env)
+    assert done.returncode == 0, done.stderr
+    assert done.report()["dropped"] == 0
+    # The line after "calls=" is the cost of that call, which belongs to the callee.
+    text = re.sub(r"^calls=.*\n.*\n", "", (done.folder / "counts-01").read_text(), flags=re.M)
+    parts = [part for part in text.split("\nob=") if part.startswith(f"{LIBRARY}\n")]
+    return sum(int(n) for part in parts for n in re.findall(r"^\d+ (\d+)$", part, re.M))
+
+
+@pytest.mark.parametrize(("call", "env", "limit"), LIMITS, ids=str)
+def test_a_call_stays_short(run, call, env, limit):
+    few, many = (instructions(run, call, count, env) for count in (2000, 22_000))
+    assert limit / 2 < (many - few) / 20_000 <= limit
