@@ -60,29 +60,23 @@ static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, con
     return (struct begun_call){queue, ticks};
 }
 
-static __attribute__((noinline)) name_id name_other_call(struct finished_call call,
-                                                         bool is_captured)
+static __attribute__((noinline)) name_id find_kernel(const struct finished_call *call,
+                                                     bool is_captured)
 {
-    const struct api_function *function = call.function;
-    if (function->category != API_CATEGORY_launch || !function->kernel.size || !call.succeeded ||
+    const struct api_function *function = call->function;
+    if (function->category != API_CATEGORY_launch || !function->kernel.size || !call->succeeded ||
         is_captured)
-        return kernel_name_of_call(&call);
-    struct launched_kernel launched = kernel_launched(place_read(&call, function->kernel, 0));
+        return kernel_name_of_call(call);
+    struct launched_kernel launched = kernel_launched(place_read(call, function->kernel, 0));
     if (launched.is_first_launch)
-        observers_run(usage_after_suspect, &(struct observed_call){.call = call});
+        observers_run(usage_after_suspect, &(struct observed_call){.call = *call});
     return launched.name;
 }
 
-static ALWAYS_INLINE name_id name_launch(struct finished_call call, uint64_t handle)
+static COLD_CODE size_t add_kernel_params(const struct finished_call *call, uintptr_t at)
 {
-    name_id name = kernel_recall(handle);
-    return LIKELY(name) ? name : name_other_call(call, false);
-}
-
-static COLD_CODE size_t add_kernel_params(struct finished_call call, uintptr_t at)
-{
-    struct observed_call observed = {call, .memo = at};
-    if (call.succeeded)
+    struct observed_call observed = {*call, .memo = at};
+    if (call->succeeded)
         observers_run(kernel_params_copy, &observed);
     return observed.memo - at;
 }
@@ -94,8 +88,10 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
     struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
     bool is_captured = call_was_captured(&call);
     name_id kernel = LIKELY(slot->kernel_word && call.succeeded && !is_captured)
-                         ? name_launch(call, words[slot->kernel_word - 1])
-                         : (slot->names_kernel ? name_other_call(call, is_captured) : 0);
+                         ? kernel_recall(words[slot->kernel_word - 1])
+                         : 0;
+    if (UNLIKELY(!kernel) && slot->names_kernel)
+        kernel = find_kernel(&call, is_captured);
     if (UNLIKELY(!queue)) {
         thread_count_drop(
             (struct dropped_call){slot->id, kernel ?: slot->unknown_symbol, is_captured}, result);
@@ -117,7 +113,7 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
     if (UNLIKELY(slot->pointee_bytes)) {
         size += pointees_copy(&call, slot->pointer_params, record);
         if (UNLIKELY(slot->has_kernel_params))
-            size += add_kernel_params(call, (uintptr_t)record + size);
+            size += add_kernel_params(&call, (uintptr_t)record + size);
     }
     if (UNLIKELY(ended.stack)) {
         record->flags |= RECORD_HAS_STACK;

@@ -15,13 +15,9 @@ PERCENT_TARGETS = {
     ("gpu-bound", "cutrace"): 0.5,
     ("decoding", "cutrace"): 0.5,
 }
-# A peer's cost is taken at the low end of its interval.
-SHARES_OF_PEERS = {
-    ("launch-bound", "cutrace"): ("nsys", "apart", 1 / 10),
-    ("launch-bound", "cutrace, tensors"): ("memory history", "switched", 1),
-    ("launch", "cutrace"): ("nsys", "apart", 1 / 3),
-    ("getter", "cutrace"): ("nsys", "apart", 1 / 3),
-}
+SHARES_OF_NSYS = {"launch-bound": 1 / 10, "launch": 1 / 3, "getter": 1 / 3}
+# Where nsys cannot make its report, its raw stream is several times larger than this.
+NSYS_REPORT_BYTES = 76
 IN_NANOSECONDS = ("launch", "getter")
 
 
@@ -47,22 +43,39 @@ def text(figure, unit):
     return f"{figure.value:+.2f} ± {figure.margin:.2f} {unit}" if figure else ""
 
 
-def limits_for(samples, workload, tool):
-    limits = [PERCENT_TARGETS[workload, tool]] if (workload, tool) in PERCENT_TARGETS else []
-    if (workload, tool) in SHARES_OF_PEERS:
-        peer, method, share = SHARES_OF_PEERS[workload, tool]
-        theirs = cost(samples, workload, peer, method)
-        limits.append(share * (theirs.value - theirs.margin))
-    return limits
+def share_of_nsys(samples, workload):
+    """Taken within each round, since the host's speed moves both costs alike."""
+    rounds = (samples[f"{workload}/{tool}/apart"] for tool in ("bare", "cutrace", "nsys"))
+    return estimate(
+        [(ours - bare) / (theirs - bare) for bare, ours, theirs in zip(*rounds, strict=True)]
+    )
+
+
+def judge_tool(samples, workload, tool):
+    """Yields each target and its verdict."""
+    apart, switched = (cost(samples, workload, tool, method) for method in ("apart", "switched"))
+    if limit := PERCENT_TARGETS.get((workload, tool)):
+        # Switching is the finer measure, but cannot see a cost that lasts while cutrace is out.
+        is_refuted = apart.verdict(limit) == "MISSED"
+        yield f"at most {limit}%", "MISSED" if is_refuted else switched.verdict(limit)
+    if tool == "cutrace" and (limit := SHARES_OF_NSYS.get(workload)):
+        share = share_of_nsys(samples, workload)
+        yield (
+            f"{share.value:.2f} ± {share.margin:.2f} of nsys, at most {limit:.2f}",
+            share.verdict(limit),
+        )
+    if tool == "cutrace, tensors":
+        theirs = cost(samples, workload, "memory history", "switched")
+        yield "under the memory history", switched.verdict(theirs.value - theirs.margin)
 
 
 def show(samples):
     """False unless every target is surely met."""
     verdicts = []
 
-    def judge(figure, limits):
-        verdicts.extend(figure.verdict(limit) for limit in limits)
-        return "; ".join(f"at most {limit:.2f}: {figure.verdict(limit)}" for limit in limits)
+    def judge(targets):
+        verdicts.extend(verdict for _, verdict in targets)
+        return "; ".join(f"{target}: {verdict}" for target, verdict in targets)
 
     for workload in dict.fromkeys(key.split("/")[0] for key in samples if key.endswith("apart")):
         bare = statistics.median(samples[f"{workload}/bare/apart"])
@@ -73,7 +86,7 @@ def show(samples):
         )
         for tool in dict.fromkeys(key.split("/")[1] for key in keys):
             apart, switched = (cost(samples, workload, tool, m) for m in ("apart", "switched"))
-            verdict = judge(switched, limits_for(samples, workload, tool))
+            verdict = judge(list(judge_tool(samples, workload, tool)))
             print(f"  {tool:32}{text(apart, unit):>24}{text(switched, unit):>22}  {verdict}")
     print()
     for key, title, unit, scale, limit in (
@@ -83,10 +96,13 @@ def show(samples):
     ):
         if samples.get(key):
             figure = estimate([scale * value for value in samples[key]])
-            print(f"{title:34}{text(figure, unit):>30}  {judge(figure, [limit])}")
+            verdict = judge([(f"at most {limit}", figure.verdict(limit))])
+            print(f"{title:34}{text(figure, unit):>30}  {verdict}")
     if samples.get("size/nsys"):
         (ours,), (theirs,) = samples["size/cutrace"], samples["size/nsys"]
-        verdicts.append("met" if ours <= theirs / 3 else "MISSED")
+        verdicts.append(
+            "met" if ours <= min(theirs or math.inf, NSYS_REPORT_BYTES) / 3 else "MISSED"
+        )
         print(f"bytes for each kernel: {ours:.1f}, and {theirs:.1f} for nsys: {verdicts[-1]}")
         print(f"kernels in a launch-bound step: {samples['kernels in a step'][0]}")
     return set(verdicts) <= {"met"}
