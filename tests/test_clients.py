@@ -132,6 +132,26 @@ def test_a_pointer_is_traced_to_the_allocation_that_holds_it(run):
     assert 200 < found.count("(nil) 0") < len(found) - 200
 
 
+@pytest.mark.parametrize(
+    ("tensors", "wanted"), [("on", ("tensor", 4096)), ("off", ("device", 65536))]
+)
+def test_a_pointer_into_pytorchs_cache_names_its_tensor(run, tensors, wanted):
+    script = """if True:
+        from ctypes import CDLL, byref, c_void_p, pointer
+        cuda, torch = CDLL("libcuda.so.1"), CDLL("libc10_cuda.so")
+        torch.tensor_new.restype = c_void_p
+        context, module, kernel = c_void_p(), c_void_p(), c_void_p()
+        cuda.cuInit(0), cuda.cuCtxCreate_v2(byref(context), 0, 0)
+        cuda.cuModuleLoadData(byref(module), b".entry k(.param .u64 p)")
+        cuda.cuModuleGetFunction(byref(kernel), module, b"k")
+        inside = c_void_p([torch.tensor_new() for _ in range(3)][1] + 100)
+        cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, byref(pointer(inside)), None)
+    """
+    traced = run.same(sys.executable, "-c", script, env={**KERNEL, "CUTRACE_TENSORS": tensors})
+    args = traced.call("cuLaunchKernel")["args"]
+    assert (args["param[0].allocation"].split()[0], args["param[0].size"]) == wanted
+
+
 def test_parameters_that_do_not_fit_are_marked(run):
     args = run.same("linked", "huge_parameters", env=KERNEL).call("cuLaunchKernel")["args"]
     assert (args["param[0]"], args["params_cut"]) == ("00" * 512 + "...", True)

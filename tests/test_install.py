@@ -89,7 +89,12 @@ def test_the_debian_package(tmp_path):
 
 def test_a_clone_installs_moves_and_uninstalls(tmp_path):
     clone, stage = tmp_path / "clone", tmp_path / "a stage"
-    succeed("git", "-c", "safe.directory=*", "clone", "-q", f"file://{ROOT}", clone)
+    origin = tmp_path / "origin.git"
+    succeed("git", "init", "-q", "--bare", origin)
+    git = ["git", f"--git-dir={origin}", f"--work-tree={ROOT}"]
+    succeed(*git, "add", "-A", cwd=ROOT)
+    succeed(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "The working tree")
+    succeed("git", "clone", "-q", f"file://{origin}", clone)
     make = ["make", "-s", "-j2", "-C", clone, "PREFIX=/opt/tools"]
     succeed(*make, "install", f"DESTDIR={stage}")
     moved = stage.rename(tmp_path / "moved")

@@ -58,7 +58,8 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
     } else if (strcmp(note->name, NOTE_SEGMENT) == 0) {
         process->ending[0] = '\0';
     } else if (strcmp(note->name, NOTE_DRIVER) == 0) {
-        const struct fact_field fields[] = {TEXT("path", process->driver_path), TEXT("left_out", process->left_out),
+        const struct fact_field fields[] = {TEXT("path", process->driver_path),
+                                            TEXT("left_out", process->left_out),
                                             NUMBER("cuda_version", process->cuda_version)};
         read_facts(reader, *note, fields, COUNT_OF(fields));
     } else if (strcmp(note->name, NOTE_DEVICE) == 0 &&

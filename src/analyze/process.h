@@ -26,7 +26,7 @@ struct process_facts {
     uint64_t recorded_from_ns; // Later than the start if old segments are gone.
     uint64_t format_version;
     uint64_t cuda_version;
- char left_out[256]; // What this driver is too old for.
+    char left_out[256]; // What this driver is too old for.
     uint64_t start_ns;
     uint64_t end_ns;
     uint64_t is_complete;

@@ -25,7 +25,7 @@ enum api_kind {
     API_STRUCT,
     API_TEXT,
     API_TEXT_POINTER,
- API_CHOICES,
+    API_CHOICES,
 };
 
 struct api_named_value {
@@ -55,7 +55,8 @@ struct api_choice {
     const struct api_type *type;
     uint32_t selector;
     uint8_t form;
-    uint8_t counter; // The selector of the option that gives a list's length. Else its capacity does.
+    uint8_t
+        counter; // The selector of the option that gives a list's length. Else its capacity does.
 };
 
 struct api_type {
@@ -65,8 +66,8 @@ struct api_type {
     union {
         const struct api_named_value *values; // Sorted by value.
         const struct api_field *fields;
- const struct api_choice *choices;
-};
+        const struct api_choice *choices;
+    };
 };
 
 // Where a call holds an integer: in an argument, or at an offset behind it. No size, no place.
@@ -141,15 +142,15 @@ struct api_function {
     const char *name; // Without version and stream suffixes.
     const struct api_param *params;
     const struct api_copy *copy;
- const char *work_name; // For a launch of something other than a kernel.
- uint8_t arity;
+    const char *work_name; // For a launch of something other than a kernel.
+    uint8_t arity;
     uint8_t param_count;
     uint8_t category;
     uint8_t role;
     bool per_thread_stream;
     bool undeclared; // Nothing is known of its parameters.
     struct api_place kernel, kernel_params, kernel_extra;
- struct api_place stream;
+    struct api_place stream;
 };
 
 enum api_id {

@@ -38,7 +38,10 @@ SCALAR(text_pointer, API_TEXT_POINTER, 8)
         path, &type_##of, at, true, selector, value                                                \
     }
 #define STRUCT(name, size, ...) COMPOUND(name, API_STRUCT, size, fields, api_field, __VA_ARGS__)
-#define CHOICE(label, value, how, of, ...) {#label, &type_##of, value, .form = API_##how, __VA_ARGS__}
+#define CHOICE(label, value, how, of, ...)                                                         \
+    {                                                                                              \
+#label, &type_##of, value, .form = API_##how, __VA_ARGS__                                  \
+    }
 #define CHOICES(name, ...) COMPOUND(name, API_CHOICES, 0, choices, api_choice, __VA_ARGS__)
 #define FUNCTION(...)
 #include "api/cuda.def"

@@ -10,8 +10,8 @@
 
 enum {
     LARGEST_PAGE = 4096,
-ARGUMENT_REGISTERS = 6,
-DWARF_FRAME_POINTER = 6,
+    ARGUMENT_REGISTERS = 6,
+    DWARF_FRAME_POINTER = 6,
     DWARF_STACK_POINTER = 7
 };
 
@@ -30,7 +30,7 @@ static inline bool cycles_have_fixed_rate(void)
 
 static inline uint64_t cycles_guess_per_ms(void)
 {
-return 3 * NS_PER_MS;
+    return 3 * NS_PER_MS;
 }
 
 // Without a flag for a newer processor, __builtin_prefetch would only fetch the line for reading.
@@ -41,5 +41,5 @@ static inline void prefetch_for_writing(const void *address)
 
 static inline uintptr_t plain_return_address(uintptr_t saved)
 {
-return saved;
+    return saved;
 }

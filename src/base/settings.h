@@ -23,8 +23,8 @@ enum stacks_mode {
     STACKS_NONE
 };
 enum args_mode {
- ARGS_API,
- ARGS_KERNEL
+    ARGS_API,
+    ARGS_KERNEL
 };
 enum compression {
     COMPRESSION_ZSTD,
@@ -58,7 +58,7 @@ struct settings {
     int gpu;
     int stacks;
     int args;
- int tensors;
+    int tensors;
     int compression;
     int quiet;
 };

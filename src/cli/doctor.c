@@ -186,8 +186,8 @@ static void judge_trace(struct doctor *doctor, const struct summary *summary)
         format_cuda_version(process->cuda_version).text, process->driver_path,
         is_newer ? ": it is newer than cutrace, so its new calls are timed but not decoded" : "");
     if (process->left_out[0])
-say(doctor, GRADE_WARNING, "features", "this driver is too old for %s", process->left_out);
-if (totals_count(&summary->tables[TABLE_ERRORS]))
+        say(doctor, GRADE_WARNING, "features", "this driver is too old for %s", process->left_out);
+    if (totals_count(&summary->tables[TABLE_ERRORS]))
         say(doctor, GRADE_FAILED, "devices",
             "cuInit gave %s: check `nvidia-smi`, and that this container or job was given a GPU",
             totals_at(&summary->tables[TABLE_ERRORS], 0)->detail);

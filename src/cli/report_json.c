@@ -65,7 +65,7 @@ void report_print_processes_json(FILE *out, const struct summary *whole)
         put_text(out, "driver_path", process->driver_path);
         put_number(out, "cuda_version", process->cuda_version);
         put_text(out, "left_out", process->left_out);
-put_number(out, "start_ns", process->start_ns);
+        put_number(out, "start_ns", process->start_ns);
         print_steps_json(out, summary);
         put_devices(out, summary);
         fputc('}', out);

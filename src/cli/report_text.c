@@ -46,9 +46,10 @@ static void print_process(FILE *out, const struct process_summary *process)
     if (facts->driver_path[0])
         print_wrapped(out, "Driver   ", "CUDA %s, %s",
                       format_cuda_version(facts->cuda_version).text, facts->driver_path);
-if (facts->left_out[0])
-print_wrapped(out, "         ", "Left out, because this driver is too old: %s", facts->left_out);
-BUFFER_FOR_EACH(const struct device_facts, device, &facts->devices) {
+    if (facts->left_out[0])
+        print_wrapped(out, "         ", "Left out, because this driver is too old: %s",
+                      facts->left_out);
+    BUFFER_FOR_EACH(const struct device_facts, device, &facts->devices) {
         const struct device_time *time = process_device_time(process, device->index);
         char busy[100] = "";
         double percent = time ? 100 / (double)max_u64(time->span_ns, 1) : 0;

@@ -9,7 +9,7 @@
 enum {
     KEY_MAX = 160,
     FLAGS_TEXT_MAX = 1024,
-    
+
     NOT_AN_ARRAY = POINTEE_MAX_ELEMENTS
 };
 // Keeps a label that is derived from a text apart from the label of the text itself.
@@ -210,9 +210,11 @@ static void add_copy_summary(struct event_writer *events, const struct copy_summ
 static void add_choice(struct event_writer *events, const struct api_choice *choice,
                        const struct pointee *pointee)
 {
-    struct path path = PATH_OF(choice, .element = pointee->element ? pointee->element - 1U : NOT_AN_ARRAY);
+    struct path path =
+        PATH_OF(choice, .element = pointee->element ? pointee->element - 1U : NOT_AN_ARRAY);
     if (pointee->is_unreadable)
-        event_add(events, key_for(events, path), ARG_LABEL, label_for(events, LABEL_VALUE, "(unreadable)"));
+        event_add(events, key_for(events, path), ARG_LABEL,
+                  label_for(events, LABEL_VALUE, "(unreadable)"));
     else if (api_is_text(choice->type))
         event_add_text(events, key_for(events, path), (const char *)pointee->bytes, pointee->size);
     else
@@ -238,15 +240,15 @@ static void add_pointee(struct event_writer *events, const struct api_function *
     } else {
         // Every launch then has gridDimX and the rest under the same keys.
         bool omits_param = function->category == API_CATEGORY_launch;
-        add_value(events, PATH_OF(param, omits_param, .element = NOT_AN_ARRAY),
-                  pointee->bytes);
+        add_value(events, PATH_OF(param, omits_param, .element = NOT_AN_ARRAY), pointee->bytes);
     }
 }
 
-void encode_end_args(struct event_writer *events, struct stack_encoder *stacks, const struct api_function *function,
-                     const struct record *record)
+void encode_end_args(struct event_writer *events, struct stack_encoder *stacks,
+                     const struct api_function *function, const struct record *record)
 {
-    add_enum(events, label_for(events, LABEL_KEY, KEY_RESULT), api_is_dla(function) ? api_dla_result_type : api_result_type, record->result);
+    add_enum(events, label_for(events, LABEL_KEY, KEY_RESULT),
+             api_is_dla(function) ? api_dla_result_type : api_result_type, record->result);
     if (record->name)
         encode_kernel_name(events, record->name);
     if (record->flags & RECORD_CAPTURED)
@@ -261,9 +263,9 @@ void encode_end_args(struct event_writer *events, struct stack_encoder *stacks, 
     while (at < (const uint8_t *)record + size) {
         const struct pointee *pointee = (const struct pointee *)at;
         if (pointee->param >= POINTEE_OF_KERNEL)
- encode_kernel_param(events, stacks, pointee);
- else
- add_pointee(events, function, pointee);
+            encode_kernel_param(events, stacks, pointee);
+        else
+            add_pointee(events, function, pointee);
         at += sizeof *pointee + round_up(pointee->size, 8);
     }
 }

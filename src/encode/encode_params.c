@@ -48,9 +48,11 @@ static bool is_in_library(struct stack_encoder *stacks, frame_id id)
 {
     const struct frame *frame = interned_bytes(id);
     if (frame->file)
-        return strstr(names_text(frame->file), "-packages/") || strstr(names_text(frame->file), "/lib/python");
+        return strstr(names_text(frame->file), "-packages/") ||
+               strstr(names_text(frame->file), "/lib/python");
     const char *function = frame->binary ? native_function(stacks, id) : "";
-    return !*function || strncmp(function, "cuda", strlen("cuda")) == 0 || strstr(function, "cudart");
+    return !*function || strncmp(function, "cuda", strlen("cuda")) == 0 ||
+           strstr(function, "cudart");
 }
 
 // The innermost Python frame outside libraries, or else the innermost native one.
@@ -83,7 +85,8 @@ static uint32_t name_allocation(struct event_writer *events, struct stack_encode
     if (frame)
         frame_describe(stacks, frame, place, sizeof place);
     snprintf(text, sizeof text, "%s memory%s%s", kind, frame ? " from " : "", place);
-    return label_define(events, LABEL_VALUE, owner, first_variant + target->kind, text, strlen(text));
+    return label_define(events, LABEL_VALUE, owner, first_variant + target->kind, text,
+                        strlen(text));
 }
 
 void encode_kernel_param(struct event_writer *events, struct stack_encoder *stacks,

@@ -41,15 +41,14 @@ bool budget_wakes(struct budget *budget, uint64_t now_ns)
 
 bool budget_is_overdue(const struct budget *budget)
 {
-return budget->credit_ns >= OVERDUE_NS;
+    return budget->credit_ns >= OVERDUE_NS;
 }
 
 bool budget_admits(struct budget *budget, uint64_t now_ns)
 {
     if (!budget_wakes(budget, now_ns))
         return false;
-    if (budget->phase == BUDGET_SKIPPING && budget->skips_left-- > 0 &&
-        !budget_is_overdue(budget))
+    if (budget->phase == BUDGET_SKIPPING && budget->skips_left-- > 0 && !budget_is_overdue(budget))
         return false;
     bool admits = ++budget->operations <= BUDGET_FREE_OPERATIONS || budget->credit_ns > 0;
     budget->phase = admits ? BUDGET_TIMING : BUDGET_RESTING;

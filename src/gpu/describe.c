@@ -74,8 +74,8 @@ void describe_operation(struct operation *operation, const struct finished_call 
     struct work_record *work = &operation->work;
     bool is_asynchronous = call->function->stream.size != 0;
     if (call->function->work_name) {
- work->name = names_add(call->function->work_name);
-} else if (work->kind == WORK_KERNEL) {
+        work->name = names_add(call->function->work_name);
+    } else if (work->kind == WORK_KERNEL) {
         describe_kernel(work, call);
         operation->ends_before_return = launches_block();
         operation->starts_after_return = !launches_block();

@@ -11,7 +11,8 @@
 #include "record/session.h"
 
 static const struct observer work = {timing_before, timing_after, &gpu_gate_is_open};
-static const struct observer dla_task = {dla_tasks_before_submitting, timing_after, &gpu_gate_is_open};
+static const struct observer dla_task = {dla_tasks_before_submitting, timing_after,
+                                         &gpu_gate_is_open};
 
 static const struct {
     const char *call;
@@ -41,8 +42,8 @@ static const struct {
     {"cuDevicePrimaryCtxReset", {teardown_before_reset, .after = teardown_after}},
     {"cuDevicePrimaryCtxRelease", {teardown_before_release, .after = teardown_after_release}},
     {"cuDevicePrimaryCtxRetain", {teardown_before_retain, .after = teardown_after_retain}},
-{"cudlaCreateDevice", {.after = dla_tasks_after_creating_device}},
-{"cudlaDestroyDevice", {.before = dla_tasks_forget_device}},
+    {"cudlaCreateDevice", {.after = dla_tasks_after_creating_device}},
+    {"cudlaDestroyDevice", {.before = dla_tasks_forget_device}},
 };
 
 const struct observer *gpu_observer_for(const struct api_function *function)

@@ -9,5 +9,6 @@
 static ALWAYS_INLINE uint64_t abi_forward_registers(const uint64_t *w, void *target)
 {
     typedef uint64_t word;
-    return ((word(*)(word, word, word, word, word, word, word, word))target)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
+    return ((word(*)(word, word, word, word, word, word, word, word))target)(
+        w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
 }

@@ -41,7 +41,8 @@ bool allocations_succeeded(struct observed_call *observed, uint64_t request)
 
 void allocations_after_failure(struct observed_call *observed)
 {
-    if (observed->result == CUDA_ERROR_OUT_OF_MEMORY && !observed->is_reported && !api_is_dla(observed->call.function))
+    if (observed->result == CUDA_ERROR_OUT_OF_MEMORY && !observed->is_reported &&
+        !api_is_dla(observed->call.function))
         report_lack(observed, 0, false);
 }
 

@@ -46,8 +46,8 @@ static struct site_key explain_absence(enum memory_kind kind, uint64_t key)
 static uint64_t key_of(const struct observed_call *observed)
 {
     if (api_is_dla(observed->call.function))
- return dla_key(observed);
- return contexts_qualify_key(rule_of(observed)->kind, observed_value(observed, 0));
+        return dla_key(observed);
+    return contexts_qualify_key(rule_of(observed)->kind, observed_value(observed, 0));
 }
 
 void frees_before(struct observed_call *observed)
@@ -113,9 +113,10 @@ void frees_after(struct observed_call *observed)
 {
     if (observed->is_ignored)
         return;
-    bool is_driver_down = !api_is_dla(observed->call.function) && (observed->result == CUDA_ERROR_DEINITIALIZED ||
-                      observed->result == CUDA_ERROR_NOT_INITIALIZED);
-bool is_refused = !observed->call.succeeded && !is_driver_down;
+    bool is_driver_down =
+        !api_is_dla(observed->call.function) && (observed->result == CUDA_ERROR_DEINITIALIZED ||
+                                                 observed->result == CUDA_ERROR_NOT_INITIALIZED);
+    bool is_refused = !observed->call.succeeded && !is_driver_down;
     stack_id stack = session_settings()->stacks == STACKS_ALL ? observed_stack(observed) : 0;
     uint64_t key = observed->claim ? 0 : key_of(observed);
     // Numba frees whatever is left through finalizers. An asynchronous free is too quick to ask.

@@ -77,8 +77,8 @@ static object_id close_account(object_id id, enum change change, stack_id stack)
         *place = (struct released_object){object->key, object->site, stack, object->kind,
                                           change == CHANGE_BY_CONTEXT};
     spans_remove(id);
- objects_hide(&ledger.objects, id);
- object->is_live = false;
+    objects_hide(&ledger.objects, id);
+    object->is_live = false;
     if (!object->claims)
         objects_recycle(&ledger.objects, id);
     return held;
@@ -125,8 +125,8 @@ object_id ledger_add_unaccounted(struct object object)
         displace(earlier);
     object_id id = objects_add(&ledger.objects, object);
     if (id)
- spans_add(id);
- else
+        spans_add(id);
+    else
         atomic_fetch_add(&ledger.accounts.log->lost_objects, 1);
     return id;
 }

@@ -29,7 +29,7 @@ struct ledger {
     struct released_object *recent;
     struct primary_context primaries[MAX_DEVICES];
     struct map graph_allocations, graph_plans; // See graph_memory.c.
- struct map spans;
+    struct map spans;
 };
 
 extern struct ledger ledger;

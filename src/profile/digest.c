@@ -106,8 +106,8 @@ static bool take_process(struct parse *parse, struct bytes bytes)
     facts->devices = process->device_times = (struct buffer){0};
     END_TEXT(facts->command), END_TEXT(facts->host), END_TEXT(facts->gpu_mode),
         END_TEXT(facts->stacks_mode);
-    END_TEXT(facts->driver_path), END_TEXT(facts->left_out), END_TEXT(facts->ending), END_TEXT(facts->boot_id),
-        END_TEXT(process->figures.steps.marker);
+    END_TEXT(facts->driver_path), END_TEXT(facts->left_out), END_TEXT(facts->ending),
+        END_TEXT(facts->boot_id), END_TEXT(process->figures.steps.marker);
     parse->process = process;
     return true;
 }

@@ -9,14 +9,15 @@ enum {
 struct copying {
     const struct finished_call *call;
     const struct api_param *param;
-    size_t count; // Of options.
-    struct pointee head;
+    size_t count;                   // Of options.
+    uint8_t index, choice, element; // For the next pointee.
     uint8_t *at, *end;
 };
 
 static size_t element_room(const struct api_type *type)
 {
-    return sizeof(struct pointee) + (api_is_text(type) ? POINTEE_MAX_TEXT : round_up(type->size, 8));
+    return sizeof(struct pointee) +
+           (api_is_text(type) ? POINTEE_MAX_TEXT : round_up(type->size, 8));
 }
 
 size_t choices_max_size(const struct api_param *param)
@@ -64,7 +65,7 @@ static void put(struct copying *copying, const struct api_type *type, uint64_t a
     if (room < sizeof(struct pointee) + round_up(type->size, 8))
         return;
     struct pointee *out = (struct pointee *)copying->at;
-    *out = copying->head;
+    *out = (struct pointee){copying->index, .choice = copying->choice, .element = copying->element};
     bool is_vouched_for = copying->param->passing == API_OUT;
     text_limit = min_u64(min_u64(text_limit, POINTEE_MAX_TEXT), room - sizeof *out);
     if (type->kind == API_TEXT)
@@ -91,7 +92,7 @@ static void copy_option(struct copying *copying, const struct api_choice *choice
         return;
     }
     for (size_t i = 0; word && i < min_u64(length, POINTEE_MAX_ELEMENTS); i++) {
-        copying->head.element = (uint8_t)(i + 1);
+        copying->element = (uint8_t)(i + 1);
         put(copying, choice->type, word + i * choice->type->size, POINTEE_MAX_TEXT);
     }
 }
@@ -99,8 +100,12 @@ static void copy_option(struct copying *copying, const struct api_choice *choice
 size_t choices_copy(const struct finished_call *call, size_t index, uint8_t *out)
 {
     const struct api_param *param = &call->function->params[index];
-    struct copying copying = {call, param, min_u64(place_read(call, param->length, 1), MOST_OPTIONS),
-                              .at = out, .end = out + choices_max_size(param)};
+    struct copying copying = {call,
+                              param,
+                              min_u64(place_read(call, param->length, 1), MOST_OPTIONS),
+                              .index = (uint8_t)index,
+                              .at = out,
+                              .end = out + choices_max_size(param)};
     bool has_values = !param->length.size || call->words[param->address.param];
     if (!has_values || (param->passing == API_OUT && !call->succeeded))
         return 0;
@@ -110,7 +115,8 @@ size_t choices_copy(const struct finished_call *call, size_t index, uint8_t *out
             const struct api_choice *choice = &param->type->choices[i];
             if (choice->selector != selector || find_option(&copying, choice->selector) != option)
                 continue;
-            copying.head = (struct pointee){(uint8_t)index, .choice = i};
+            copying.choice = i;
+            copying.element = 0;
             copy_option(&copying, choice, option);
         }
     }

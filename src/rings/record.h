@@ -76,7 +76,7 @@ struct pointer_target {
 enum {
     POINTEE_MAX_ELEMENTS = 8,
     POINTEE_MAX_TEXT = 1024,
- KERNEL_PARAM_MAX_BYTES = 512,
+    KERNEL_PARAM_MAX_BYTES = 512,
     PAYLOAD_MAX = 4096
 };
 

@@ -35,7 +35,7 @@ enum instruction {
     DO_DEF_CFA_SF,
     DO_DEF_CFA_OFFSET_SF,
     DO_TOGGLE_SIGNING = 0x2d, // Of the return address, on aarch64.
-DO_ARGS_SIZE = 0x2e,
+    DO_ARGS_SIZE = 0x2e,
     // These hold an operand in their low six bits.
     DO_ADVANCE = 0x40,
     DO_OFFSET = 0x80,
@@ -192,7 +192,7 @@ static bool run_instruction(struct machine *machine, struct cursor *in)
     unsigned byte = (unsigned)take(in, 1), operand = byte % DO_ADVANCE;
     switch (byte >= DO_ADVANCE ? byte - operand : byte) {
     case DO_NOTHING:
-case DO_TOGGLE_SIGNING:
+    case DO_TOGGLE_SIGNING:
         return true;
     case DO_ADVANCE:
         machine->location += operand * machine->code_unit;

@@ -4,8 +4,6 @@
 #include "base/cpu.h"
 #include "stack/native.h"
 
-
-
 // The end of a struct abi_frame.
 struct entry_registers {
     uint64_t saved_frame_pointer;

@@ -37,7 +37,8 @@ static void read_dynamic_section(struct module *module, const ElfW(Dyn) * entry)
     const char *name = soname && module->strings ? module->strings + soname->d_un.d_val
                                                  : (slash ? slash + 1 : module->path);
     module->is_driver = strncmp(name, "libcuda.so", strlen("libcuda.so")) == 0;
- module->is_traced = module->is_driver || strncmp(name, "libcudla.so", strlen("libcudla.so")) == 0;
+    module->is_traced =
+        module->is_driver || strncmp(name, "libcudla.so", strlen("libcudla.so")) == 0;
 }
 
 const ElfW(Phdr) * module_segment(const struct module *module, uint32_t type)

@@ -9,7 +9,7 @@
 struct module {
     unsigned position; // In load order, from 1. Zero is no module.
     bool is_driver;
- bool is_traced; // The driver or cuDLA.
+    bool is_traced; // The driver or cuDLA.
     const char *path;
     uintptr_t base;
     const ElfW(Phdr) * segments;

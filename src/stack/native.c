@@ -107,9 +107,9 @@ RUNS_FIRST bool native_step(const struct frame_rule *rule, struct registers *reg
     registers->sp = cfa;
     registers->fp = fp;
     if (!load(sp, cfa + (uintptr_t)(intptr_t)rule->return_offset, &registers->pc))
-return false;
-registers->pc = plain_return_address(registers->pc);
-return registers->pc >= PEEK_PAGE;
+        return false;
+    registers->pc = plain_return_address(registers->pc);
+    return registers->pc >= PEEK_PAGE;
 }
 
 void native_forget(void)

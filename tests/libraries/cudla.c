@@ -95,7 +95,8 @@ int cudlaImportExternalSemaphore(void *device, const void *description, void **o
 
 int cudlaMemUnregister(void *device, const void *memory)
 {
-    bool *is_registered = &((struct device *)device)->is_registered[(const char *)memory - addresses];
+    bool *is_registered =
+        &((struct device *)device)->is_registered[(const char *)memory - addresses];
     bool was_registered = *is_registered;
     *is_registered = false;
     return was_registered ? SUCCESS : INVALID_ADDRESS;

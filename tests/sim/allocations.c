@@ -214,7 +214,7 @@ static enum need need_of_a_free(void)
 
 int cuMemFreeHost(void *pointer)
 {
-ENTER(cuMemFreeHost, need_of_a_free());
+    ENTER(cuMemFreeHost, need_of_a_free());
     return sim_release((uintptr_t)pointer, PINNED);
 }
 
@@ -298,7 +298,7 @@ int cuLibraryLoadData(uint64_t *library, const void *code, void *options, void *
 #define RELEASER(symbol, kinds)                                                                    \
     int symbol(uint64_t object)                                                                    \
     {                                                                                              \
-        ENTER(symbol, need_of_a_free());                                                              \
+        ENTER(symbol, need_of_a_free());                                                           \
         return sim_release(object, kinds);                                                         \
     }
 

@@ -19,7 +19,7 @@ enum {
 struct kernel {
     struct object object;
     char *name, *params;
- void (*run)(const struct operation *operation);
+    void (*run)(const struct operation *operation);
 };
 
 struct module {
@@ -53,11 +53,11 @@ static void add_handle(enum kind kind, const char *name)
 {
     struct kernel *kernel = &handles[handles_used++];
     free(kernel->name);
-free(kernel->params);
+    free(kernel->params);
     *kernel = (struct kernel){{.kind = kind}, .name = strndup(name, strcspn(name, " (\n"))};
     const char *params = name + strlen(kernel->name);
-kernel->params = *params == '(' ? strndup(params, strcspn(params, ")")) : NULL;
-if (strcmp(kernel->name, "add_one") == 0)
+    kernel->params = *params == '(' ? strndup(params, strcspn(params, ")")) : NULL;
+    if (strcmp(kernel->name, "add_one") == 0)
         kernel->run = run_add_one;
     else if (strcmp(kernel->name, "sleep") == 0 || strncmp(kernel->name, "nccl", 4) == 0)
         kernel->run = run_sleep;
@@ -167,7 +167,8 @@ int cuFuncGetParamInfo(CUfunction function, size_t position, size_t *offset, siz
     for (size_t i = 0; i <= position; i++) {
         REQUIRE((at = strstr(at, ".param .")), INVALID_VALUE);
         at += strlen(".param .");
-        size_t own = *at == 'u' ? strtoul(at + 1, NULL, 10) / 8 : strtoul(strchr(at, '[') + 1, NULL, 10);
+        size_t own =
+            *at == 'u' ? strtoul(at + 1, NULL, 10) / 8 : strtoul(strchr(at, '[') + 1, NULL, 10);
         *offset = round_up(*offset + *size, own == 4 ? 4 : 8);
         *size = own;
     }
