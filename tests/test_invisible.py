@@ -51,8 +51,9 @@ def test_signals_go_where_the_program_expects(run):
     assert "received = 15" in run.same("linked", "waits_for_signal").stdout
 
 
-def test_calls_from_a_signal_handler_are_all_counted(run):
-    traced = run.traced("linked", "calls_in_handler")
+@pytest.mark.parametrize("others", [[], [PROGRAMS / "libinterrupted_loader.so"]], ids=len)
+def test_calls_from_a_signal_handler_are_all_counted(run, others):
+    traced = run.traced("linked", "calls_in_handler", preload=[LIBRARY, *others])
     launches, handler_calls = map(int, traced.stdout.split())
     report = traced.report()
     calls = counts(report["calls"])

@@ -63,7 +63,7 @@ $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c \
 	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
-	c10_cuda cublas relay false_python bad_storage
+	c10_cuda cublas relay false_python bad_storage interrupted_loader
 test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 

@@ -8,18 +8,23 @@ const { outputFiles, metafile } = await build({
   bundle: true,
   minify: true,
   write: false,
-metafile: true,
+  metafile: true,
   outdir: "unused",
 });
 const part = (ending) => outputFiles.find((file) => file.path.endsWith(ending)).text;
 const hash = createHash("sha256").update(part(".js")).digest("base64");
 const policy = `default-src 'none'; script-src 'sha256-${hash}'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'`;
 
-const bundled = Object.keys(metafile.inputs).flatMap((path) => /^node_modules\/[^/]+/.exec(path) ?? []);
-const licences = [...new Set(bundled)].sort().map((folder) => {
-  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-  return `${folder.replace("node_modules/", "")}\n\n${readFileSync(`${folder}/${file}`, "utf8")}`;
-}).join("\n\n");
+const bundled = Object.keys(metafile.inputs).flatMap(
+  (path) => /^node_modules\/[^/]+/.exec(path) ?? [],
+);
+const licences = [...new Set(bundled)]
+  .sort()
+  .map((folder) => {
+    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+    return `${folder.replace("node_modules/", "")}\n\n${readFileSync(`${folder}/${file}`, "utf8")}`;
+  })
+  .join("\n\n");
 
 mkdirSync("../build/viewer", { recursive: true });
 writeFileSync("../build/viewer/licenses.txt", licences);

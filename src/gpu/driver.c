@@ -22,7 +22,7 @@ static _Atomic(void *) functions[API_FUNCTION_COUNT];
 static void *find_function(enum api_id id)
 {
     void *function = atomic_load_explicit(&functions[id], memory_order_relaxed);
-    if (!function) {
+    if (!function && !module_search_was_interrupted()) {
         struct module driver = module_of_driver();
         function = module_function(&driver, api_functions[id].symbol) ?: LACKING;
         if (driver.position)
@@ -62,6 +62,8 @@ static void list_lacks(char *text, size_t capacity)
 
 void driver_describe(void)
 {
+    if (module_search_was_interrupted())
+        return;
     struct module driver = module_of_driver();
     if (!driver.position || atomic_exchange(&driver_was_described, true))
         return;

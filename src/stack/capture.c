@@ -1,5 +1,6 @@
 #include "stack/capture.h"
 
+#include "stack/modules.h"
 #include "stack/python_frames.h"
 
 #include <errno.h>
@@ -117,7 +118,7 @@ stack_id stack_capture_of(struct registers from, const struct other_thread *othe
 
 stack_id stack_capture(struct registers from)
 {
-    return stack_capture_of(from, NULL);
+    return module_search_was_interrupted() ? 0 : stack_capture_of(from, NULL);
 }
 
 void stack_notice_unload(void)

@@ -13,6 +13,22 @@ struct search {
     struct module module;
 };
 
+static THREAD_LOCAL volatile bool is_iterating;
+
+static int iterate(int (*step)(struct dl_phdr_info *, size_t, void *), void *context)
+{
+    bool was_iterating = is_iterating;
+    is_iterating = true;
+    int result = dl_iterate_phdr(step, context);
+    is_iterating = was_iterating;
+    return result;
+}
+
+bool module_search_was_interrupted(void)
+{
+    return is_iterating;
+}
+
 static void read_dynamic_section(struct module *module, const ElfW(Dyn) * entry)
 {
     const ElfW(Dyn) *soname = NULL;
@@ -87,13 +103,13 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
 
 static struct module find(struct search search)
 {
-    return dl_iterate_phdr(visit, &search) ? search.module : (struct module){0};
+    return iterate(visit, &search) ? search.module : (struct module){0};
 }
 
 unsigned module_count(void)
 {
     struct search search = {.after = UINT32_MAX};
-    dl_iterate_phdr(visit, &search);
+    iterate(visit, &search);
     return search.module.position;
 }
 
@@ -107,7 +123,7 @@ static int read_unload_count(struct dl_phdr_info *info, size_t size, void *count
 uint64_t module_unload_count(void)
 {
     uint64_t count = 0;
-    dl_iterate_phdr(read_unload_count, &count);
+    iterate(read_unload_count, &count);
     return count;
 }
 

@@ -21,6 +21,10 @@ struct module {
     const uint32_t *sysv_hash;
 };
 
+// True in a signal handler that interrupted one of these. The loader's lock is recursive, but not
+// while it is being taken or given up, so another search might wait for ever.
+bool module_search_was_interrupted(void);
+
 unsigned module_count(void);
 // Grows whenever a module is unloaded.
 uint64_t module_unload_count(void);

@@ -85,9 +85,10 @@ static _Atomic long handler_calls;
 
 static void call_from_handler(int number)
 {
-    (void)number;
     cuStreamDestroy_v2(NULL); // NOLINT(bugprone-signal-handler,cert-sig30-c): it is under test.
-    handler_calls++;
+    // Where a handler outlasts the timer's period, the main loop never gets to stop it.
+    if (++handler_calls >= 500)
+        signal(number, SIG_IGN);
 }
 
 SCENARIO(calls_in_handler)
@@ -98,7 +99,6 @@ SCENARIO(calls_in_handler)
     long launches = 0;
     for (; handler_calls < 500; launches++)
         OK(gpu_launch(gpu.empty, NULL, 0));
-    signal(SIGALRM, SIG_IGN);
     printf("%ld %ld\n", launches, handler_calls);
 }
 
