@@ -11,7 +11,8 @@ int dl_iterate_phdr(int (*step)(struct dl_phdr_info *, size_t, void *), void *co
     static __thread volatile bool is_inside;
     static __typeof__(dl_iterate_phdr) *real;
     struct sigaction action;
-    real = real ?: dlsym(RTLD_NEXT, "dl_iterate_phdr");
+    if (!real)
+        real = dlsym(RTLD_NEXT, "dl_iterate_phdr");
     if (is_inside)
         abort();
     is_inside = true;
