@@ -16,6 +16,10 @@ IMPOSSIBLE = {
         *("without_cuda", "executed_program", "spawned", "sigkill", "still_running"),
     ],
     "qemu 7 aborts if a forked child starts a thread": ["fork", "bad_setting", "child_inherits"],
+    "translating code takes longer than their bounds on time allow": [
+        *("work_in_order", "sums_up_device_time", "several_devices", "drifting", "are_charged"),
+        *("whole_windows", "waits_for_nothing", "growth_is_told"),
+    ],
     "qemu has no seccomp": ["no_thread", "old_kernel", "full_disk", "every_descriptor"],
     "qemu's own name and memory show": ["times_threads", "memory_runs_out", "memory_does_not_grow"],
 }

@@ -44,7 +44,7 @@ def test_only_a_hybrid_task_shows_on_its_stream(traced):
     (task,) = traced.slices("gpu_kernel")
     assert task["name"] == "DLA task"
     assert re.fullmatch(r"Stream \d+", task["thread"])
-    assert task["duration_ns"] > 5_000_000
+    assert task["duration_ns"] > 100_000_000
     assert counts(traced.report()["kernels"]) == {"DLA task": 2}
 
 

@@ -26,7 +26,9 @@ def test_each_stream_has_a_track_with_its_work_in_order(run):
     (event,) = traced.slices("gpu_event")
     assert event["args"]["event"] == traced.call("cuEventRecord")["args"]["hEvent"]
     assert event["thread"] == first["thread"]
-    assert end_of(first) <= event["start_ns"] < second["start_ns"] + SLACK
+    # cutrace's own event follows the program's, so the waiting stream may get going first.
+    assert end_of(first) <= event["start_ns"] < end_of(second)
+    assert end_of(first) < second["start_ns"] + SLACK
     assert end_of(second) < end_of(traced.call("cuStreamSynchronize")) + SLACK
 
     assert empty["thread"].endswith("(per-thread default)")

@@ -1,4 +1,4 @@
-// A simulated libcudla.so.1. In hybrid mode, each task keeps its CUDA stream busy for 5 ms.
+// A simulated libcudla.so.1. In hybrid mode, each task keeps its CUDA stream busy for 100 ms.
 #include "cudla.h"
 
 #include "../sim/driver.h"
@@ -123,14 +123,14 @@ int cudlaModuleUnload(void *module, uint32_t flags)
 
 static void run_task(void *unused)
 {
-    usleep(5000);
+    usleep(100000);
 }
 
 int cudlaSubmitTask(void *device, const struct dla_task *tasks, uint32_t count, void *stream,
                     uint32_t flags)
 {
     struct device *own = device;
-    own->last_error = own->timeout_ms < 5 ? ENGINE_TIMEOUT : SUCCESS;
+    own->last_error = own->timeout_ms < 100 ? ENGINE_TIMEOUT : SUCCESS;
     for (uint32_t i = 0; i < count && !own->is_standalone; i++)
         cuLaunchHostFunc(stream, run_task, NULL);
     return SUCCESS;
