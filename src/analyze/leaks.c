@@ -27,19 +27,14 @@ static void finish_process(struct leaks *leaks)
     stacks_end_process(&leaks->stacks);
 }
 
-static uint64_t magnitude(int64_t bytes)
-{
-    return bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes;
-}
-
 static void add_jump(struct process_memory *process, struct memory_jump jump)
 {
     if (process->jump_count == MAX_JUMPS) {
         size_t least = 0;
         for (size_t i = 1; i < MAX_JUMPS; i++)
-            if (magnitude(process->jumps[i].bytes) < magnitude(process->jumps[least].bytes))
+            if (jump_size(&process->jumps[i]) < jump_size(&process->jumps[least]))
                 least = i;
-        if (magnitude(process->jumps[least].bytes) >= magnitude(jump.bytes))
+        if (jump_size(&process->jumps[least]) >= jump_size(&jump))
             return;
         memmove(&process->jumps[least], &process->jumps[least + 1],
                 (--process->jump_count - least) * sizeof jump);

@@ -43,6 +43,11 @@ struct memory_jump {
     const char *cause;
 };
 
+static inline uint64_t jump_size(const struct memory_jump *jump)
+{
+    return jump->bytes < 0 ? -(uint64_t)jump->bytes : (uint64_t)jump->bytes;
+}
+
 struct device_memory {
     unsigned device;
     struct device_usage usage;

@@ -90,12 +90,6 @@ void format_call_text(struct buffer *out, struct call_reader *reader, const stru
         append_plain(out, " via ", symbol);
 }
 
-static void append_json(struct buffer *out, const char *before, const char *text)
-{
-    append_word(out, before);
-    append_text(out, text, strlen(text), QUOTE_JSON);
-}
-
 void format_call_json(struct buffer *out, struct call_reader *reader, const struct item *call,
                       const struct outcome *outcome)
 {

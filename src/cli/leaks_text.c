@@ -271,11 +271,6 @@ static void print_process(FILE *out, const struct process_memory *process)
     fputc('\n', out);
 }
 
-static uint64_t magnitude(const struct memory_jump *jump)
-{
-    return jump->bytes < 0 ? -(uint64_t)jump->bytes : (uint64_t)jump->bytes;
-}
-
 static void print_jumps(FILE *out, const struct leak_report *report, size_t position)
 {
     const struct process_memory *process = report_process(report, position);
@@ -288,12 +283,12 @@ static void print_jumps(FILE *out, const struct leak_report *report, size_t posi
         const struct memory_jump *jump = &process->jumps[i];
         size_t larger = 0;
         for (size_t other = 0; other < process->jump_count; other++)
-            larger += magnitude(&process->jumps[other]) + (other < i) > magnitude(jump);
+            larger += jump_size(&process->jumps[other]) + (other < i) > jump_size(jump);
         if (larger >= JUMPS_SHOWN && report->rows != SIZE_MAX)
             continue;
         char size[40];
         snprintf(size, sizeof size, "%c%s", jump->bytes < 0 ? '-' : '+',
-                 format_bytes(magnitude(jump)).text);
+                 format_bytes(jump_size(jump)).text);
         fprintf(out, "%11s  on GPU %u at %s: ", size, jump->device,
                 format_long_duration(since_start(process, jump->time_ns)).text);
         print_clipped(out, jump->cause, LINE_WIDTH);

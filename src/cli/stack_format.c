@@ -56,12 +56,6 @@ void format_stack_text(struct buffer *out, const struct stack *stack, int indent
         buffer_printf(out, "%*s(no stack was recorded)\n", indent, "");
 }
 
-static void append_json(struct buffer *out, const char *before, const char *text)
-{
-    append_word(out, before);
-    append_text(out, text, strlen(text), QUOTE_JSON);
-}
-
 void format_stack_json(struct buffer *out, const struct stack *stack)
 {
     static const char *const kinds[] = {"native", "inlined", "python", "remark"};

@@ -27,3 +27,9 @@ static inline void append_word(struct buffer *out, const char *word)
 {
     buffer_append(out, word, strlen(word));
 }
+
+static inline void append_json(struct buffer *out, const char *before, const char *text)
+{
+    append_word(out, before);
+    append_text(out, text, strlen(text), QUOTE_JSON);
+}

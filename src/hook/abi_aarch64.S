@@ -47,18 +47,7 @@
     hint 34
 .endm
 
-.macro function name
-    .globl \name
-    .type \name, @function
-    .p2align 4
-\name:
-    landing_pad
-.endm
-
-.macro hidden_function name
-    .hidden \name
-    function \name
-.endm
+#include "hook/function.inc"
 
 .macro jump target
     b \target

@@ -62,18 +62,7 @@
     _CET_ENDBR
 .endm
 
-.macro function name
-    .globl \name
-    .type \name, @function
-    .p2align 4
-\name:
-    landing_pad
-.endm
-
-.macro hidden_function name
-    .hidden \name
-    function \name
-.endm
+#include "hook/function.inc"
 
 .macro jump target
     jmp \target
