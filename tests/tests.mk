@@ -1,6 +1,6 @@
 # The simulated driver, the test programs, and the targets that run them.
 T = $(BUILD)/tests
-API = $(call objects,$(wildcard src/api/*.c) src/base/files.c)
+API = $(call objects,$(wildcard src/api/*.c) src/base/files.c src/base/peek.c)
 SIM = $(T)/sim/libcuda.so.1
 AS_DRIVER = -shared -Wl,-soname,libcuda.so.1,-Bsymbolic
 program = $(call objects,$(addprefix tests/programs/,$(1)))
@@ -29,7 +29,8 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups timeline annotations leaks leak_model recorder faults dla parameters) $(SIM)
+		linked_lookups timeline annotations leaks leak_model recorder faults dla parameters \
+		short_cuts) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
 	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver

@@ -20,7 +20,7 @@ struct recording {
     _Atomic bool *is_partly_private; // In the mapping's first unit.
 };
 
-extern struct recording recording;
+extern HIDDEN struct recording recording;
 
 void backing_start(void *mapping);
 void backing_forget(void);

@@ -4,7 +4,7 @@
 
 #include "base/cpu.h"
 
-extern bool clock_uses_cycles;
+extern HIDDEN bool clock_uses_cycles;
 // A guess until the writer thread has measured it.
 extern _Atomic uint64_t clock_ticks_per_ms;
 

@@ -12,6 +12,8 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define EXPORTED __attribute__((visibility("default")))
+// On a declaration, this spares each use the detour that another module's symbol would need.
+#define HIDDEN __attribute__((visibility("hidden")))
 // For hooks that sanitizers and allocators call while they start, before instrumented code can run.
 #define RUNS_FIRST __attribute__((no_sanitize("address", "thread", "undefined")))
 #define ALWAYS_INLINE inline __attribute__((always_inline))

@@ -36,7 +36,7 @@ static inline uint64_t cycles_guess_per_ms(void)
 // Without a flag for a newer processor, __builtin_prefetch would only fetch the line for reading.
 static inline void prefetch_for_writing(const void *address)
 {
-    __asm__("prefetchw (%0)" : : "r"(address));
+    __asm__("prefetchw %a0" : : "p"(address));
 }
 
 static inline uintptr_t plain_return_address(uintptr_t saved)

@@ -10,6 +10,12 @@ enum {
 
 bool peek_pages_are_readable(uintptr_t first, uintptr_t last);
 
+// For a successful call's pointee: see below.
+static inline bool peek_needs_no_probe(uint64_t address, size_t size)
+{
+    return address >= PEEK_PAGE && address % PEEK_PAGE + size <= PEEK_PAGE;
+}
+
 // The driver has read the first byte of a successful call's pointee, which vouches for that page.
 // Only other pages cost a system call.
 static inline bool peek_is_readable(uint64_t address, size_t size, bool is_vouched_for)

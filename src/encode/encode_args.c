@@ -245,8 +245,9 @@ static void add_pointee(struct event_writer *events, const struct api_function *
 }
 
 void encode_end_args(struct event_writer *events, struct stack_encoder *stacks,
-                     const struct api_function *function, const struct record *record)
+                     const struct record *begin, const struct record *record)
 {
+    const struct api_function *function = &api_functions[begin->function];
     add_enum(events, label_for(events, LABEL_KEY, KEY_RESULT),
              api_is_dla(function) ? api_dla_result_type : api_result_type, record->result);
     if (record->name)
@@ -258,6 +259,10 @@ void encode_end_args(struct event_writer *events, struct stack_encoder *stacks,
     if (record->flags & RECORD_HAS_COPY) {
         add_copy_summary(events, (const struct copy_summary *)at);
         at += sizeof(struct copy_summary);
+    } else if (function->copy && !record->result && !copy_is_behind_pointers(function->copy)) {
+        struct copy_summary copy =
+            copy_summarise(&(struct finished_call){function, begin->payload, true});
+        add_copy_summary(events, &copy);
     }
     size_t size = record->size - (record->flags & RECORD_HAS_STACK ? sizeof(uint64_t) : 0);
     while (at < (const uint8_t *)record + size) {

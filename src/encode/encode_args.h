@@ -9,7 +9,7 @@
 void encode_begin_args(struct event_writer *events, const struct record *record);
 // The result, the kernel, and what pointer arguments pointed to.
 void encode_end_args(struct event_writer *events, struct stack_encoder *stacks,
-                     const struct api_function *function, const struct record *record);
+                     const struct record *begin, const struct record *record);
 
 uint32_t call_name_label(struct event_writer *events, enum label_kind kind, const char *symbol);
 void encode_kernel_name(struct event_writer *events, name_id name);

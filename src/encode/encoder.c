@@ -100,8 +100,7 @@ static void finish_call(struct encoder *encoder, struct call_track *track, const
             stack_define(&encoder->stacks, &encoder->events.packets, stack);
         event_open(&encoder->events, &track->sequence, EVENT_END, time_ns);
         if (is_call && end)
-            encode_end_args(&encoder->events, &encoder->stacks, &api_functions[begin->function],
-                            end);
+            encode_end_args(&encoder->events, &encoder->stacks, begin, end);
         if (stack)
             stack_add_to_event(&encoder->stacks, &encoder->events, stack);
         event_close(&encoder->events);

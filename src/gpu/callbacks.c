@@ -123,8 +123,7 @@ void callbacks_before(struct observed_call *observed)
         return;
     }
     // Queued before the call, because the callback may run before the call returns.
-    if (!atomic_load(&capture_was_ever_begun) ||
-        stream_is_free_of_capture(call_stream(&observed->call))) {
+    if (!capture_may_be_open() || stream_is_free_of_capture(call_stream(&observed->call))) {
         gpu_lock();
         queue_start += queue_end - queue_start == MAX_QUEUED;
         queue[queue_end++ % MAX_QUEUED] =

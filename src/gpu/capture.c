@@ -8,11 +8,18 @@ enum {
     NOT_CAPTURING = 0
 };
 
-HOT_DATA _Atomic bool capture_was_ever_begun;
+HOT_DATA _Atomic uint64_t captures_open;
 
 void capture_notice_begin(void)
 {
-    atomic_store(&capture_was_ever_begun, true);
+    atomic_fetch_add(&captures_open, 1);
+}
+
+// If it began in some way that cutrace does not know, then so may others, at any time.
+void capture_notice_end(void)
+{
+    if (atomic_fetch_sub(&captures_open, 1) == 0)
+        atomic_store(&captures_open, INT64_MAX);
 }
 
 uint64_t stream_spelled_out(uint64_t stream, const struct api_function *function)

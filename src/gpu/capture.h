@@ -5,10 +5,16 @@
 
 #include <stdatomic.h>
 
-// A program that has never captured is never asked about.
-extern _Atomic bool capture_was_ever_begun;
+// Captures that began and have not been seen to end. Without one, no stream is asked about.
+extern HIDDEN _Atomic uint64_t captures_open;
+
+static inline bool capture_may_be_open(void)
+{
+    return atomic_load_explicit(&captures_open, memory_order_relaxed);
+}
 
 void capture_notice_begin(void);
+void capture_notice_end(void);
 
 enum {
     HANDLE_LEGACY = 1,
@@ -24,6 +30,6 @@ bool capture_ask_driver(const struct finished_call *call);
 
 static inline bool call_was_captured(const struct finished_call *call)
 {
-    return UNLIKELY(atomic_load_explicit(&capture_was_ever_begun, memory_order_relaxed)) &&
-           call->function->stream.size && call->succeeded && capture_ask_driver(call);
+    return UNLIKELY(capture_may_be_open()) && call->function->stream.size && call->succeeded &&
+           capture_ask_driver(call);
 }

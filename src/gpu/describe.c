@@ -64,7 +64,7 @@ static uint8_t resolve_side(struct work_record *work, uint32_t asked, uint64_t a
 static void describe_copy(struct work_record *work, const struct finished_call *call)
 {
     const struct api_copy *copy = call->function->copy;
-    struct copy_summary asked = work->copy.asked = pointees_summarise_copy(call);
+    struct copy_summary asked = work->copy.asked = copy_summarise(call);
     work->copy.source = resolve_side(work, asked.source, place_read(call, copy->source_address, 0));
     work->copy.target = resolve_side(work, asked.target, place_read(call, copy->target_address, 0));
 }

@@ -20,7 +20,7 @@ int driver_call(enum api_id id, uint64_t a, uint64_t b, uint64_t c, uint64_t d);
 // After a dlclose, which may have unloaded the driver.
 void driver_forget_functions(void);
 
-extern _Atomic bool driver_was_described;
+extern HIDDEN _Atomic bool driver_was_described;
 
 static inline bool driver_is_described(void)
 {

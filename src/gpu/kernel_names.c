@@ -122,13 +122,18 @@ name_id kernel_name(uint64_t handle, bool was_accepted)
     return name_of(find(handle), handle, was_accepted);
 }
 
+static void make_recent(uint64_t handle, name_id name, uint32_t as_of)
+{
+    atomic_store_explicit(kernel_recent_place(handle),
+                          (uint64_t)kernel_tag(handle, as_of) << 32 | name, memory_order_release);
+}
+
 struct launched_kernel kernel_launched(uint64_t handle)
 {
     uint32_t as_of = atomic_load(&kernel_epoch);
     struct kernel *known = find(handle);
     name_id name = name_of(known, handle, true);
-    atomic_store_explicit(kernel_recent_place(handle), kernel_tag(handle, as_of) << 32 | name,
-                          memory_order_release);
+    make_recent(handle, name, as_of);
     known = known ?: find(handle);
     bool is_first = known && !atomic_load_explicit(&known->was_launched, memory_order_relaxed);
     if (UNLIKELY(is_first))
@@ -138,9 +143,12 @@ struct launched_kernel kernel_launched(uint64_t handle)
 
 void kernel_names_alias(const uint64_t *function, uint64_t kernel)
 {
+    uint32_t as_of = atomic_load(&kernel_epoch);
     name_id name = kernel_name(kernel, true);
-    if (function && name)
-        remember(*function, name, false, atomic_load(&kernel_epoch));
+    if (!function || !name)
+        return;
+    remember(*function, name, false, as_of);
+    make_recent(kernel_alias_key(*function, kernel), name, as_of);
 }
 
 uint32_t kernel_attribute(uint64_t handle, int attribute, int device)

@@ -27,17 +27,24 @@ struct launched_kernel kernel_launched(uint64_t handle);
 enum {
     RECENT_KERNEL_BITS = 10
 };
-extern _Atomic uint64_t recent_kernels[1 << RECENT_KERNEL_BITS];
-extern _Atomic uint32_t kernel_epoch;
+extern HIDDEN _Atomic uint64_t recent_kernels[1 << RECENT_KERNEL_BITS];
+extern HIDDEN _Atomic uint32_t kernel_epoch;
 
 static inline _Atomic uint64_t *kernel_recent_place(uint64_t handle)
 {
     return &recent_kernels[handle * GOLDEN_RATIO >> (64 - RECENT_KERNEL_BITS)];
 }
 
-static inline uint64_t kernel_tag(uint64_t handle, uint32_t epoch)
+// The next bits of the same product, which spreads handles most evenly of all.
+static inline uint32_t kernel_tag(uint64_t handle, uint32_t epoch)
 {
-    return (uint32_t)hash_integer(handle + ((uint64_t)epoch << 48) + (epoch >> 16));
+    return (uint32_t)(handle * GOLDEN_RATIO >> (32 - RECENT_KERNEL_BITS)) + epoch;
+}
+
+// Stands for a pair that kernel_names_alias() has seen, among the recent handles.
+static inline uint64_t kernel_alias_key(uint64_t function, uint64_t kernel)
+{
+    return function + kernel * GOLDEN_RATIO;
 }
 
 // Zero if kernel_launched() has to be asked.

@@ -9,10 +9,10 @@ const struct observer *gpu_observer_for(const struct api_function *function);
 bool gpu_admit_thread(void);
 
 // Whether operations have to be looked at. While it is false, a launch costs nothing more.
-extern _Atomic bool gpu_gate_is_open;
+extern HIDDEN _Atomic bool gpu_gate_is_open;
 
 // Operations that pass the open gate untimed. Threads may race for it, since any count will do.
-extern _Atomic uint64_t gpu_skips_left;
+extern HIDDEN _Atomic uint64_t gpu_skips_left;
 
 static inline bool gpu_skips_this(void)
 {

@@ -128,7 +128,7 @@ static struct operation *begin(const struct observed_call *observed, enum work_k
     uint64_t now_ns = clock_now_ns();
     struct stream_identity identity = {.handle = call_stream(&observed->call)};
     // Work that is captured does not run, and must not use up the budget.
-    if ((atomic_load(&capture_was_ever_begun) && !stream_is_free_of_capture(identity.handle)) ||
+    if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
         !is_admitted(now_ns) || !identify(&identity) || !poller_start())
         return NULL;
 

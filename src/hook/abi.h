@@ -8,11 +8,11 @@
 
 #ifndef __ASSEMBLER__
 #include "api/api.h"
-#include "stack/entry.h"
+#include "base/cpu.h"
+#include "stack/native.h"
 
 enum {
-    ABI_VECTOR_REGISTERS = 8,
-    LAUNCH_ARITY = 11
+    ABI_VECTOR_REGISTERS = 8
 };
 
 // The stubs build this on the stack, so that the register arguments run straight on into the
@@ -32,14 +32,12 @@ struct abi_frame {
 #include "hook/abi_aarch64.h"
 #endif
 
-static inline const struct entry_registers *abi_entry(const struct abi_frame *frame)
-{
-    return (const struct entry_registers *)&frame->saved_frame_pointer;
-}
-
+// The caller's registers, as they will be after the return.
 static inline struct registers abi_origin(const struct abi_frame *frame)
 {
-    return entry_origin(abi_entry(frame));
+    return (struct registers){(uintptr_t)frame->return_address,
+                              (uintptr_t)&frame->words[ARGUMENT_REGISTERS],
+                              frame->saved_frame_pointer};
 }
 
 // The same for a function that has no abi_frame. It gets a frame pointer by using this.
@@ -54,12 +52,8 @@ uint64_t abi_forward(const struct abi_frame *frame, void *target, size_t stack_w
 static ALWAYS_INLINE uint64_t abi_forward_integers(const struct abi_frame *frame, void *target,
                                                    size_t stack_words)
 {
-    typedef uint64_t word;
-    const word *w = frame->words;
-    if (LIKELY(stack_words == LAUNCH_ARITY - ARGUMENT_REGISTERS))
-        return ((word(*)(word, word, word, word, word, word, word, word, word, word, word))target)(
-            w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
-    return stack_words ? abi_forward(frame, target, stack_words) : abi_forward_registers(w, target);
+    return stack_words ? abi_forward(frame, target, stack_words)
+                       : abi_forward_registers(frame->words, target);
 }
 
 static inline bool abi_is_float(const struct api_param *param)

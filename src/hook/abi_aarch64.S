@@ -49,10 +49,6 @@
 
 #include "hook/function.inc"
 
-.macro jump target
-    b \target
-.endm
-
 .macro enter_slot number
     mov w9, \number
     b enter_call

@@ -64,10 +64,6 @@
 
 #include "hook/function.inc"
 
-.macro jump target
-    jmp \target
-.endm
-
 .macro enter_slot number
     mov $\number, %r11d
     jmp enter_call

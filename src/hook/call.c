@@ -15,6 +15,7 @@
 struct begun_call {
     struct queue *queue; // NULL if the call is dropped.
     uint64_t ticks;
+    uint32_t frame;
 };
 
 struct ended_call {
@@ -24,40 +25,29 @@ struct ended_call {
 };
 
 static ALWAYS_INLINE struct begun_call record_begin(const struct slot *slot, const uint64_t *words,
-                                                    uint8_t flags,
-                                                    const struct entry_registers *entry)
+                                                    uint8_t flags, struct registers origin)
 {
     size_t arity = slot->arity;
     struct record *record = thread_reserve(RECORD_BEGIN, API_MAX_PARAMS * sizeof *words);
     if (UNLIKELY(!record))
-        return (struct begun_call){NULL, UINT64_MAX};
-    // Volatile keeps each load one word wide: a wider one would stall on the stub's stores. Loops
-    // of fixed length need no branch, but only the registers are sure to be there to read.
+        return (struct begun_call){NULL, UINT64_MAX, 0};
+    // Volatile keeps each load one word wide: a wider one would stall on the stub's stores. A loop
+    // of fixed length needs no branch, but only the registers are sure to be there to read.
     const volatile uint64_t *source = words;
 #pragma GCC unroll 8
     for (size_t i = 0; i < ARGUMENT_REGISTERS; i++)
         record->payload[i] = source[i];
-    if (LIKELY(arity == LAUNCH_ARITY)) {
-#pragma GCC unroll 8
-        for (size_t i = ARGUMENT_REGISTERS; i < LAUNCH_ARITY; i++)
-            record->payload[i] = source[i];
-    } else {
-        for (size_t i = ARGUMENT_REGISTERS; i < arity; i++)
-            record->payload[i] = source[i];
-    }
-    size_t size = sizeof *record + arity * sizeof *words;
-    *record = (struct record){.size = (uint16_t)size,
-                              .kind = RECORD_BEGIN,
-                              .flags = flags,
-                              .function = slot->id,
-                              .frame = (uint32_t)(uintptr_t)words,
-                              .name = slot->unknown_symbol};
-    uint64_t ticks = record->ticks = clock_ticks();
-    struct queue *queue = this_thread.queue;
-    OWNER_INCREMENT(queue->begun_calls);
-    atomic_store_explicit(&queue->frame, entry, memory_order_relaxed);
-    thread_commit(size);
-    return (struct begun_call){queue, ticks};
+    for (size_t i = ARGUMENT_REGISTERS; UNLIKELY(i < arity); i++)
+        record->payload[i] = source[i];
+    uint64_t ticks = clock_ticks();
+    hook_commit_begin(record,
+                      &(struct record){.size = (uint16_t)(sizeof *record + arity * sizeof *words),
+                                       .flags = flags,
+                                       .function = slot->id,
+                                       .name = slot->unknown_symbol,
+                                       .ticks = ticks},
+                      origin);
+    return (struct begun_call){this_thread.queue, ticks, call_frame(origin.sp)};
 }
 
 static __attribute__((noinline)) name_id find_kernel(const struct finished_call *call,
@@ -82,7 +72,7 @@ static COLD_CODE size_t add_kernel_params(const struct finished_call *call, uint
 }
 
 static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *words,
-                                     struct ended_call ended, const struct queue *queue)
+                                     struct begun_call begun, struct ended_call ended)
 {
     uint32_t result = (uint32_t)ended.result;
     struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
@@ -92,25 +82,28 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
                          : 0;
     if (UNLIKELY(!kernel) && slot->names_kernel)
         kernel = find_kernel(&call, is_captured);
-    if (UNLIKELY(!queue)) {
+    if (UNLIKELY(!begun.queue)) {
         thread_count_drop(
             (struct dropped_call){slot->id, kernel ?: slot->unknown_symbol, is_captured}, result);
         return;
     }
     // The queues differ in a child that was forked during the call.
-    struct record *record = LIKELY(queue == this_thread.queue)
+    struct record *record = LIKELY(begun.queue == this_thread.queue)
                                 ? thread_reserve(RECORD_END, slot->pointee_bytes + sizeof(uint64_t))
                                 : NULL;
     if (UNLIKELY(!record))
         return;
-    *record = (struct record){.kind = RECORD_END,
-                              .flags = is_captured ? RECORD_CAPTURED : 0,
-                              .result = result,
-                              .frame = (uint32_t)(uintptr_t)words,
-                              .name = kernel};
-    record->ticks = ended.ticks;
+    record_set_head(record, &(struct record){.kind = RECORD_END,
+                                             .flags = is_captured ? RECORD_CAPTURED : 0,
+                                             .result = result,
+                                             .frame = begun.frame,
+                                             .name = kernel,
+                                             .ticks = ended.ticks});
     size_t size = sizeof *record;
-    if (UNLIKELY(slot->pointee_bytes)) {
+    if (slot->lone_output_size && LIKELY(call.succeeded) &&
+        LIKELY(peek_needs_no_probe(words[0], slot->lone_output_size))) {
+        size += pointees_copy_lone_output(words[0], slot->lone_output_size, record);
+    } else if (UNLIKELY(slot->pointee_bytes)) {
         size += pointees_copy(&call, slot->pointer_params, record);
         if (UNLIKELY(slot->has_kernel_params))
             size += add_kernel_params(&call, (uintptr_t)record + size);
@@ -121,13 +114,17 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
         size += sizeof(uint64_t);
     }
     record->size = (uint16_t)size;
-    thread_commit(size);
+    thread_commit(record, size);
 }
 
-static ALWAYS_INLINE void attend_if_asked(void)
+static ALWAYS_INLINE uint64_t finish(const struct slot *slot, const uint64_t *words,
+                                     struct begun_call begun, struct ended_call ended)
 {
-    if (UNLIKELY(atomic_load_explicit(&session_wants_attention, memory_order_relaxed)))
-        session_attend();
+    record_end(slot, words, begun, ended);
+    if (UNLIKELY(!driver_is_described()))
+        driver_describe();
+    session_attend_if_asked();
+    return ended.result;
 }
 
 // Gives a failed or slow call its stack, and puts a lack of memory on record.
@@ -144,24 +141,45 @@ static COLD_CODE stack_id examine_unobserved(const struct slot *slot, const uint
         &(struct observed_call){{slot->function, words, false}, result, .origin = origin});
 }
 
-void hook_record_failed_getter(const struct slot *slot, const uint64_t *words, uint32_t result,
-                               struct registers origin)
+static ALWAYS_INLINE bool deserves_stack(const struct slot *slot, struct begun_call begun,
+                                         struct ended_call ended)
 {
-    struct queue *queue = record_begin(slot, words, RECORD_UNTIMED, NULL).queue;
+    uint64_t threshold = atomic_load_explicit(slot->stack_threshold, memory_order_relaxed);
+    return (UNLIKELY((uint32_t)ended.result) && api_is_error((uint32_t)ended.result)) ||
+           (UNLIKELY(ended.ticks - begun.ticks >= threshold) && begun.queue);
+}
+
+uint64_t hook_finish_call(const struct slot *slot, const uint64_t *words,
+                          const struct returned_call *call)
+{
+    // A child that was forked during the call does not have its begin.
+    if (!thread_is_attached())
+        return call->result;
+    struct begun_call begun = {this_thread.queue, call->begin_ticks, call->frame};
+    struct ended_call ended = {call->result, call->end_ticks, 0};
+    if (deserves_stack(slot, begun, ended))
+        ended.stack = examine_unobserved(slot, words, (uint32_t)ended.result, ABI_CALLER_ORIGIN());
+    return finish(slot, words, begun, ended);
+}
+
+uint64_t hook_record_failed_getter(const struct slot *slot, const uint64_t *given, uint64_t result)
+{
+    uint64_t words[API_MAX_PARAMS] = {0};
+    memcpy(words, given, slot->arity * sizeof *words);
+    struct begun_call begun = record_begin(slot, words, RECORD_UNTIMED, ABI_CALLER_ORIGIN());
     // Time the next calls, in case they fail too.
-    if (queue) {
-        atomic_store(&queue->getters[slot->getter].is_folding, false);
-        atomic_store(&queue->getters[slot->getter].recently_timed, 0);
+    if (begun.queue) {
+        atomic_store(&begun.queue->getters[slot->getter].is_folding, false);
+        atomic_store(&begun.queue->getters[slot->getter].recently_timed, 0);
     }
-    stack_id stack = examine_unobserved(slot, words, result, origin);
-    record_end(slot, words, (struct ended_call){result, 0, stack}, queue);
-    attend_if_asked();
+    stack_id stack = examine_unobserved(slot, words, (uint32_t)result, ABI_CALLER_ORIGIN());
+    return finish(slot, words, begun, (struct ended_call){result, 0, stack});
 }
 
 // Whether to fold this call of a getter. It also notices when the getter turns chatty.
-static __attribute__((noinline)) bool should_fold(const struct slot *slot)
+static ALWAYS_INLINE bool should_fold(const struct slot *slot)
 {
-    if (!thread_is_attached() || session_settings()->calls == CALLS_ALL ||
+    if (!thread_is_attached() ||
         atomic_load_explicit(&session_wants_attention, memory_order_relaxed))
         return false;
     struct getter_tally *tally = &this_thread.queue->getters[slot->getter];
@@ -196,19 +214,10 @@ static __attribute__((noinline)) uint64_t fold_call(const struct slot *slot, voi
 {
     struct getter_tally *tally = &this_thread.queue->getters[slot->getter];
     uint64_t result = forward(slot, target, frame, true);
-    if ((uint32_t)result == CUDA_SUCCESS)
-        OWNER_INCREMENT(tally->folded);
-    else
-        hook_record_failed_getter(slot, frame->words, (uint32_t)result, abi_origin(frame));
+    if ((uint32_t)result != CUDA_SUCCESS)
+        return hook_record_failed_getter(slot, frame->words, result);
+    OWNER_INCREMENT(tally->folded);
     return result;
-}
-
-static ALWAYS_INLINE bool deserves_stack(const struct slot *slot, struct begun_call begun,
-                                         struct ended_call ended)
-{
-    uint64_t threshold = atomic_load_explicit(slot->stack_threshold, memory_order_relaxed);
-    return (UNLIKELY((uint32_t)ended.result) && api_is_error((uint32_t)ended.result)) ||
-           (UNLIKELY(ended.ticks - begun.ticks >= threshold) && begun.queue);
 }
 
 // The observers' own time counts as part of the call, since a full stream may block it there.
@@ -234,6 +243,20 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
     return ended;
 }
 
+// cuBLAS and cuDNN ask for the same functions at every step. Only a new answer is worth observing.
+static ALWAYS_INLINE bool is_new_alias(const uint64_t *words, uint64_t result)
+{
+    return (uint32_t)result == CUDA_SUCCESS && words[0] &&
+           !kernel_recall(kernel_alias_key(*(const uint64_t *)as_pointer(words[0]), words[1]));
+}
+
+static COLD_CODE void observe_afterwards(const struct slot *slot, const uint64_t *words)
+{
+    struct observed_call observed = {{slot->function, words, true}, .origin = ABI_CALLER_ORIGIN()};
+    const struct observers *observers = &slot_observers[slot - slots];
+    observers_after(observers, observers_before(observers, &observed), &observed);
+}
+
 static ALWAYS_INLINE bool wants_observers(const struct slot *slot)
 {
     return UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed)) &&
@@ -247,27 +270,25 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(slot->getter != NOT_A_GETTER) && should_fold(slot))
         return fold_call(slot, target, frame);
 
-    struct begun_call begun = record_begin(slot, words, 0, abi_entry(frame));
+    struct begun_call begun = record_begin(slot, words, 0, abi_origin(frame));
     // These arrive while the driver works.
     if (LIKELY(slot->kernel_word))
         __builtin_prefetch(kernel_recent_place(words[slot->kernel_word - 1]));
-    if (UNLIKELY(slot->pointee_bytes))
+    if (UNLIKELY(slot->pointee_bytes && !slot->lone_output_size))
         pointees_prefetch(slot->function, slot->pointer_params);
     struct ended_call ended = {0};
     if (UNLIKELY(wants_observers(slot))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
         ended.result = forward(slot, target, frame, takes_integers);
+        if (slot->id == API_cuKernelGetFunction && UNLIKELY(is_new_alias(words, ended.result)))
+            observe_afterwards(slot, words);
         ended.ticks = clock_ticks();
         if (UNLIKELY(deserves_stack(slot, begun, ended)))
             ended.stack =
                 examine_unobserved(slot, words, (uint32_t)ended.result, abi_origin(frame));
     }
-    record_end(slot, words, ended, begun.queue);
-    if (UNLIKELY(!driver_is_described()))
-        driver_describe();
-    attend_if_asked();
-    return ended.result;
+    return finish(slot, words, begun, ended);
 }
 
 // Without cutrace, the loader would have ended the program or left its weak reference NULL.

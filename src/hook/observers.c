@@ -54,6 +54,13 @@ static void after_beginning_capture(struct observed_call *observed)
         capture_notice_begin();
 }
 
+// After a failure it may still be open.
+static void after_ending_capture(struct observed_call *observed)
+{
+    if (observed->call.succeeded)
+        capture_notice_end();
+}
+
 // Even if the call fails: all that it does is tell a profiler.
 static void set_window(struct observed_call *observed)
 {
@@ -89,6 +96,7 @@ static const struct observer *own_observer_for(const struct api_function *functi
         {"cuDevicePrimaryCtxRelease", {.after = after_unload}},
         {"cuStreamBeginCapture", {.after = after_beginning_capture}},
         {"cuStreamBeginCaptureToGraph", {.after = after_beginning_capture}},
+        {"cuStreamEndCapture", {.after = after_ending_capture}},
     };
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (strcmp(own[i].call, function->name) == 0)
@@ -106,7 +114,8 @@ const _Atomic bool *observers_find(const struct api_function *function, struct o
     for (size_t i = 0; i < OBSERVER_SOURCES; i++)
         if (out->each[i])
             gate = gate == &never && out->each[i]->gate ? out->each[i]->gate : &always;
-    return gate;
+    // call.c runs this function's observers itself.
+    return function == &api_functions[API_cuKernelGetFunction] ? &never : gate;
 }
 
 struct protection {

@@ -15,6 +15,7 @@ enum {
 };
 
 extern char spare_stubs[];
+extern HIDDEN const char library_start[] __asm__("__ehdr_start");
 extern const int32_t export_stub_offsets[API_FUNCTION_COUNT];
 
 struct slot slots[SLOT_COUNT];
@@ -27,14 +28,14 @@ static void *stub_of(const struct slot *slot)
 {
     size_t number = (size_t)(slot - slots);
     if (number < API_FUNCTION_COUNT)
-        return spare_stubs + export_stub_offsets[number];
+        return as_pointer((uintptr_t)&export_stub_offsets[number] + export_stub_offsets[number]);
     return spare_stubs + (number - API_FUNCTION_COUNT) * SPARE_STUB_SIZE;
 }
 
+// The short cuts are anywhere in the code, which lies between the header and the variables.
 bool slots_is_stub(const void *address)
 {
-    return (uintptr_t)address >= (uintptr_t)stub_of(&slots[0]) &&
-           (uintptr_t)address <= (uintptr_t)stub_of(&slots[SLOT_COUNT - 1]);
+    return (uintptr_t)address >= (uintptr_t)library_start && (uintptr_t)address < (uintptr_t)slots;
 }
 
 static const _Atomic uint64_t *stack_threshold_for(const struct api_function *function)
@@ -57,10 +58,10 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     slot->stack_threshold = stack_threshold_for(function);
     slot->arity = function->arity;
     slot->names_kernel = function->kernel.size || function->work_name;
-    if (function->category == API_CATEGORY_launch && function->kernel.size &&
-        !function->kernel.behind)
+    if (function->kernel.size && !function->kernel.behind)
         slot->kernel_word = function->kernel.param + 1;
     slot->pointer_params = pointees_find(function);
+    slot->lone_output_size = pointees_lone_output_size(function);
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
     slot->has_kernel_params =
@@ -71,7 +72,7 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
         (uint8_t)(function->undeclared ? UNKNOWN_STACK_WORDS : abi_stack_words(function));
     slot->getter = NOT_A_GETTER;
     for (size_t i = 0; i < API_GETTER_COUNT; i++)
-        if (api_getter_functions[i] == id)
+        if (api_getter_functions[i] == id && session_settings()->calls != CALLS_ALL)
             slot->getter = (uint8_t)i;
     slot->takes_integers = !function->undeclared;
     for (size_t i = 0; i < function->arity; i++) {

@@ -32,14 +32,15 @@ struct slot {
     uint8_t getter;
     bool takes_integers;
     uint8_t arity;
-    uint8_t kernel_word; // Of a launch that takes its kernel as an argument, from 1.
+    uint8_t kernel_word; // The argument that is a kernel, from 1.
+    uint8_t lone_output_size;
     bool names_kernel;
     bool has_kernel_params;
 };
 
 _Static_assert(sizeof(struct slot) == 64, "a slot must fit a cache line");
 
-extern struct slot slots[SLOT_COUNT];
+extern HIDDEN struct slot slots[SLOT_COUNT];
 extern struct observers slot_observers[SLOT_COUNT];
 
 // The address to hand the program in place of `target`, which implements `symbol`.

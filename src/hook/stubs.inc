@@ -14,30 +14,36 @@ diverted dlsym
 #define X(name, before) diverted name;
 #include "hook/process_calls.def"
 
-.macro diverted_hidden name, symbol
-function export_\name
-    .symver export_\name, \symbol@CUTRACE
-    jump enter_\name
-    hidden_function divert_\name
+.macro diverted_hidden name
+hidden_function divert_\name
     divert_by choose_\name
-    .size export_\name, . - export_\name
+    .size divert_\name, . - divert_\name
 .endm
 
-#define X(name, symbol, step, device_at) diverted_hidden name, symbol;
+#define X(name, symbol, step, device_at) diverted_hidden name;
 #include "hook/torch_calls.def"
+
+#define X(symbol, form) .set .Lhas_short_cut_##symbol, 1;
+#include "hook/launch_calls.def"
 
 // One @ makes a hidden version. The loader binds a program's unversioned reference to it, but
 // dlsym never returns it, so a look-up by name fails or succeeds as if cutrace were not there.
+// A function with a short cut is exported by that.
 .set slot_number, 0
 .macro driver_stub name, role
+    .ifc \role, GETTER
+    .set .Lhas_short_cut_\name, 1
+    .endif
+    .ifdef .Lhas_short_cut_\name
+hidden_function timed_\name
+    enter_slot slot_number
+    .size timed_\name, . - timed_\name
+    .else
 function export_\name
     .symver export_\name, \name@CUTRACE
-    .ifc \role, GETTER
-    jump getter_\name
-    hidden_function timed_\name
-    .endif
     enter_slot slot_number
     .size export_\name, . - export_\name
+    .endif
     .set slot_number, slot_number + 1
 .endm
 
@@ -68,13 +74,13 @@ spare_stubs:
     .endr
     .cfi_endproc
 
-// Where each exported stub is, from the start of the spare ones. This needs no relocation.
+// Where each exported stub is, from its own entry here. This needs no relocation.
     .section .rodata
     .p2align 2
     .globl export_stub_offsets
     .hidden export_stub_offsets
 export_stub_offsets:
-#define FUNCTION(symbol, ...) .long export_##symbol - spare_stubs
+#define FUNCTION(symbol, ...) .long export_##symbol - .
 #include "api/rows.h"
 
     .section .note.GNU-stack, "", @progbits

@@ -2,6 +2,7 @@
 
 #include "hook/abi.h"
 #include "hook/observers.h"
+#include "hook/words.h"
 #include "memory/tensors.h"
 #include "record/session.h"
 #include "stack/modules.h"
@@ -51,16 +52,17 @@ static ALWAYS_INLINE void observe(void (*step)(struct observed_call *),
     }
 #include "hook/torch_calls.def"
 
-// PyTorch reports each tensor, wanted or not. So the exported stub jumps here, for a short cut past
-// the rest of the stub. Both functions take five integers at most.
-#define WORDS uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e
-typedef void report_function(WORDS);
+// PyTorch reports each tensor, wanted or not. So what is exported is a short cut past
+// the stub. Both functions take five integers at most.
+typedef void report_function(WORDS_5(DECLARED));
 #define X(name, symbol, step, device_at)                                                           \
-    report_function enter_##name, divert_##name;                                                   \
-    HOT_CODE void enter_##name(WORDS)                                                              \
+    HIDDEN report_function divert_##name;                                                          \
+    EXPORTED report_function export_##name;                                                        \
+    __asm__(".symver export_" #name ", " #symbol "@CUTRACE");                                      \
+    HOT_CODE void export_##name(WORDS_5(DECLARED))                                                 \
     {                                                                                              \
         report_function *target = atomic_load_explicit(&unwatched[name], memory_order_relaxed);    \
-        (target ?: divert_##name)(a, b, c, d, e);                                                  \
+        (target ?: divert_##name)(WORDS_5(PASSED));                                                \
     }
 #include "hook/torch_calls.def"
 

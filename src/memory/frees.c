@@ -55,9 +55,8 @@ void frees_before(struct observed_call *observed)
     enum memory_kind kind = rule_of(observed)->kind;
     uint64_t key = key_of(observed);
     // Under capture it becomes a node, which frees at each launch.
-    observed->is_ignored =
-        !key || (observed->call.function->stream.size && atomic_load(&capture_was_ever_begun) &&
-                 capture_ask_driver(&observed->call));
+    observed->is_ignored = !key || (observed->call.function->stream.size && capture_may_be_open() &&
+                                    capture_ask_driver(&observed->call));
     if (observed->is_ignored)
         return;
     usage_before_change(observed);

@@ -1,11 +1,9 @@
 #include "record/blocked.h"
 
-#include "base/peek.h"
 #include "record/own_thread.h"
 #include "record/session.h"
 #include "record/thread.h"
 #include "stack/capture.h"
-#include "stack/entry.h"
 
 #define FIRST_REPORT_NS (500 * NS_PER_MS)
 #define LONGEST_SILENCE_NS (60 * NS_PER_SECOND)
@@ -40,14 +38,14 @@ static stack_id walk(struct pool *pool, const struct queue *queue, const struct 
     atomic_store(&walked, queue->serial);
     atomic_fetch_or(&session_wants_attention, ATTENTION_TO_WALK);
     futex_wait(&walked, queue->serial, SETTLING_NS);
-    const struct entry_registers *entry = atomic_load(&queue->frame);
-    // The pointer may be that of an inner call, which has since returned.
-    bool is_ours = entry && (uint32_t)(uintptr_t)entry->words - begin->frame < PEEK_PAGE;
+    struct registers caller = {atomic_load(&queue->caller.pc), atomic_load(&queue->caller.sp),
+                               atomic_load(&queue->caller.fp)};
+    // They may be those of an inner call, which has since returned.
+    bool is_ours = caller.sp && call_frame(caller.sp) == begin->frame;
     stack_id stack = 0;
     if (is_ours && !has_new_records(pool, track) && atomic_load(&queue->state) == QUEUE_LIVE)
-        stack = stack_capture_of(entry_origin(entry),
-                                 &(struct other_thread){atomic_load(&queue->python_state),
-                                                        queue->pthread, track->name.text});
+        stack = stack_capture_of(caller, &(struct other_thread){atomic_load(&queue->python_state),
+                                                                queue->pthread, track->name.text});
     atomic_store(&walked, 0);
     atomic_fetch_and(&session_wants_attention, (uint8_t)~ATTENTION_TO_WALK);
     futex_wake(&walked);

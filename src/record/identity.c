@@ -24,7 +24,8 @@ static uint64_t new_run_id(const struct ring_header *header)
     uint64_t id = 0;
     syscall(SYS_getrandom, &id, sizeof id, GRND_NONBLOCK);
     id = hash_integer(id ^ hash_text(header->host, strlen(header->host)));
-    return hash_integer(hash_integer(id + (uint64_t)header->pid) ^ header->start.ns) ?: 1;
+    return hash_integer(hash_integer(id + (uint64_t)header->pid) ^ header->start.ns) % UINT64_MAX
+               ?: 1;
 }
 
 void identity_from_environment(struct ring_header *header, uint64_t launch_ns)

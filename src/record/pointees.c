@@ -2,9 +2,14 @@
 
 #include "record/choices.h"
 
+static bool has_copy_summary(const struct api_function *function)
+{
+    return function->copy && copy_is_behind_pointers(function->copy);
+}
+
 size_t pointees_max_size(const struct api_function *function)
 {
-    size_t size = function->copy ? sizeof(struct copy_summary) : 0;
+    size_t size = has_copy_summary(function) ? sizeof(struct copy_summary) : 0;
     for (size_t i = 0; i < function->param_count; i++) {
         const struct api_param *param = &function->params[i];
         size_t elements = api_is_array(param) ? POINTEE_MAX_ELEMENTS : 1;
@@ -15,32 +20,6 @@ size_t pointees_max_size(const struct api_function *function)
             size += sizeof(struct pointee) + round_up(bytes, 8);
     }
     return size;
-}
-
-static uint64_t batch_bytes(const struct finished_call *call, const struct api_copy *copy)
-{
-    uint64_t count = place_read(call, copy->batch, 0);
-    const size_t *sizes = as_pointer(call->words[copy->width.param]);
-    uint64_t bytes = 0;
-    for (uint64_t i = 0; sizes && i < count; i++)
-        bytes += sizes[i];
-    return bytes;
-}
-
-struct copy_summary pointees_summarise_copy(const struct finished_call *call)
-{
-    const struct api_copy *copy = call->function->copy;
-    struct copy_summary summary = {
-        .bytes = UNKNOWN_BYTES,
-        .source = (uint32_t)place_read(call, copy->source_type, copy->source),
-        .target = (uint32_t)place_read(call, copy->target_type, copy->target),
-    };
-    if (copy->width.size && copy->batch.size)
-        summary.bytes = batch_bytes(call, copy);
-    else if (copy->width.size)
-        summary.bytes = place_read(call, copy->width, 0) * place_read(call, copy->height, 1) *
-                        place_read(call, copy->depth, 1) * max_u64(1, copy->element_size);
-    return summary;
 }
 
 void pointees_copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out)
@@ -104,12 +83,23 @@ uint16_t pointees_find(const struct api_function *function)
     return params;
 }
 
+uint8_t pointees_lone_output_size(const struct api_function *function)
+{
+    if (pointees_find(function) != 1 || function->copy)
+        return 0;
+    const struct api_param *param = &function->params[0];
+    const struct api_type *type = param->type;
+    bool is_plain = param->passing == API_OUT && !api_is_array(param) && !api_is_text(type) &&
+                    type->kind != API_CHOICES;
+    return is_plain && (type->size == 4 || type->size == 8) ? (uint8_t)type->size : 0;
+}
+
 HOT_CODE size_t pointees_copy(const struct finished_call *call, unsigned params,
                               struct record *record)
 {
     uint8_t *at = (uint8_t *)record->payload;
-    if (call->function->copy && call->succeeded) {
-        *(struct copy_summary *)at = pointees_summarise_copy(call);
+    if (has_copy_summary(call->function) && call->succeeded) {
+        *(struct copy_summary *)at = copy_summarise(call);
         at += sizeof(struct copy_summary);
         record->flags |= RECORD_HAS_COPY;
     }

@@ -2,14 +2,7 @@
 // Before it, nothing would show that a pointer is good.
 #pragma once
 
-#include "base/peek.h"
 #include "rings/record.h"
-
-struct finished_call {
-    const struct api_function *function;
-    const uint64_t *words;
-    bool succeeded;
-};
 
 // The most that pointees_copy() writes for this function.
 size_t pointees_max_size(const struct api_function *function);
@@ -20,26 +13,24 @@ size_t pointees_copy(const struct finished_call *call, unsigned params, struct r
 
 static ALWAYS_INLINE void pointees_prefetch(const struct api_function *function, unsigned params)
 {
-    __builtin_prefetch(function->copy);
+
     for (; params; params &= params - 1)
         __builtin_prefetch(&function->params[__builtin_ctz(params)]);
 }
 
 void pointees_copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out);
 
-// For a copy or a fill that succeeded.
-struct copy_summary pointees_summarise_copy(const struct finished_call *call);
+// Most functions have no pointee but a number that they put behind their first argument. This is
+// its size, or zero for any other function.
+uint8_t pointees_lone_output_size(const struct api_function *function);
 
-// `fallback` if the function has no such place, or it cannot be read.
-static ALWAYS_INLINE uint64_t place_read(const struct finished_call *call, struct api_place place,
-                                         uint64_t fallback)
+// What pointees_copy() would do for such a call that succeeded, without a look at the table.
+static ALWAYS_INLINE size_t pointees_copy_lone_output(uint64_t address, uint8_t size,
+                                                      struct record *record)
 {
-    if (!place.size)
-        return fallback;
-    const uint64_t *word = &call->words[place.param];
-    if (!place.behind)
-        return load_integer(word, place.size);
-    if (!peek_is_readable(*word, (size_t)place.offset + place.size, call->succeeded))
-        return fallback;
-    return load_integer(as_pointer(*word + place.offset), place.size);
+    struct pointee *pointee = (struct pointee *)record->payload;
+    *pointee = (struct pointee){.size = size};
+    uint64_t value = load_integer(as_pointer(address), size == 8 ? 8 : 4);
+    memcpy(pointee->bytes, &value, sizeof value);
+    return sizeof *pointee + sizeof value;
 }

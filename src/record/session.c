@@ -63,7 +63,8 @@ struct pool *session_pool(void)
 
 static void forget_thread(void)
 {
-    this_thread = (struct thread){.interposed_call = this_thread.interposed_call,
+    this_thread = (struct thread){.run_id = NO_RUN,
+                                  .interposed_call = this_thread.interposed_call,
                                   .is_busy = this_thread.is_busy};
 }
 
@@ -143,7 +144,7 @@ static void detach_thread(void *unused)
     thread_set_busy(true);
     struct queue *queue = this_thread.queue;
     // It may have been cancelled inside a call, and its stack is about to go.
-    atomic_store(&queue->frame, NULL);
+    atomic_store(&queue->caller.sp, 0);
     blocked_calls_wait();
     forget_thread();
     queue->last_name = thread_names_get(queue->tid, own_name());
@@ -201,7 +202,7 @@ static bool take_queue(int tid)
     if (queue) {
         queue->pthread = (uint64_t)pthread_self();
         atomic_store(&queue->python_state, python_own_state());
-        atomic_store(&queue->frame, NULL);
+        atomic_store(&queue->caller.sp, 0);
         this_thread.queue = queue;
         this_thread.run_id = atomic_load(&recording.run_id);
     }

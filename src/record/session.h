@@ -38,5 +38,11 @@ enum attention {
 };
 
 // While any bit is set, a thread that has just recorded a call must call session_attend().
-extern _Atomic uint8_t session_wants_attention;
+extern HIDDEN _Atomic uint8_t session_wants_attention;
 void session_attend(void);
+
+static ALWAYS_INLINE void session_attend_if_asked(void)
+{
+    if (UNLIKELY(atomic_load_explicit(&session_wants_attention, memory_order_relaxed)))
+        session_attend();
+}

@@ -14,7 +14,7 @@ enum {
     WAKES_PER_BACKLOG = 12
 };
 
-THREAD_LOCAL struct thread this_thread;
+THREAD_LOCAL struct thread this_thread = {.run_id = NO_RUN};
 
 static block_id take_block(struct pool *pool, enum record_kind kind)
 {
@@ -83,6 +83,6 @@ bool thread_emit(enum record_kind kind, uint32_t frame, const void *payload, siz
                               .ticks = clock_ticks()};
     if (size)
         memcpy(record->payload, payload, size);
-    thread_commit(record_size);
+    thread_commit(record, record_size);
     return true;
 }

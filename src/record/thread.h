@@ -9,9 +9,11 @@ enum {
     PREFETCHED_LINES = 8
 };
 
+#define NO_RUN UINT64_MAX
+
 struct thread {
     _Alignas(CACHE_LINE) struct queue *queue;
-    uint64_t run_id; // Of the recording that the queue is in.
+    uint64_t run_id; // Of the recording that the queue is in, or NO_RUN.
     struct block *block;
     uint8_t *cursor;
     uint8_t *limit;
@@ -40,9 +42,13 @@ static inline void thread_set_busy(bool is_busy)
 // False before the first call, and in a child that was forked behind glibc's back.
 static inline bool thread_is_attached(void)
 {
-    return LIKELY(this_thread.queue) &&
-           LIKELY(this_thread.run_id ==
+    return LIKELY(this_thread.run_id ==
                   atomic_load_explicit(&recording.run_id, memory_order_relaxed));
+}
+
+static ALWAYS_INLINE bool thread_block_has_room(size_t size)
+{
+    return (uintptr_t)this_thread.cursor + size <= (uintptr_t)this_thread.limit;
 }
 
 // Room for a record, or NULL if the call has to be dropped. Follow it with thread_commit().
@@ -51,8 +57,7 @@ static ALWAYS_INLINE struct record *thread_reserve(enum record_kind kind, size_t
     if (UNLIKELY(this_thread.is_busy))
         return NULL;
     thread_set_busy(true);
-    bool fits =
-        (size_t)(this_thread.limit - this_thread.cursor) >= sizeof(struct record) + payload_size;
+    bool fits = thread_block_has_room(sizeof(struct record) + payload_size);
     if (UNLIKELY(!fits || !thread_is_attached()) && !thread_make_room(kind)) {
         thread_set_busy(false);
         return NULL;
@@ -60,10 +65,25 @@ static ALWAYS_INLINE struct record *thread_reserve(enum record_kind kind, size_t
     return (struct record *)this_thread.cursor;
 }
 
-static ALWAYS_INLINE void thread_commit(size_t record_size)
+// The same for a thread that is known to be attached, but NULL also if its block is full.
+static ALWAYS_INLINE struct record *thread_reserve_in_block(size_t record_size)
+{
+    if (UNLIKELY(this_thread.is_busy))
+        return NULL;
+    thread_set_busy(true);
+    if (UNLIKELY(!thread_block_has_room(record_size))) {
+        thread_set_busy(false);
+        return NULL;
+    }
+    if (!this_thread.cursor)
+        __builtin_unreachable();
+    return (struct record *)this_thread.cursor;
+}
+
+static ALWAYS_INLINE void thread_commit(struct record *record, size_t record_size)
 {
     struct block *block = this_thread.block;
-    uint8_t *end = this_thread.cursor + record_size;
+    uint8_t *end = (uint8_t *)record + record_size;
     this_thread.cursor = end;
     // The writer's core read these lines last, and fetching them back takes longer than a call.
     prefetch_for_writing(end + PREFETCHED_LINES * (size_t)CACHE_LINE);

@@ -12,7 +12,7 @@
 #define RING_EXTENSION ".ring"
 #define RING_MAGIC UINT64_C(0x676e697263727463)
 // Raise this whenever a structure in the pool changes its meaning but not its size.
-#define RING_VERSION 1
+#define RING_VERSION 2
 
 struct ring_header {
     _Atomic uint64_t magic; // Set once the rest of this header is.

@@ -60,7 +60,9 @@ struct queue {
     _Atomic block_id first_block;
     _Atomic uint64_t begun_calls;
     // These point into the process, for the writer thread to find a blocked call's stack.
-    _Atomic(const void *) frame;
+    struct {
+        _Atomic uintptr_t pc, sp, fp;
+    } caller; // Of the latest call.
     _Atomic(const void *) python_state;
     uint64_t pthread;
     int tid;         // Zero for one of cutrace's own threads, which gets no track.

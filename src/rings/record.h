@@ -2,7 +2,7 @@
 // A call is a begin record, written before the call is forwarded, and an end record.
 #pragma once
 
-#include "api/api.h"
+#include "api/copies.h"
 #include "base/frames.h"
 
 #include <string.h>
@@ -42,13 +42,23 @@ struct record {
     uint64_t payload[]; // Begin: a word for each argument. End: pointees.
 };
 
-#define UNKNOWN_BYTES UINT64_MAX
+// Just below the caller's stack pointer, and so below anything of the caller's.
+static inline uint32_t call_frame(uintptr_t callers_stack)
+{
+    return (uint32_t)callers_stack - 1;
+}
 
-struct copy_summary {
-    uint64_t bytes;
-    uint32_t source; // An enum api_memory, if the call was valid.
-    uint32_t target;
-};
+// Assigning the whole structure would first fill it with zeros.
+static ALWAYS_INLINE void record_set_head(struct record *record, const struct record *head)
+{
+    record->size = head->size;
+    record->kind = head->kind;
+    record->flags = head->flags;
+    record->function = head->function;
+    record->frame = head->frame;
+    record->name = head->name;
+    record->ticks = head->ticks;
+}
 
 // What one pointer argument pointed to. Its bytes follow, padded to a multiple of 8.
 struct pointee {
@@ -79,19 +89,6 @@ enum {
     KERNEL_PARAM_MAX_BYTES = 512,
     PAYLOAD_MAX = 4096
 };
-
-// An argument narrower than its register or stack slot has garbage above it.
-static inline uint64_t load_integer(const void *bytes, size_t size)
-{
-    uint64_t value = 0;
-    if (size == 8)
-        memcpy(&value, bytes, 8);
-    else if (size == 4)
-        memcpy(&value, bytes, 4);
-    else
-        memcpy(&value, bytes, size == 2 ? 2 : 1);
-    return value;
-}
 
 static inline stack_id record_stack(const struct record *end)
 {

@@ -19,19 +19,23 @@ from tools import CUTRACE, TOOLS, Kit, Remote
 
 MAIN_TOOLS = ["bare", "control", "cutrace", "nsys", "torch.profiler", "CUPTI"]
 GPU_MODES = [*MAIN_TOOLS, "cutrace, off", "cutrace, all", "cutrace, cupti"]
-# The tools; how many visits each gets and the turns in one; seconds of switching on and off.
+# Their costs are too small for a few visits to show.
+OFTEN_VISITED = ("bare", "control", "cutrace", "cutrace, off", "cutrace, stopped")
+# The tools; passes over them, how many of those the rest join, and turns in a visit; and seconds
+# of switching on and off.
 PLANS = {
     "launch-bound": (
         TOOLS,
-        (7, 5),
-        {"control": 5, "cutrace": 14, "cutrace, off": 8, "cutrace, stopped": 6}
-        | {"cutrace, tensors": 2, "memory history": 5},
+        (40, 8, 3),
+        {"control": 5, "cutrace": 16, "cutrace, off": 14, "cutrace, stopped": 10}
+        | {"cutrace, tensors": 3, "memory history": 3},
     ),
-    "decoding": (GPU_MODES, (5, 4), {"control": 1, "cutrace": 4}),
-    "launch": (MAIN_TOOLS, (20, 5), {"control": 0.3, "cutrace": 0.5}),
-    "getter": (MAIN_TOOLS, (5, 5), {"control": 0.1, "cutrace": 0.1}),
-    "gpu-bound": (GPU_MODES, (1, 4), {"control": 2, "cutrace": 8}),
+    "decoding": (GPU_MODES, (10, 5, 3), {"control": 1, "cutrace": 3}),
+    "launch": (MAIN_TOOLS, (20, 20, 5), {"control": 0.3, "cutrace": 0.5}),
+    "getter": (MAIN_TOOLS, (5, 5, 5), {"control": 0.1, "cutrace": 0.1}),
+    "gpu-bound": (GPU_MODES, (1, 1, 4), {"control": 2, "cutrace": 6}),
 }
+INTERLEAVED = ("control", "cutrace", "cutrace, off", "cutrace, stopped")
 CORES = sorted(os.sched_getaffinity(0))[-4:]
 
 
@@ -39,7 +43,7 @@ class Benchmark:
     def __init__(self, folder, patience):
         self.folder, self.patience, self.kit = folder, patience, Kit(folder)
         self.samples = collections.defaultdict(list)  # By "workload/tool/method".
-        self.problems, self.kernels = [], {}
+        self.problems, self.kernels, self.round = [], {}, 0
 
     def prepare(self, remotes, workload):
         counters = [remote for remote in remotes if remote.tool == "CUPTI"]
@@ -55,22 +59,24 @@ class Benchmark:
             self.kernels[workload, "turn"] = counter.ask("kernels") - prepared
 
     def measure(self, remotes, workload):
-        _, (visits, turns), switched = PLANS[workload]
-        times = collections.defaultdict(list)
-        for _ in range(visits):
+        _, (passes, full_passes, turns), switched = PLANS[workload]
+        for number in range(passes):
             for remote in random.sample(remotes, len(remotes)):
-                times[remote.tool] += remote.ask("run", workload, 1 + turns)[1:]
-        for tool, seconds in times.items():
-            self.samples[f"{workload}/{tool}/apart"].append(statistics.median(seconds))
+                if remote.tool in OFTEN_VISITED or number % (passes // full_passes) == 0:
+                    seconds = statistics.fmean(remote.ask("run", workload, 1 + turns)[1:])
+                    self.samples[f"{workload}/{remote.tool}/apart"].append(
+                        (self.round, number, seconds)
+                    )
         for remote in remotes:
             if remote.tool in switched:
-                # PyTorch's history starts afresh at each switch, which would favour it.
-                in_parts = workload == "launch-bound" and remote.tool != "memory history"
+                # A tensor must be made and freed in one state.
+                in_parts = workload == "launch-bound" and remote.tool in INTERLEAVED
                 method = "interleave" if in_parts else "alternate"
                 pairs = remote.ask(method, workload, self.patience * switched[remote.tool])
                 self.samples[f"{workload}/{remote.tool}/switched"] += pairs
 
     def play_round(self, number, workloads):
+        self.round = number
         tools = [tool for tool in TOOLS if any(tool in PLANS[name][0] for name in workloads)]
         remotes = {t: Remote(self.kit, t, self.folder / f"{number}/{t}") for t in tools}
         self.kernels[None] = remotes["CUPTI"].ask("kernels")

@@ -34,14 +34,6 @@ void calls_prepare(void)
     synchronize = OWN(cuCtxSynchronize);
 }
 
-// Brings the path of a launch back into the caches, where it would have stayed without a switch.
-void calls_warm_up(void);
-void calls_warm_up(void)
-{
-    CUcontext context;
-    OK(get_context(&context) || launch(empty, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
-}
-
 // These return seconds.
 double calls_launch(int count);
 double calls_launch(int count)

@@ -5,16 +5,6 @@ from torch import nn
 from torch.nn import functional
 
 VOCABULARY = 50257
-at_each_boundary = []
-
-
-def boundary(x=None):
-    """Lets the runner in between two parts of a step, on the way forward and on the way back."""
-    for function in at_each_boundary:
-        function()
-        if x is not None:
-            x.register_hook(function)
-    return x
 
 
 class Block(nn.Module):
@@ -49,8 +39,8 @@ class Gpt2(nn.Module):
     def forward(self, tokens, caches=None):
         x = self.words(tokens) + self.places.weight[: tokens.shape[1]]
         for layer, block in enumerate(self.blocks):
-            x = block(boundary(x), None if caches is None else caches[layer])
-        return self.last(boundary(x)) @ self.words.weight.T
+            x = block(x, None if caches is None else caches[layer])
+        return self.last(x) @ self.words.weight.T
 
 
 def training(width, batch, length):
@@ -63,7 +53,6 @@ def training(width, batch, length):
             loss = functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
         optimizer.zero_grad()
         loss.backward()
-        boundary()
         optimizer.step()
         loss.item()
 

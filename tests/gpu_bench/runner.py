@@ -1,8 +1,10 @@
 """One process under one tool, which runs workloads when told to. Usage: runner.py SOCKET TOOL"""
 
+import contextlib
 import ctypes
 import gc
 import os
+import random
 import sys
 import time
 from multiprocessing.connection import Client
@@ -15,18 +17,19 @@ import torch
 STEPS_IN_A_TURN = {"launch-bound": 1, "gpu-bound": 1, "decoding": 10}
 CALLS_IN_A_TURN = {"launch": 500, "getter": 20000}
 FIRST_TIMED_OPERATIONS = 10_000
+LAUNCHES_IN_A_STRETCH = 8
 
 
 class Runner:
     def __init__(self, tool):
-        self.tool, self.turns, self.profiler, self.traced_warm_ups = tool, {}, None, 0
+        self.tool, self.turns, self.profiler, self.calls_while_out = tool, {}, None, 0
         self.helper = ctypes.CDLL(os.environ["BENCH_HELPER"])
         self.helper.calls_launch.restype = self.helper.calls_get.restype = ctypes.c_double
         torch.cuda.init()
         torch.cuda.synchronize()
         self.helper.calls_prepare()
-        if "BENCH_BUDGET" in os.environ:
-            assert self.helper.switch_prepare(int(os.environ["BENCH_BUDGET"])) > 400
+        if "BENCH_OFFSETS" in os.environ:
+            self.helper.inside_prepare(*map(int, os.environ["BENCH_OFFSETS"].split()))
         self.switch(True)
         self.helper.calls_launch(FIRST_TIMED_OPERATIONS + 1)
         if tool.startswith("torch.profiler"):
@@ -40,9 +43,26 @@ class Runner:
         self.switch(False)
 
     def switch(self, is_on):
-        self.helper.switch_tracing(is_on)
+        """The calls still pass through cutrace, except under `switchable`."""
+        self.helper.switch_route(is_on)
+        self.helper.inside_earn_budget(is_on)
         if self.tool == "memory history":
             torch.cuda.memory._record_memory_history("all" if is_on else None, max_entries=100_000)
+
+    @contextlib.contextmanager
+    def switchable(self, workload):
+        """Runs one traced turn, and checks that no call reaches cutrace while it is out."""
+        self.switch(True)
+        self.helper.switch_watch()
+        self.turns[workload]()
+        assert self.helper.switch_choose() > 0
+        self.switch(False)
+        before = self.helper.inside_count_calls()
+        self.turns[workload]()
+        self.calls_while_out = max(self.calls_while_out, self.helper.inside_count_calls() - before)
+        yield
+        self.switch(False)
+        self.helper.switch_forget()
 
     def make_turn(self, workload):
         if workload in CALLS_IN_A_TURN:
@@ -62,7 +82,7 @@ class Runner:
         self.switch(True)
         self.turns[workload] = self.make_turn(workload)
         self.run(workload, 2)
-        self.helper.switch_forget_savings()
+        self.helper.inside_forget_savings()
         gc.collect()
         gc.freeze()
 
@@ -82,43 +102,31 @@ class Runner:
 
     def alternate(self, workload, seconds):
         """Pairs of turns with the tool and without, which take turns to go first."""
-        pairs, end = [], time.monotonic() + seconds
-        while time.monotonic() < end or len(pairs) % 2:
-            times = {}
-            for is_on in (True, False) if len(pairs) % 2 else (False, True):
-                self.switch(is_on)
-                times[is_on] = self.turns[workload]()
-            pairs.append((times[True], times[False]))
-        self.switch(False)
+        pairs = []
+        with self.switchable(workload):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end or len(pairs) % 2:
+                times = {}
+                for is_on in (True, False) if len(pairs) % 2 else (False, True):
+                    self.switch(is_on)
+                    times[is_on] = self.turns[workload]()
+                pairs.append((times[True], times[False]))
         return pairs
 
     def interleave(self, workload, seconds):
-        """The same for two steps whose parts take turns, so each part runs once in each state."""
-        pairs, end = [], time.monotonic() + seconds
-
-        def begin_part():
-            self.switch(is_on)
-            self.helper.calls_warm_up()
-            self.traced_warm_ups += is_on
-            return time.perf_counter()
-
-        def change_over(_gradient=None):
-            nonlocal is_on, start
-            times[is_on] += time.perf_counter() - start
-            is_on = not is_on
-            start = begin_part()
-
-        models.at_each_boundary.append(change_over)
-        while time.monotonic() < end or len(pairs) % 2:
-            times = {True: 0, False: 0}
-            for first in (True, False) if len(pairs) % 2 else (False, True):
-                is_on = first
-                start = begin_part()
-                self.turns[workload]()
-                change_over()
-            pairs.append((times[True], times[False]))
-        models.at_each_boundary.clear()
-        self.switch(False)
+        """The same for two steps whose stretches take turns, so each runs once in each state."""
+        pairs, sums = [], (ctypes.c_double * 2).in_dll(self.helper, "stretches_seconds")
+        with self.switchable(workload):
+            self.helper.stretches_prepare()
+            end = time.monotonic() + seconds
+            while time.monotonic() < end or len(pairs) % 2:
+                sums[0] = sums[1] = 0
+                first_length = random.randint(1, LAUNCHES_IN_A_STRETCH)
+                for is_on in random.sample((True, False), 2):
+                    self.helper.stretches_start_step(is_on, first_length, LAUNCHES_IN_A_STRETCH)
+                    self.turns[workload]()
+                    self.helper.stretches_end_step()
+                pairs.append((sums[True], sums[False]))
         return pairs
 
     def pin(self, cores):
@@ -131,8 +139,8 @@ class Runner:
         fields = [stat.rpartition(")")[2].split() for stat in stats if f"({name})" in stat]
         return sum(int(f[11]) + int(f[12]) for f in fields) / os.sysconf("SC_CLK_TCK")
 
-    def warm_ups(self):
-        return self.traced_warm_ups
+    def missed_calls(self):
+        return self.calls_while_out
 
     def kernels(self):
         count = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).count_kernels
@@ -145,8 +153,7 @@ def serve(address, tool):
         runner = Runner(tool)
         for method, *arguments in iter(link.recv, None):
             link.send(getattr(runner, method)(*arguments))
-    if "BENCH_BUDGET" in os.environ:
-        runner.switch(True)
+    runner.helper.inside_earn_budget(True)
     if runner.profiler:
         os._exit(0)
 

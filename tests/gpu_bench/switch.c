@@ -1,72 +1,181 @@
-// Takes cutrace out of a running process and puts it back, by writing a jump to the real function
-// over each of its stubs. No other thread may be calling the driver then. For x86-64.
-#include "gpu/budget.h"
+// Takes cutrace out of a running process and puts it back, by changing the pointers through which
+// the program calls it. No other thread may be calling the driver then. For x86-64.
+#include "switch.h"
+
 #include "hook/abi.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
-struct __attribute__((packed)) jump {
-    uint8_t through_next_word[6];
-    void *target;
+enum {
+    MOST_POINTERS = 1 << 15,
+    PAGE = 4096
 };
 
-static struct patch {
-    struct jump *stub;
-    struct jump traced, direct;
-} patches[API_FUNCTION_COUNT + 8];
-static size_t patch_count;
-static volatile struct budget *budget;
+// `lock inc count(%rip)`, then `jmp *target(%rip)`.
+struct __attribute__((packed)) counter {
+    uint8_t increment[4];
+    int32_t to_count;
+    uint8_t jump[6];
+    uintptr_t target;
+    uint8_t padding[10];
+};
 
-static void prepare_patch(void *library, const char *symbol)
+struct route {
+    uintptr_t traced, direct;
+};
+
+// All in one mapping, which the search leaves out.
+static struct tables {
+    struct counter counters[MOST_POINTERS];
+    uint64_t counts[MOST_POINTERS];
+    struct route routes[API_FUNCTION_COUNT + 8];
+    struct pointer {
+        uintptr_t *place;
+        struct route route;
+        uintptr_t original;
+    } pointers[MOST_POINTERS];
+} * tables;
+static size_t route_count, pointer_count;
+
+static int by_traced(const void *a, const void *b)
+{
+    uintptr_t first = *(const uintptr_t *)a, second = *(const uintptr_t *)b;
+    return (first > second) - (first < second);
+}
+
+// Without cutrace both ways are the same, which makes a control.
+static void add_route(const char *library, const char *symbol, void *traced)
 {
     void *(*glibc_dlsym)(void *, const char *) =
         dlvsym(RTLD_DEFAULT, "dlsym", OLDEST_DLSYM_VERSION);
-    struct jump *stub = dlvsym(RTLD_DEFAULT, symbol, "CUTRACE");
-    void *real = library ? glibc_dlsym(library, symbol) : NULL;
-    void *page = as_pointer((uintptr_t)stub / LARGEST_PAGE * LARGEST_PAGE);
-    if (stub && real && mprotect(page, LARGEST_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC) == 0)
-        patches[patch_count++] = (struct patch){stub, *stub, {{0xff, 0x25}, real}};
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    void *direct = handle ? glibc_dlsym(handle, symbol) : NULL;
+    if (direct)
+        tables->routes[route_count++] =
+            (struct route){(uintptr_t)(traced ?: direct), (uintptr_t)direct};
 }
 
-// Takes the place of `budget` in libcutrace.so. Returns how many stubs it can switch.
-size_t switch_prepare(size_t budget_offset);
-size_t switch_prepare(size_t budget_offset)
+static void find_routes(void)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-#define FUNCTION(symbol, ...) prepare_patch(driver, #symbol);
+    tables = mmap(NULL, sizeof *tables, PROT_READ | PROT_WRITE | PROT_EXEC,
+                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+#define ADD(library, symbol) add_route(library, symbol, dlvsym(RTLD_DEFAULT, symbol, "CUTRACE"));
+#define FUNCTION(symbol, ...) ADD("libcuda.so.1", #symbol)
 #include "api/rows.h"
-#define X(name, symbol, ...) prepare_patch(dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), #symbol);
+#define X(name, symbol, ...) ADD("libc10.so", #symbol)
 #include "hook/torch_calls.def"
-    Dl_info library;
-    if (patch_count && dladdr(patches[0].stub, &library))
-        budget = (struct budget *)((char *)library.dli_fbase + budget_offset);
-    return patch_count;
+    add_route("libc.so.6", "getenv", (void *)getenv);
+    qsort(tables->routes, route_count, sizeof *tables->routes, by_traced);
 }
 
-// Only traced time earns a budget for device timing. Otherwise each pause would pay for more
-// timing than a job that runs without one gets.
-void switch_tracing(bool is_on);
-void switch_tracing(bool is_on)
+static void watch(uintptr_t *place, struct route route)
 {
-    for (const struct patch *patch = patches; patch < patches + patch_count; patch++)
-        *patch->stub = is_on ? patch->traced : patch->direct;
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    uint64_t now_ns = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-    if (!budget)
-        return;
-    if (!is_on && budget->credited_until_ns < now_ns)
-        budget->credit_ns += (int64_t)((now_ns - budget->credited_until_ns) / BUDGET_ONE_IN);
-    budget->credited_until_ns = is_on ? now_ns : UINT64_MAX;
+    struct counter *counter = &tables->counters[pointer_count];
+    tables->counts[pointer_count] = 0;
+    *counter =
+        (struct counter){{0xf0, 0x48, 0xff, 0x05},
+                         (int32_t)((char *)&tables->counts[pointer_count] - (char *)counter->jump),
+                         {0xff, 0x25},
+                         .target = route.traced};
+    tables->pointers[pointer_count++] = (struct pointer){place, route, route.traced};
+    *place = (uintptr_t)counter;
 }
 
-// What the budget saved during a slow start would otherwise be spent on the first readings.
-void switch_forget_savings(void);
-void switch_forget_savings(void)
+static void search(uintptr_t start, uintptr_t end)
 {
-    if (budget)
-        budget->credit_ns = 0;
+    const struct route *first = tables->routes, *last = first + route_count - 1;
+    for (uintptr_t at = round_up(start, 8); at + 8 <= end && pointer_count < MOST_POINTERS;
+         at += 8) {
+        uintptr_t *place = as_pointer(at);
+        const struct route *route =
+            *place - first->traced <= last->traced - first->traced
+                ? bsearch(place, first, route_count, sizeof *first, by_traced)
+                : NULL;
+        if (route && mprotect(as_pointer(at / PAGE * PAGE), PAGE, PROT_READ | PROT_WRITE) == 0)
+            watch(place, *route);
+    }
+}
+
+static int search_module(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    if (strstr(module->dlpi_name, "libcutrace") || strstr(module->dlpi_name, "libcuda.so"))
+        return 0;
+    for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum;
+         part++)
+        if (part->p_type == PT_LOAD && (part->p_flags & PF_W))
+            search(module->dlpi_addr + part->p_vaddr,
+                   module->dlpi_addr + part->p_vaddr + part->p_memsz);
+    return 0;
+}
+
+// The main heap, and those of other threads, which glibc starts at multiples of 64 MiB.
+static void search_heaps(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    for (char line[512]; fgets(line, sizeof line, maps);) {
+        char *rest;
+        uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
+        bool is_arena = start % (64 * MIB) == 0 && end - start <= 64 * MIB && !strchr(rest, '/');
+        if (strncmp(rest, " rw-p", 5) == 0 && (is_arena || strstr(rest, "[heap]")) &&
+            start != (uintptr_t)tables)
+            search(start, end);
+    }
+    fclose(maps);
+}
+
+void switch_watch(void)
+{
+    if (!tables)
+        find_routes();
+    pointer_count = 0;
+    dl_iterate_phdr(search_module, NULL);
+    search_heaps();
+}
+
+size_t switch_choose(void)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < pointer_count; i++) {
+        struct pointer pointer = tables->pointers[i];
+        if (*pointer.place != (uintptr_t)&tables->counters[i])
+            continue;
+        *pointer.place = pointer.route.traced;
+        if (tables->counts[i])
+            tables->pointers[kept++] = pointer;
+    }
+    return pointer_count = kept;
+}
+
+void switch_route(bool is_traced)
+{
+    for (size_t i = 0; i < pointer_count; i++) {
+        const struct pointer *pointer = &tables->pointers[i];
+        *pointer->place = is_traced ? pointer->route.traced : pointer->route.direct;
+    }
+}
+
+void switch_forget(void)
+{
+    for (; pointer_count > 0; pointer_count--)
+        *tables->pointers[pointer_count - 1].place = tables->pointers[pointer_count - 1].original;
+}
+
+void switch_divert(const char *symbol, uintptr_t detour, uintptr_t *onward)
+{
+    uintptr_t wanted = (uintptr_t)dlsym(dlopen("libcuda.so.1", RTLD_LAZY), symbol);
+    for (struct pointer *pointer = tables->pointers; pointer < tables->pointers + pointer_count;
+         pointer++) {
+        if (pointer->route.traced != wanted)
+            continue;
+        tables->pointers[pointer_count] = (struct pointer){onward, pointer->route, 0};
+        *onward = wanted;
+        *pointer->place = pointer->route.traced = pointer->route.direct = detour;
+    }
+    pointer_count += *onward != 0;
 }

@@ -21,12 +21,18 @@ NSYS_REPORT_BYTES = 76
 IN_NANOSECONDS = ("launch", "getter")
 
 
+def visits(samples, workload, tool):
+    """Seconds, by round and pass."""
+    return {(r, p): seconds for r, p, seconds in samples[f"{workload}/{tool}/apart"]}
+
+
 def cost(samples, workload, tool, method):
     pairs = samples.get(f"{workload}/{tool}/{method}")
     if not pairs:
         return None
     if method == "apart":
-        pairs = zip(pairs, samples[f"{workload}/bare/apart"], strict=True)
+        bare = visits(samples, workload, "bare")
+        pairs = [(own, bare[key]) for key, own in visits(samples, workload, tool).items()]
     else:
         # Both orders together, since the second turn of a pair may always be the quicker.
         orders = zip(pairs[::2], pairs[1::2], strict=True)
@@ -43,27 +49,28 @@ def text(figure, unit):
     return f"{figure.value:+.2f} ± {figure.margin:.2f} {unit}" if figure else ""
 
 
-def share_of_nsys(samples, workload):
-    """Taken within each round, since the host's speed moves both costs alike."""
-    rounds = (samples[f"{workload}/{tool}/apart"] for tool in ("bare", "cutrace", "nsys"))
-    return estimate(
-        [(ours - bare) / (theirs - bare) for bare, ours, theirs in zip(*rounds, strict=True)]
-    )
+def share(ours, theirs):
+    """The margin allows for the worst of both intervals."""
+    if theirs.value <= theirs.margin:
+        return Estimate(0, math.inf)
+    value = ours.value / theirs.value
+    return Estimate(value, (ours.value + ours.margin) / (theirs.value - theirs.margin) - value)
+
+
+def verdict_of_both(apart, switched, limit):
+    """Switching is the finer measure, but cannot see a cost that lasts while cutrace is out."""
+    return "MISSED" if apart.verdict(limit) == "MISSED" else switched.verdict(limit)
 
 
 def judge_tool(samples, workload, tool):
     """Yields each target and its verdict."""
     apart, switched = (cost(samples, workload, tool, method) for method in ("apart", "switched"))
     if limit := PERCENT_TARGETS.get((workload, tool)):
-        # Switching is the finer measure, but cannot see a cost that lasts while cutrace is out.
-        is_refuted = apart.verdict(limit) == "MISSED"
-        yield f"at most {limit}%", "MISSED" if is_refuted else switched.verdict(limit)
+        yield f"at most {limit}%", verdict_of_both(apart, switched, limit)
     if tool == "cutrace" and (limit := SHARES_OF_NSYS.get(workload)):
-        share = share_of_nsys(samples, workload)
-        yield (
-            f"{share.value:.2f} ± {share.margin:.2f} of nsys, at most {limit:.2f}",
-            share.verdict(limit),
-        )
+        shares = [share(c, cost(samples, workload, "nsys", "apart")) for c in (apart, switched)]
+        figures = " and ".join(f"{s.value:.3f} ± {s.margin:.3f}" for s in shares)
+        yield f"{figures} of nsys, at most {limit:.2f}", verdict_of_both(*shares, limit)
     if tool == "cutrace, tensors":
         theirs = cost(samples, workload, "memory history", "switched")
         yield "under the memory history", switched.verdict(theirs.value - theirs.margin)
@@ -78,7 +85,7 @@ def show(samples):
         return "; ".join(f"{target}: {verdict}" for target, verdict in targets)
 
     for workload in dict.fromkeys(key.split("/")[0] for key in samples if key.endswith("apart")):
-        bare = statistics.median(samples[f"{workload}/bare/apart"])
+        bare = statistics.median(visits(samples, workload, "bare").values())
         unit = "ns" if workload in IN_NANOSECONDS else "%"
         print(f"\n{f'{workload}, bare {1e6 * bare:.3f} us':34}{'apart':>24}{'switched':>22}")
         keys = sorted(

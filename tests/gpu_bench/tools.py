@@ -3,6 +3,7 @@
 import collections
 import glob
 import os
+import random
 import select
 import shutil
 import signal
@@ -36,17 +37,24 @@ def find_nsys():
     return nsys
 
 
+def padding():
+    """Moves the heap. Otherwise each tool would meet the same lucky or unlucky layout every time."""
+    return {f"BENCH_PADDING_{i}": "x" * random.randrange(900) for i in range(random.randrange(40))}
+
+
 class Kit:
     """What is built once."""
 
     def __init__(self, folder):
         self.helper, self.starter = folder / "helper.so", folder / "starter"
         gcc = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", HERE / "calls.c", "-ldl", "-o"]
-        for rest in ([self.starter], [self.helper, HERE / "switch.c", "-shared", "-fPIC"]):
+        switch = [HERE / name for name in ("switch.c", "inside.c", "stretches.c")]
+        for rest in ([self.starter], [self.helper, *switch, "-shared", "-fPIC"]):
             done = execute([*gcc, *rest])
             assert done.returncode == 0, done.stderr
         symbols = [line.split() for line in execute(["nm", LIBRARY]).stdout.splitlines()]
-        (self.budget,) = (int(words[0], 16) for words in symbols if words[-1] == "budget")
+        offsets = {words[-1]: int(words[0], 16) for words in symbols if len(words) == 3}
+        self.offsets = f"{offsets['budget']} {offsets['recording']}"
         self.counter, self.nsys = build_counter(folder), find_nsys()
 
 
@@ -59,9 +67,9 @@ class Remote:
         self.listener.bind(str(folder / "socket"))
         self.listener.listen()
         command = [sys.executable, HERE / "runner.py", folder / "socket", tool]
-        env = {"BENCH_HELPER": kit.helper, "OMP_NUM_THREADS": 1, "PYTHONHASHSEED": 0}
+        env = {"BENCH_HELPER": kit.helper, "OMP_NUM_THREADS": 1} | padding()
         if tool in CUTRACE:
-            env |= {"LD_PRELOAD": LIBRARY, "BENCH_BUDGET": kit.budget, "CUTRACE_QUIET": 1}
+            env |= {"LD_PRELOAD": LIBRARY, "BENCH_OFFSETS": kit.offsets, "CUTRACE_QUIET": 1}
             env |= CUTRACE[tool]
         elif tool == "CUPTI":
             env |= {"CUDA_INJECTION64_PATH": kit.counter, "KERNEL_COUNTER_FOLDER": folder}
@@ -80,6 +88,7 @@ class Remote:
             )
 
     def fail(self):
+        self.end(2)
         sys.exit(f"{self.tool} failed:\n{(self.folder / 'log').read_text()[-3000:]}")
 
     def send(self, *order):
@@ -100,7 +109,7 @@ class Remote:
         self.send(method, *arguments)
         answer = self.receive()
         if method in ("run", "alternate", "interleave"):
-            self.done[arguments[0], "turn"] += len(answer)
+            self.done[arguments[0], "turn"] += len(answer) + (method != "run")
         return answer
 
     def start_preparing(self, workload):
@@ -108,7 +117,7 @@ class Remote:
         self.send("prepare", workload)
 
     def leave(self):
-        self.warm_ups = self.ask("warm_ups")
+        self.missed_calls = self.ask("missed_calls")
         self.link.send(None)
         self.link.close()
         self.listener.close()
@@ -133,9 +142,11 @@ class Remote:
             return f"{self.tool} did not end well: {(self.folder / 'log').read_text()[-500:]}"
         report = cutrace_json("report", self.folder)
         launches = sum(counts(report["kernels"]).values())
-        wanted = kernels[None] + self.warm_ups
+        wanted = kernels[None]
         wanted += sum(kernels[key] * times for key, times in self.done.items())
         problems = {key: report[key] for key in ("dropped", "dropped_events") if report[key]}
+        if self.missed_calls:
+            problems["calls in a turn that were not switched"] = self.missed_calls
         if launches != wanted:
             problems["launches"] = f"{launches} in place of {wanted}"
         return f"{self.tool}: {problems}" if problems else None
