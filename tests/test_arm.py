@@ -13,7 +13,14 @@ EMULATOR = "qemu-aarch64 -cpu max,pauth-impdef=on -L /usr/aarch64-linux-gnu"
 IMPOSSIBLE = {
     "they start the host's programs": [
         *("python", "layouts", "interpreter", "tensors", "clang", "sanitizer", "shell_pipeline"),
-        *("without_cuda", "executed_program", "spawned", "sigkill", "still_running"),
+        *(
+            "without_cuda",
+            "executed_program",
+            "spawned",
+            "sigkill",
+            "still_running",
+            "blocked_launch",
+        ),
     ],
     "qemu 7 aborts if a forked child starts a thread": ["fork", "bad_setting", "child_inherits"],
     "translating code takes longer than their bounds on time allow": [
@@ -33,7 +40,7 @@ pytestmark = pytest.mark.skipif(
     ("name", "page"),
     [
         *((name, 4096) for name in ("routes", "invisible", "records", "timeline", "trouble")),
-        *((name, 65536) for name in ("leaks", "stacks", "dla")),
+        *((name, 65536) for name in ("leaks", "stacks", "dla", "short_cuts")),
     ],
 )
 def test_under_emulation(name, page, tmp_path):

@@ -9,9 +9,11 @@ from harness import LIBRARY
 
 # Instructions inside libcutrace.so for each call, with gcc 12 at -O2, and about a fifth more.
 LIMITS = [
-    ("launch", {"CUTRACE_GPU": "off"}, 400),
-    ("launch", {"CUTRACE_GPU": "auto", "CUTRACE_START": "manual"}, 400),
-    ("getter", {}, 47),
+    ("launch", {"CUTRACE_GPU": "off"}, 215),
+    ("launch", {"CUTRACE_GPU": "auto", "CUTRACE_START": "manual"}, 215),
+    ("configured launch", {"CUTRACE_GPU": "off"}, 265),
+    ("fill", {"CUTRACE_GPU": "off"}, 340),
+    ("getter", {}, 30),
     ("allocation", {}, 5100),
 ]
 pytestmark = pytest.mark.skipif(

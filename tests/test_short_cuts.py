@@ -1,7 +1,10 @@
 """A launch is recorded alike, whether or not it takes the short cut."""
 
+import subprocess
+
 import pytest
-from harness import counts
+from harness import LIBRARY, PROGRAMS, SIMULATOR, counts, cutrace_json, environment
+from worker import eventually
 
 FORMS, REPEATS = 18, 70
 ADDRESSES = ("f", "hStream", "attrs")
@@ -43,3 +46,47 @@ def test_streams_are_asked_about_only_while_a_capture_is_open(run):
     assert traced.stdout.split() == [str(REPEATS), str(REPEATS), "0"]
     (kernel,) = traced.report()["kernels"]
     assert (counts([kernel]), kernel["captured"]) == ({"empty": REPEATS}, 2 * REPEATS)
+
+
+def interrupted(run, event):
+    traced = run.same("linked", "launch_is_interrupted", event, env=SHORT)
+    calls = [call for call in traced.calls("--stacks") if call["category"] == "launch"]
+    (outer,) = (call for call in calls if call["args"]["gridDimX"] == 77)
+    assert (outer["result"], outer["args"]["kernel"]) == ("CUDA_SUCCESS", "empty")
+    return outer, [call for call in calls if call is not outer]
+
+
+def test_a_slow_launch_gets_its_stack(run):
+    outer, _ = interrupted(run, "slow")
+    assert outer["duration_ns"] > 40_000_000
+    assert outer["stack"][0]["function"] == "scenario_launch_is_interrupted"
+
+
+def test_launches_inside_a_launch(run):
+    outer, others = interrupted(run, "nested")
+    inside = [c for c in others if 0 < c["start_ns"] - outer["start_ns"] < outer["duration_ns"]]
+    assert len(inside) == REPEATS
+
+
+@pytest.mark.parametrize("how", ["fork", "raw"])
+def test_a_fork_inside_a_launch_leaves_the_parents_records_alone(run, how):
+    outer, others = interrupted(run, how)
+    assert [call["pid"] == outer["pid"] for call in others].count(True) == 3
+    assert len(others) == 4
+
+
+def test_a_blocked_launch_shows_its_stack(tmp_path):
+    def in_flight():
+        found = cutrace_json("hang", tmp_path)["processes"][0]["in_flight"]
+        return found and found[0].get("stack") and found
+
+    env = environment(LD_PRELOAD=LIBRARY, LD_LIBRARY_PATH=SIMULATOR, CUTRACE_RINGS="none", **SHORT)
+    command = [PROGRAMS / "linked", "launch_is_interrupted", "block"]
+    with subprocess.Popen(command, env=env, cwd=tmp_path) as process:
+        try:
+            eventually(lambda: [p for p in tmp_path.glob("*.pftrace") if p.stat().st_size])
+            (call,) = eventually(in_flight)
+        finally:
+            process.kill()
+    assert call["call"] == "cuLaunchKernel"
+    assert call["stack"][0]["function"] == "scenario_launch_is_interrupted"

@@ -10,7 +10,7 @@ enum {
 
 bool peek_pages_are_readable(uintptr_t first, uintptr_t last);
 
-// For a successful call's pointee: see below.
+// Whether peek_is_readable() would say yes, with no system call, for a vouched-for address.
 static inline bool peek_needs_no_probe(uint64_t address, size_t size)
 {
     return address >= PEEK_PAGE && address % PEEK_PAGE + size <= PEEK_PAGE;

@@ -5,7 +5,7 @@
 #include "gpu/capture.h"
 #include "gpu/driver.h"
 #include "gpu/kernel_names.h"
-#include "gpu/observe.h"
+
 #include "memory/allocations.h"
 #include "memory/kernel_params.h"
 #include "memory/usage.h"
@@ -257,12 +257,6 @@ static COLD_CODE void observe_afterwards(const struct slot *slot, const uint64_t
     observers_after(observers, observers_before(observers, &observed), &observed);
 }
 
-static ALWAYS_INLINE bool wants_observers(const struct slot *slot)
-{
-    return UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed)) &&
-           !(slot->observers_gate == &gpu_gate_is_open && gpu_skips_this());
-}
-
 static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
                                          struct abi_frame *frame, const uint64_t *words,
                                          bool takes_integers)
@@ -277,7 +271,7 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(slot->pointee_bytes && !slot->lone_output_size))
         pointees_prefetch(slot->function, slot->pointer_params);
     struct ended_call ended = {0};
-    if (UNLIKELY(wants_observers(slot))) {
+    if (UNLIKELY(hook_wants_observers(slot))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
         ended.result = forward(slot, target, frame, takes_integers);

@@ -2,6 +2,7 @@
 // one, through the stubs. getter.c and launch.c have short cuts, which come here when in doubt.
 #pragma once
 
+#include "gpu/observe.h"
 #include "hook/slots.h"
 #include "hook/words.h"
 #include "record/thread.h"
@@ -25,6 +26,13 @@ COLD_CODE uint64_t hook_finish_call(const struct slot *slot, const uint64_t *wor
 static ALWAYS_INLINE bool hook_thread_is_ordinary(void)
 {
     return LIKELY(thread_is_attached()) && LIKELY(!this_thread.interposed_call);
+}
+
+// A false answer may use up one of the operations that device timing skips.
+static ALWAYS_INLINE bool hook_wants_observers(const struct slot *slot)
+{
+    return UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed)) &&
+           !(slot->observers_gate == &gpu_gate_is_open && gpu_skips_this());
 }
 
 // Completes a begin record that has its arguments.

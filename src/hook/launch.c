@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "gpu/capture.h"
 #include "gpu/kernel_names.h"
-#include "gpu/observe.h"
+
 #include "hook/call.h"
 #include "record/session.h"
 
@@ -30,10 +30,7 @@ enum {
 static ALWAYS_INLINE struct record *reserve_begin(const struct slot *slot, size_t arity)
 {
     if (!hook_thread_is_ordinary() || UNLIKELY(!clock_uses_cycles) ||
-        UNLIKELY(slot->has_kernel_params))
-        return NULL;
-    if (UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed)) &&
-        !gpu_skips_this())
+        UNLIKELY(slot->has_kernel_params) || UNLIKELY(hook_wants_observers(slot)))
         return NULL;
     return thread_reserve_in_block(sizeof(struct record) + arity * sizeof(word));
 }
@@ -104,7 +101,8 @@ static ALWAYS_INLINE bool write_end(const struct slot *slot, const struct return
     return true;
 }
 
-// The last arguments are those that an end can need: the rest are not worth saving.
+// The macro's last arguments are the words that an end can need: the kernel, and the stream or the
+// configuration. The rest are not worth saving across the call.
 #define DEFINE_LAUNCH(symbol, arity, kernel, config, ...)                                          \
     SHORT_CUT(symbol, WORDS_##arity(DECLARED))                                                     \
     {                                                                                              \

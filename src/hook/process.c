@@ -62,7 +62,7 @@ EXPORTED int dlclose(void *handle)
     return result;
 }
 
-static _Atomic(void *) next_getenv;
+HOT_DATA static _Atomic(void *) next_getenv;
 
 // The rest of `text` if it starts with `prefix`, or NULL.
 RUNS_FIRST static ALWAYS_INLINE char *after_prefix(const char *text, const char *prefix)

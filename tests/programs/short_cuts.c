@@ -1,7 +1,12 @@
 // Launches that are repeated, since only a kernel that is already known takes the short cut.
 #include "scenario.h"
 
+#include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
     PAGE = 4096,
@@ -71,4 +76,59 @@ SCENARIO(captures_overlap)
         EXPECT(ended == 2 || cuStreamEndCapture(streams[ended], &graph) == 0);
         EXPECT(cuStreamEndCapture(streams[0], &graph) != 0);
     }
+}
+
+static pid_t child = -1;
+
+static void block(void)
+{
+    sleep_ms(3600000);
+}
+
+static void be_slow(void)
+{
+    sleep_ms(50);
+}
+
+// So many that the outer launch ends in another block than it began in.
+static void launch_many(void)
+{
+    for (int i = 0; i < REPEATS; i++)
+        OK(cuLaunchKernel_ptsz(gpu.empty, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+}
+
+static void fork_plainly(void)
+{
+    child = fork();
+}
+
+static void fork_without_handlers(void)
+{
+    child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
+// Takes what is to happen inside the last of some launches.
+SCENARIO(launch_is_interrupted)
+{
+    static const struct {
+        const char *name;
+        void (*function)(void);
+    } events[] = {{"block", block},
+                  {"slow", be_slow},
+                  {"nested", launch_many},
+                  {"fork", fork_plainly},
+                  {"raw", fork_without_handlers}};
+    gpu = gpu_start();
+    for (int i = 0; i < 3; i++)
+        OK(gpu_launch(gpu.empty, NULL, 0));
+    for (size_t i = 0; i < sizeof events / sizeof *events; i++)
+        if (strcmp(events[i].name, arguments[0]) == 0)
+            sim_inside_next_call("cuLaunchKernel", events[i].function);
+    int status = cuLaunchKernel(gpu.empty, 77, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
+    if (child == 0) {
+        gpu_launch(gpu.empty, NULL, 0);
+        _exit(0);
+    }
+    OK(status);
+    EXPECT(child < 0 || (waitpid(child, &status, 0) == child && status == 0));
 }

@@ -25,15 +25,23 @@ SCENARIO(getters)
     SHOW(sim_calls("cuCtxGetCurrent") - earlier);
 }
 
-// Takes launch, getter or allocation, and a count.
+// Takes launch, configured launch, fill, getter or allocation, and a count.
 SCENARIO(repeats)
 {
     gpu = gpu_start();
     CUcontext context;
     CUdeviceptr memory;
+    OK(cuMemAlloc_v2(&memory, 8));
+    // Across the end of a page they would take the long way.
+    static alignas(128) struct launch_attribute attribute = {8, {1}};
+    static alignas(64) struct launch_config config = {{1, 1, 1}, {1, 1, 1}, 0, NULL, &attribute, 1};
     for (long left = number_in(arguments[1]); left > 0; left--) {
         if (arguments[0][0] == 'l')
             OK(gpu_launch(gpu.empty, NULL, 0));
+        else if (arguments[0][0] == 'c')
+            OK(cuLaunchKernelEx(&config, gpu.empty, NULL, NULL));
+        else if (arguments[0][0] == 'f')
+            OK(cuMemsetD8Async(memory, 0, 8, NULL));
         else if (arguments[0][0] == 'g')
             OK(cuCtxGetCurrent(&context));
         else

@@ -20,6 +20,7 @@ static _Atomic unsigned long call_counts[API_FUNCTION_COUNT + 1];
 static struct {
     _Atomic int remaining;
     _Atomic int status;
+    void (*_Atomic visitor)(void);
 } injected[API_FUNCTION_COUNT + 1];
 static struct {
     struct context *context;
@@ -37,6 +38,11 @@ void sim_inject_error(const char *symbol, int status, unsigned count)
 {
     injected[api_find(symbol)].status = status;
     injected[api_find(symbol)].remaining = (int)count;
+}
+
+void sim_inside_next_call(const char *symbol, void (*function)(void))
+{
+    injected[api_find(symbol)].visitor = function;
 }
 
 unsigned long sim_calls(const char *symbol)
@@ -58,6 +64,11 @@ int sim_enter(enum api_id id, enum need need)
 {
     if (is_counting)
         call_counts[id]++;
+    void (*visitor)(void) = injected[id].visitor;
+    if (visitor) {
+        injected[id].visitor = NULL;
+        visitor();
+    }
     if (injected[id].remaining > 0 && injected[id].remaining-- > 0)
         return injected[id].status;
     if (need == NEEDS_NOTHING)

@@ -270,6 +270,8 @@ int cuGraphExecDestroy(CUgraph executable);
 // The simulated driver alone has these.
 // Makes the next `count` calls of a symbol fail.
 void sim_inject_error(const char *symbol, int status, unsigned count);
+// Runs a function at the start of a symbol's next call, as a signal handler might.
+void sim_inside_next_call(const char *symbol, void (*function)(void));
 // How often a symbol was called, by anyone.
 unsigned long sim_calls(const char *symbol);
 // How often anyone used an event whose context was gone, which can crash a real driver.
