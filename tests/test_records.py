@@ -113,6 +113,7 @@ def test_kernel_names_are_demangled(run):
 def test_kernel_handles_of_each_kind_and_reused_ones(run):
     launches = run.same("linked", "kernel_handles").calls("--name", "cuLaunchKernel")
     expected = ["from_library"] * 3 + ["enumerated"] * 2 + ["on_an_old_driver"]
+    expected += ["first_alias"] * 2 + ["second_alias"] * 2
     assert [call["args"]["kernel"] for call in launches] == expected
 
 

@@ -35,6 +35,7 @@ OTHERS = [
     ["linked", "phases"],
     ["linked", "bad_pointers"],
     ["linked", "kernel_handles"],
+    ["linked", "launch_forms"],
     ["linked", "every_route"],
     ["linked", "forks", "fork"],
     ["linked", "launch_named", "_Z5scalePfi", "x" * 40_000],

@@ -157,4 +157,13 @@ SCENARIO(kernel_handles)
     sim_inject_error("cuFuncGetName", NOT_SUPPORTED, INT_MAX);
     sim_inject_error("cuKernelGetName", NOT_SUPPORTED, INT_MAX);
     launch_by_name("on_an_old_driver");
+
+    for (int i = 0; i < 2; i++) {
+        const char *name = i ? "second_alias" : "first_alias";
+        module = load_kernel(name);
+        OK(cuLibraryGetKernel(&kernel, module, name));
+        for (int repeat = 0; repeat < 2; repeat++)
+            OK(cuKernelGetFunction(&function, kernel) || gpu_launch(function, NULL, 0));
+        OK(cuModuleUnload(module));
+    }
 }
