@@ -63,7 +63,7 @@ def test_the_tarball_on_glibc_2_28(tmp_path):
     compiler = succeed(ROOT / "scripts/sysroot", ARCH, sysroot.parent.parent).split()
     build = [*compiler, "-D_GNU_SOURCE", f"-I{ROOT}/src", "-w", "-pthread"]
     driver = [path for path in (ROOT / "tests/sim").glob("*.c") if path.stem != "echo"]
-    driver += [*(ROOT / "src/api").glob("*.c"), ROOT / "src/base/files.c"]
+    driver += [*(ROOT / "src/api").glob("*.c"), ROOT / "src/base/files.c", ROOT / "src/base/peek.c"]
     flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
     succeed(*build, *flags, *driver, "-o", tmp_path / "libcuda.so.1")
     sources = [ROOT / f"tests/programs/{name}.c" for name in ("scenario", "demo")]

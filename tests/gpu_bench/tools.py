@@ -38,7 +38,7 @@ def find_nsys():
 
 
 def padding():
-    """Moves the heap. Otherwise each tool would meet the same lucky or unlucky layout every time."""
+    """Moves the heap. Otherwise a tool would meet the same lucky or unlucky layout each time."""
     return {f"BENCH_PADDING_{i}": "x" * random.randrange(900) for i in range(random.randrange(40))}
 
 
