@@ -130,6 +130,8 @@ class Benchmark:
             return float(done.stdout or time.monotonic()) - start
 
         for name, command, pairs in (("plain", "/bin/true", 200), ("cuda", self.kit.starter, 6)):
+            # The first run reads its files from the disk.
+            seconds(command, LIBRARY)
             for _ in range(math.ceil(pairs * self.patience)):
                 self.samples[f"start/{name}"].append(
                     seconds(command, LIBRARY) - seconds(command, None)
