@@ -20,7 +20,7 @@ static ALWAYS_INLINE void pointees_prefetch(const struct api_function *function,
 
 void pointees_copy_text(uint64_t address, size_t limit, bool is_vouched_for, struct pointee *out);
 
-// Most functions have no pointee but a number that they put behind their first argument. This is
+// Many functions have no pointee but a number that they put behind their first argument. This is
 // its size, or zero for any other function.
 uint8_t pointees_lone_output_size(const struct api_function *function);
 

@@ -66,7 +66,7 @@ def test_kernels_read_as_cupti_reads_them(start, known_times, mode, queues):
     assert all(k["start_ns"] > c["start_ns"] for k, c in zip(kernels, launches, strict=True))
     assert all(k["args"].get("exact", False) == (mode == "cupti") for k in kernels)
     assert all(k["args"]["registers"] > 0 and k["args"]["blockDimX"] == 32 for k in kernels)
-    shares = []
+    shares, misread = [], []
     for name, true_ns in reference.items():
         errors = sorted(k["duration_ns"] - true_ns for k in kernels if k["name"] == name)
         within = sum(abs(error) <= max(2000, 0.02 * true_ns) for error in errors) / len(errors)
@@ -74,9 +74,11 @@ def test_kernels_read_as_cupti_reads_them(start, known_times, mode, queues):
         print(
             f"\n{mode} {name}: median error {middle:.0f} ns, {within:.1%} within the bound", end=""
         )
-        assert abs(middle) <= max(2000, 0.02 * true_ns)
+        if abs(middle) > max(2000, 0.02 * true_ns):
+            misread.append(name)
         if true_ns >= 10_000:
             shares.append(within)
+    assert not misread
     # A host thread that is interrupted between an event and its launch spoils that one reading.
     assert min(shares) >= 0.95
 

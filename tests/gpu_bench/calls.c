@@ -2,11 +2,11 @@
 // runtime does.
 #include "../sim/driver.h"
 #include "hook/abi.h"
+#include "now.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define EMPTY ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty() { ret; }\n"
 #define OWN(name) ((__typeof__(name) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
@@ -16,13 +16,6 @@ static CUfunction empty;
 static __typeof__(cuLaunchKernel) *launch;
 static __typeof__(cuCtxGetCurrent) *get_context;
 static __typeof__(cuCtxSynchronize) *synchronize;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 void calls_prepare(void);
 void calls_prepare(void)

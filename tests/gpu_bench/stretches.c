@@ -1,9 +1,8 @@
 // Changes over between cutrace and no cutrace after every few launches, and sums the time of each.
 // Stretches that lie so close together meet the same host, however noisy it is.
 #include "hook/words.h"
+#include "now.h"
 #include "switch.h"
-
-#include <time.h>
 
 double stretches_seconds[2];
 
@@ -11,13 +10,6 @@ static bool is_traced = true;
 static int launches_left, stretch_length;
 static double start;
 static uintptr_t onward_plain, onward_configured;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void start_stretch(bool traced, int length)
 {
