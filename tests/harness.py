@@ -47,6 +47,13 @@ def execute(command, env=None, **options):
     return subprocess.run(words, env=env, check=False, **options)
 
 
+def output_of(*command, env=None, **options):
+    """Its stdout. It must succeed."""
+    done = execute(command, env, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def cutrace(*arguments, **options):
     return execute([CUTRACE, *arguments], **options)
 

@@ -7,15 +7,10 @@ import sys
 import conda
 import pytest
 from clients import expected
-from harness import BUILD, PROGRAMS, ROOT, SIMULATOR, Run, counts, cutrace, execute
+from harness import BUILD, PROGRAMS, ROOT, SIMULATOR, Run, counts, cutrace, execute, output_of
 
 CLIENTS = ROOT / "tests/clients"
 KERNEL = {"CUTRACE_ARGS": "kernel"}
-
-
-def build(*command):
-    done = execute(command)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def with_short_name(folder, driver=SIMULATOR):
@@ -38,7 +33,7 @@ def test_numbas_ctypes_binding(run, tmp_path, mode):
 def test_a_helper_library_finds_the_real_driver(run, tmp_path):
     library = tmp_path / "libhelper.so"
     flags = ["-shared", "-Xcompiler=-fPIC", "-cudart=static"]
-    build(conda.nvcc(), *flags, "-o", library, CLIENTS / "helper.cu")
+    output_of(conda.nvcc(), *flags, "-o", library, CLIENTS / "helper.cu")
     options = {"driver": conda.install("driver") / "cuda-compat", "status": 3}
     env = {"CUDA_VISIBLE_DEVICES": ""}
     traced = run.same(sys.executable, CLIENTS / "helper_user.py", library, env=env, **options)
@@ -178,7 +173,7 @@ def test_the_real_libgpuarray(run, tmp_path):
     library, _ = gpuarray_names()
     names = set(re.findall(r"^nvrtc[A-Z]\w+$", execute(["strings", library]).stdout, re.M))
     (tmp_path / "nvrtc.c").write_text("".join(f"void {name}(void) {{}}\n" for name in names))
-    build("gcc", "-shared", "-o", tmp_path / "libnvrtc.so", tmp_path / "nvrtc.c")
+    output_of("gcc", "-shared", "-o", tmp_path / "libnvrtc.so", tmp_path / "nvrtc.c")
     script = CLIENTS / "gpuarray.py"
     traced = run.same(sys.executable, script, library, driver=with_short_name(tmp_path))
     assert traced.stdout == f"{list(range(8))}\n"
@@ -202,9 +197,10 @@ def driver_11_4(tmp_path_factory):
     assert {"cuStreamGetId", "cuFuncGetName", "cuGraphKernelNodeGetParams_v2"} <= set(newer)
     (folder / "newer.map").write_text(f"{{ local: {'; '.join(newer)}; }};")
     objects = [o for o in (BUILD / "obj/tests/sim").glob("*.o") if o.stem != "echo"]
-    objects += [*(BUILD / "obj/src/api").glob("*.o"), BUILD / "obj/src/base/files.o"]
+    objects += (BUILD / "obj/src/api").glob("*.o")
+    objects += [BUILD / f"obj/src/base/{name}.o" for name in ("files", "peek")]
     flags = f"-Wl,-soname,libcuda.so.1,-Bsymbolic,--version-script={folder}/newer.map"
-    build("gcc", "-shared", flags, "-pthread", "-o", folder / "libcuda.so.1", *objects)
+    output_of("gcc", "-shared", flags, "-pthread", "-o", folder / "libcuda.so.1", *objects)
     return folder
 
 

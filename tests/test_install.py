@@ -8,16 +8,14 @@ import shutil
 import subprocess
 
 import pytest
-from harness import CUTRACE, PROGRAMS, ROOT, SIMULATOR, counts, cutrace, execute
+from harness import CUTRACE, PROGRAMS, ROOT, SIMULATOR, counts, cutrace, execute, output_of
 
 ARCH = platform.machine()
 VERSION = re.search(r'CUTRACE_VERSION "(.*)"', (ROOT / "src/base/common.h").read_text())[1]
 
 
 def succeed(*command, env=None, **options):
-    done = execute(command, {"MAKEFLAGS": None, **(env or {})}, timeout=900, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return output_of(*command, env={"MAKEFLAGS": None, **(env or {})}, timeout=900, **options)
 
 
 def built(pattern):

@@ -4,7 +4,7 @@ import re
 
 import conda
 import pytest
-from harness import BUILD, ROOT, execute
+from harness import BUILD, ROOT, output_of
 
 LAYERS = [
     "base",
@@ -29,8 +29,7 @@ WARNINGS = re.search(r"^WARNINGS = (.*)", (ROOT / "Makefile").read_text(), re.M)
 
 
 def check(*command):
-    done = execute(command, cwd=ROOT, timeout=600)
-    assert done.returncode == 0, done.stdout + done.stderr
+    output_of(*command, cwd=ROOT, timeout=600)
 
 
 def test_clang_format():

@@ -5,7 +5,7 @@ import sys
 
 import conda
 import pytest
-from harness import ROOT, SIMULATOR, cutrace, execute
+from harness import ROOT, SIMULATOR, cutrace, execute, output_of
 
 TABLE = (ROOT / "src/api/cuda.def").read_text()
 SYMBOLS = re.findall(r"^FUNCTION\((\w+)", TABLE, re.M)
@@ -47,8 +47,7 @@ def test_a_call_through_the_real_drivers_lookup_is_traced_under_its_exact_symbol
 def test_a_program_on_the_static_runtime(run, tmp_path):
     program = tmp_path / "runtime"
     source = ROOT / "tests/gpu/workloads/runtime.cu"
-    done = execute([conda.nvcc(), "-cudart=static", "-o", program, source])
-    assert done.returncode == 0, done.stdout + done.stderr
+    output_of(conda.nvcc(), "-cudart=static", "-o", program, source)
 
     folder = conda.install("driver") / "cuda-compat"
     traced = run.same(program, driver=folder, status=3, env=NO_DEVICES)

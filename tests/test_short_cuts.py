@@ -1,9 +1,7 @@
 """A launch is recorded alike, whether or not it takes the short cut."""
 
-import subprocess
-
 import pytest
-from harness import LIBRARY, PROGRAMS, SIMULATOR, counts, cutrace_json, environment
+from harness import PROGRAMS, counts
 from worker import eventually
 
 FORMS, REPEATS = 18, 70
@@ -75,18 +73,14 @@ def test_a_fork_inside_a_launch_leaves_the_parents_records_alone(run, how):
     assert len(others) == 4
 
 
-def test_a_blocked_launch_shows_its_stack(tmp_path):
+def test_a_blocked_launch_shows_its_stack(start):
     def in_flight():
-        found = cutrace_json("hang", tmp_path)["processes"][0]["in_flight"]
+        found = worker.read("hang")["processes"][0]["in_flight"]
         return found and found[0].get("stack") and found
 
-    env = environment(LD_PRELOAD=LIBRARY, LD_LIBRARY_PATH=SIMULATOR, CUTRACE_RINGS="none", **SHORT)
     command = [PROGRAMS / "linked", "launch_is_interrupted", "block"]
-    with subprocess.Popen(command, env=env, cwd=tmp_path) as process:
-        try:
-            eventually(lambda: [p for p in tmp_path.glob("*.pftrace") if p.stat().st_size])
-            (call,) = eventually(in_flight)
-        finally:
-            process.kill()
+    worker = start(command=command, CUTRACE_RINGS="none", **SHORT)
+    eventually(lambda: [p for p in worker.folder.glob("*.pftrace") if p.stat().st_size])
+    (call,) = eventually(in_flight)
     assert call["call"] == "cuLaunchKernel"
     assert call["stack"][0]["function"] == "scenario_launch_is_interrupted"

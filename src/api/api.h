@@ -55,8 +55,8 @@ struct api_choice {
     const struct api_type *type;
     uint32_t selector;
     uint8_t form;
-    uint8_t
-        counter; // The selector of the option that gives a list's length. Else its capacity does.
+    // The selector of the option that gives a list's length. Else its capacity does.
+    uint8_t counter;
 };
 
 struct api_type {

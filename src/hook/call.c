@@ -5,7 +5,6 @@
 #include "gpu/capture.h"
 #include "gpu/driver.h"
 #include "gpu/kernel_names.h"
-
 #include "memory/allocations.h"
 #include "memory/kernel_params.h"
 #include "memory/usage.h"

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "gpu/capture.h"
 #include "gpu/kernel_names.h"
-
 #include "hook/call.h"
 #include "record/session.h"
 

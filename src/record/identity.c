@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/map.h"
 #include "base/ranks.h"
+#include "record/thread.h"
 #include "rings/pool.h"
 
 #include <errno.h>
@@ -24,8 +25,7 @@ static uint64_t new_run_id(const struct ring_header *header)
     uint64_t id = 0;
     syscall(SYS_getrandom, &id, sizeof id, GRND_NONBLOCK);
     id = hash_integer(id ^ hash_text(header->host, strlen(header->host)));
-    return hash_integer(hash_integer(id + (uint64_t)header->pid) ^ header->start.ns) % UINT64_MAX
-               ?: 1;
+    return hash_integer(hash_integer(id + (uint64_t)header->pid) ^ header->start.ns) % NO_RUN ?: 1;
 }
 
 void identity_from_environment(struct ring_header *header, uint64_t launch_ns)

@@ -107,7 +107,6 @@ HOT_CODE size_t pointees_copy(const struct finished_call *call, unsigned params,
         size_t i = (size_t)__builtin_ctz(params);
         struct pointee *pointee = (struct pointee *)at;
         const struct api_param *param = &call->function->params[i];
-
         if (param->type->kind == API_CHOICES)
             at += choices_copy(call, i, at);
         else if (copy_pointee(call, i, pointee))

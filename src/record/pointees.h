@@ -13,7 +13,6 @@ size_t pointees_copy(const struct finished_call *call, unsigned params, struct r
 
 static ALWAYS_INLINE void pointees_prefetch(const struct api_function *function, unsigned params)
 {
-
     for (; params; params &= params - 1)
         __builtin_prefetch(&function->params[__builtin_ctz(params)]);
 }

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import LIBRARY, execute
+from harness import LIBRARY, execute, output_of
 from table import show
 from tools import CUTRACE, TOOLS, Kit, Remote
 
@@ -43,7 +43,7 @@ class Benchmark:
     def __init__(self, folder, patience):
         self.folder, self.patience, self.kit = folder, patience, Kit(folder)
         self.samples = collections.defaultdict(list)  # By "workload/tool/method".
-        self.problems, self.kernels, self.round = [], {}, 0
+        self.problems, self.kernels = [], {}
 
     def prepare(self, remotes, workload):
         counters = [remote for remote in remotes if remote.tool == "CUPTI"]
@@ -58,14 +58,14 @@ class Benchmark:
             self.kernels[workload, "prepare"] = prepared - start
             self.kernels[workload, "turn"] = counter.ask("kernels") - prepared
 
-    def measure(self, remotes, workload):
+    def measure(self, remotes, workload, round_number):
         _, (passes, full_passes, turns), switched = PLANS[workload]
         for number in range(passes):
             for remote in random.sample(remotes, len(remotes)):
                 if remote.tool in OFTEN_VISITED or number % (passes // full_passes) == 0:
                     seconds = statistics.fmean(remote.ask("run", workload, 1 + turns)[1:])
                     self.samples[f"{workload}/{remote.tool}/apart"].append(
-                        (self.round, number, seconds)
+                        (round_number, number, seconds)
                     )
         for remote in remotes:
             if remote.tool in switched:
@@ -76,7 +76,6 @@ class Benchmark:
                 self.samples[f"{workload}/{remote.tool}/switched"] += pairs
 
     def play_round(self, number, workloads):
-        self.round = number
         tools = [tool for tool in TOOLS if any(tool in PLANS[name][0] for name in workloads)]
         remotes = {t: Remote(self.kit, t, self.folder / f"{number}/{t}") for t in tools}
         self.kernels[None] = remotes["CUPTI"].ask("kernels")
@@ -88,7 +87,7 @@ class Benchmark:
                 self.prepare(group, workload)
                 for remote in group:
                     remote.ask("pin", CORES)
-                self.measure(group, workload)
+                self.measure(group, workload, number)
                 for remote in group:
                     remote.ask("release", workload)
             print(f"round {number}: {workload} done at {time.strftime('%X')}", flush=True)
@@ -125,9 +124,8 @@ class Benchmark:
     def time_starts(self):
         def seconds(command, preload):
             start = time.monotonic()
-            done = execute([command], {"LD_PRELOAD": preload}, cwd=self.folder)
-            assert done.returncode == 0, done.stderr
-            return float(done.stdout or time.monotonic()) - start
+            printed = output_of(command, env={"LD_PRELOAD": preload}, cwd=self.folder)
+            return float(printed or time.monotonic()) - start
 
         for name, command, pairs in (("plain", "/bin/true", 200), ("cuda", self.kit.starter, 6)):
             # The first run reads its files from the disk.

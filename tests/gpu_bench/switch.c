@@ -29,7 +29,7 @@ struct route {
     uintptr_t traced, direct;
 };
 
-// All in one mapping, which the search leaves out.
+// All in one mapping, which the search leaves out because it is executable.
 static struct tables {
     struct counter counters[MOST_POINTERS];
     uint64_t counts[MOST_POINTERS];
@@ -122,8 +122,7 @@ static void search_heaps(void)
         char *rest;
         uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
         bool is_arena = start % (64 * MIB) == 0 && end - start <= 64 * MIB && !strchr(rest, '/');
-        if (strncmp(rest, " rw-p", 5) == 0 && (is_arena || strstr(rest, "[heap]")) &&
-            start != (uintptr_t)tables)
+        if (strncmp(rest, " rw-p", 5) == 0 && (is_arena || strstr(rest, "[heap]")))
             search(start, end);
     }
     fclose(maps);

@@ -13,7 +13,7 @@ import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness import LIBRARY, ROOT, counts, cutrace_json, environment, execute
+from harness import LIBRARY, ROOT, counts, cutrace_json, environment, execute, output_of
 from toolkit import build_counter
 
 HERE = Path(__file__).parent
@@ -50,8 +50,7 @@ class Kit:
         gcc = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", HERE / "calls.c", "-ldl", "-o"]
         switch = [HERE / name for name in ("switch.c", "inside.c", "stretches.c")]
         for rest in ([self.starter], [self.helper, *switch, "-shared", "-fPIC"]):
-            done = execute([*gcc, *rest])
-            assert done.returncode == 0, done.stderr
+            output_of(*gcc, *rest)
         symbols = [line.split() for line in execute(["nm", LIBRARY]).stdout.splitlines()]
         offsets = {words[-1]: int(words[0], 16) for words in symbols if len(words) == 3}
         self.offsets = f"{offsets['budget']} {offsets['recording']}"
