@@ -102,6 +102,12 @@ def test_a_clone_installs_moves_and_uninstalls(tmp_path):
     assert [path for path in moved.rglob("*") if not path.is_dir()] == []
 
 
+def test_the_viewer_is_added_once_npm_is_there(tmp_path):
+    plan = succeed("make", "-n", "-C", ROOT, "all", "NPM=npm", f"PAGE={tmp_path}/page.html")
+    assert "node build.js" in plan
+    assert "src/cli/view_page.c" in plan
+
+
 def test_the_manual_page_has_every_verb_and_variable():
     page = succeed(ROOT / "scripts/manual", CUTRACE)
     done = execute(["groff", "-man", "-Tascii", "-P-cbou", "-ww"], input=page)

@@ -106,4 +106,5 @@ soak: all $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
 .PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test gpu-bench bench soak
-.SECONDARY:
+# Naming none would cover the viewer's page too, which would then not be made just for being missing.
+.SECONDARY: $(call objects,$(wildcard tests/libraries/*.c))
