@@ -59,7 +59,7 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c \
+$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c src/gpu/event_pair.c \
 		src/record/pointees.c src/record/choices.c) $(call program,scenario)
 	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
 

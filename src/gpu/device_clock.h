@@ -18,8 +18,9 @@ struct device_clock {
     uint64_t anchor_ns; // Zero until there is an anchor.
     uint64_t doubt_ns;  // The width of the span in which it was reached.
     uint64_t tried_ns;
-    uint64_t waited_ns;    // When it last waited long for one.
-    uint64_t event_gap_ns; // Between two events that were queued back to back, once seen.
+    uint64_t waited_ns;          // When it last waited long for one.
+    uint64_t event_gap_ns;       // Between two events that were queued back to back, once seen.
+    int64_t anchor_errors_ns[3]; // How late it put the last events on idle streams, newest first.
 };
 
 // Renews an anchor that is old: the clocks drift apart, and the driver's differences are floats.

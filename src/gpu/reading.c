@@ -2,30 +2,15 @@
 
 #include "base/clock.h"
 #include "gpu/driver.h"
+#include "gpu/event_pair.h"
 
-// What a pair of events adds to the work between them, in hundredths of the gap between two bare
-// events. Measured on an H200 against CUPTI: 3.0 us on a busy stream, and on an idle one 1.35 us
-// beyond the host's time from the first event to the end of the launch.
 enum {
-    BUSY_OVERHEAD = 235,
-    IDLE_OVERHEAD = 105,
-    OVERHEAD_AFTER_WORK = 100
-};
-enum {
-    SHORTEST_WORK_NS = 500,
     ANCHOR_JITTER_NS = 100000
 };
 
 // More than ticks and the system clock disagree by, so that the encoder need not move a slice.
 enum {
     AFTER_CALL_SITE_NS = 300
-};
-
-// The H200's gap stands in until a busy stream shows this device's.
-enum {
-    USUAL_EVENT_GAP_NS = 1280,
-    LARGEST_EVENT_GAP_NS = 4000,
-    PLAIN_BACKLOG_NS = 10000
 };
 
 #define OVERDUE_NS (500 * NS_PER_MS)
@@ -46,71 +31,34 @@ static struct stream_tag tag_of_device(int device)
     return (struct stream_tag){.device = (uint8_t)device, .kind = STREAM_WHOLE_DEVICE};
 }
 
-// When the start event was reached, for comparing with the host's times. The anchor can be a few
-// microseconds off, so where the stream was plainly idle the host's own clock is the better guide.
-// Where it was plainly busy, this learns the gap between two events.
-static uint64_t place_start_event(struct device_clock *clock, const struct operation *operation,
-                                  uint64_t read_ns, struct event_time previous)
-{
-    uint64_t earliest_ns = operation->marked_ns + DEVICE_LATENCY_NS;
-    uint64_t spacing = read_ns - previous.ns;
-    if (read_ns <= earliest_ns)
-        return earliest_ns;
-    if (read_ns - earliest_ns < PLAIN_BACKLOG_NS) {
-        bool follows_at_once = spacing < (clock->event_gap_ns ?: USUAL_EVENT_GAP_NS) * 4 / 3;
-        return follows_at_once ? read_ns : earliest_ns;
-    }
-    if (previous.anchor_ns == clock->anchor_ns && spacing > 0 &&
-        spacing < (clock->event_gap_ns ?: LARGEST_EVENT_GAP_NS))
-        clock->event_gap_ns = spacing;
-    return read_ns;
-}
-
 // `end_event` holds the stream's previous one, and is replaced.
 static bool measure(struct device_clock *clock, const struct operation *operation,
-                    struct event_time *end_event, uint64_t *start_ns, uint64_t *end_ns)
+                    struct event_time *end_event, struct device_span *span)
 {
+    uint64_t end_ns = 0;
     int64_t pair_ns = 0;
-    if (!device_clock_time_of(clock, operation->end_event, end_ns) ||
+    if (!device_clock_time_of(clock, operation->end_event, &end_ns) ||
         (operation->start_event &&
          !device_elapsed_ns(operation->start_event, operation->end_event, &pair_ns)))
         return false;
-    struct event_time previous = *end_event;
-    *end_event = (struct event_time){*end_ns, clock->anchor_ns};
-    *start_ns = *end_ns;
-    if (!operation->start_event)
-        return true;
-
-    uint64_t first_ns = place_start_event(clock, operation, *end_ns - (uint64_t)pair_ns, previous);
-    int64_t gap = (int64_t)(clock->event_gap_ns ?: USUAL_EVENT_GAP_NS);
-    int64_t overhead = gap * BUSY_OVERHEAD / 100;
-    // On an idle stream the first event is reached while the host is still busy launching.
-    int64_t host_lag = (int64_t)(operation->returned_ns + DEVICE_LATENCY_NS - first_ns);
-    if (operation->starts_after_return && host_lag + gap * IDLE_OVERHEAD / 100 > overhead)
-        overhead = host_lag + gap * IDLE_OVERHEAD / 100;
-    int64_t duration = pair_ns - overhead;
-    *end_ns -= (uint64_t)(gap * OVERHEAD_AFTER_WORK / 100);
-    // And if the call waited for the work, the second event came late.
-    if (operation->ends_before_return && *end_ns > operation->returned_ns) {
-        duration -= (int64_t)(*end_ns - operation->returned_ns);
-        *end_ns = operation->returned_ns;
-    }
-    *start_ns = *end_ns - (uint64_t)(duration > SHORTEST_WORK_NS ? duration : SHORTEST_WORK_NS);
+    *span = operation->start_event ? event_pair_work(clock, operation, *end_event, end_ns, pair_ns)
+                                   : (struct device_span){end_ns, end_ns};
+    *end_event = (struct event_time){end_ns, clock->anchor_ns};
     return true;
 }
 
 // Expects the lock. It emits nothing, since that may wait for the writer.
-static struct work_record take_measured(struct operation *operation, uint64_t start_ns,
-                                        uint64_t end_ns, uint64_t *stream_gap, uint64_t *device_gap)
+static struct work_record take_measured(struct operation *operation, struct device_span span,
+                                        uint64_t *stream_gap, uint64_t *device_gap)
 {
     struct stream *stream = operation->stream;
     struct device *device = &gpu.devices[stream->context->device];
     // A stream runs one thing at a time, so a small overlap only means that the anchor moved.
     struct work_record work = operation->work;
-    work.start_ns = max_u64(start_ns, operation->began_ns + AFTER_CALL_SITE_NS);
+    work.start_ns = max_u64(span.start_ns, operation->began_ns + AFTER_CALL_SITE_NS);
     uint64_t overlap = stream->measured_until_ns - work.start_ns;
     work.start_ns += overlap < ANCHOR_JITTER_NS ? overlap : 0;
-    work.end_ns = work.start_ns + (end_ns - start_ns);
+    work.end_ns = work.start_ns + (span.end_ns - span.start_ns);
 
     *stream_gap = operation->follows_gap ? stream->measured_until_ns : 0;
     *device_gap = operation->window > device->window ? device->measured_until_ns : 0;
@@ -159,15 +107,16 @@ static bool read_oldest(struct context *context, struct stream *stream)
         report_if_overdue(operation, &timed);
         return false;
     }
-    uint64_t start_ns = 0, end_ns = 0, stream_gap = 0, device_gap = 0;
+    struct device_span span = {0};
+    uint64_t stream_gap = 0, device_gap = 0;
     bool is_measured =
-        result == CUDA_SUCCESS && measure(&context->clock, &timed, &end_event, &start_ns, &end_ns);
+        result == CUDA_SUCCESS && measure(&context->clock, &timed, &end_event, &span);
 
     struct work_record work = {0};
     gpu_lock();
     bool is_alive = context->generation == generation;
     if (is_alive && is_measured) {
-        work = take_measured(operation, start_ns, end_ns, &stream_gap, &device_gap);
+        work = take_measured(operation, span, &stream_gap, &device_gap);
         stream->last_end_event = end_event;
         stream->first = operation->next;
         context->pending--;
