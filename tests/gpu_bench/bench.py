@@ -136,6 +136,14 @@ class Benchmark:
                 )
 
 
+def describe_machine():
+    card = execute(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
+    # A virtual machine may hide the processor's name, but not its numbers.
+    wanted = ("CPU(s):", "Model name:", "CPU family:", "Model:")
+    lines = [" ".join(line.split()) for line in execute(["lscpu"]).stdout.splitlines()]
+    return card.stdout + ", ".join(line for line in lines if line.startswith(wanted)) + "\n"
+
+
 def main():
     everything = [*PLANS, "size", "start-up"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -145,9 +153,7 @@ def main():
     parser.add_argument("--samples", type=Path, help="keep every reading in this JSON file")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
-    print(
-        execute(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]).stdout
-    )
+    print(describe_machine())
     with tempfile.TemporaryDirectory() as folder:
         bench = Benchmark(Path(folder), options.patience)
         workloads = [name for name in PLANS if name in options.only]
