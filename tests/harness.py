@@ -15,6 +15,12 @@ LIBRARY = TARGET / "libcutrace.so"
 CUTRACE = BUILD / "cutrace"
 PROGRAMS = TARGET / "tests"
 SIMULATOR = PROGRAMS / "sim"
+# For tests that build it another way than tests.mk does.
+SIMULATOR_SOURCES = [
+    *(path for path in ROOT.glob("tests/sim/*.c") if path.stem != "echo"),
+    *ROOT.glob("src/api/*.c"),
+    *(ROOT / f"src/base/{name}.c" for name in ("files", "peek")),
+]
 TIMEOUT = 120
 # Each test gets a folder for its rings, so that it sees only its own processes.
 SHARED = {"CUTRACE_RINGS": None}

@@ -7,7 +7,18 @@ import sys
 import conda
 import pytest
 from clients import expected
-from harness import BUILD, PROGRAMS, ROOT, SIMULATOR, Run, counts, cutrace, execute, output_of
+from harness import (
+    BUILD,
+    PROGRAMS,
+    ROOT,
+    SIMULATOR,
+    SIMULATOR_SOURCES,
+    Run,
+    counts,
+    cutrace,
+    execute,
+    output_of,
+)
 
 CLIENTS = ROOT / "tests/clients"
 KERNEL = {"CUTRACE_ARGS": "kernel"}
@@ -196,9 +207,7 @@ def driver_11_4(tmp_path_factory):
     ]
     assert {"cuStreamGetId", "cuFuncGetName", "cuGraphKernelNodeGetParams_v2"} <= set(newer)
     (folder / "newer.map").write_text(f"{{ local: {'; '.join(newer)}; }};")
-    objects = [o for o in (BUILD / "obj/tests/sim").glob("*.o") if o.stem != "echo"]
-    objects += (BUILD / "obj/src/api").glob("*.o")
-    objects += [BUILD / f"obj/src/base/{name}.o" for name in ("files", "peek")]
+    objects = [BUILD / "obj" / c.relative_to(ROOT).with_suffix(".o") for c in SIMULATOR_SOURCES]
     flags = f"-Wl,-soname,libcuda.so.1,-Bsymbolic,--version-script={folder}/newer.map"
     output_of("gcc", "-shared", flags, "-pthread", "-o", folder / "libcuda.so.1", *objects)
     return folder

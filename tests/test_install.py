@@ -8,7 +8,17 @@ import shutil
 import subprocess
 
 import pytest
-from harness import CUTRACE, PROGRAMS, ROOT, SIMULATOR, counts, cutrace, execute, output_of
+from harness import (
+    CUTRACE,
+    PROGRAMS,
+    ROOT,
+    SIMULATOR,
+    SIMULATOR_SOURCES,
+    counts,
+    cutrace,
+    execute,
+    output_of,
+)
 
 ARCH = platform.machine()
 VERSION = re.search(r'CUTRACE_VERSION "(.*)"', (ROOT / "src/base/common.h").read_text())[1]
@@ -60,10 +70,8 @@ def test_the_tarball_on_glibc_2_28(tmp_path):
     loader = [sysroot / "lib64/ld-2.28.so", "--library-path", f"{sysroot}/lib64:{tmp_path}"]
     compiler = succeed(ROOT / "scripts/sysroot", ARCH, sysroot.parent.parent).split()
     build = [*compiler, "-D_GNU_SOURCE", f"-I{ROOT}/src", "-w", "-pthread"]
-    driver = [path for path in (ROOT / "tests/sim").glob("*.c") if path.stem != "echo"]
-    driver += [*(ROOT / "src/api").glob("*.c"), ROOT / "src/base/files.c", ROOT / "src/base/peek.c"]
     flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
-    succeed(*build, *flags, *driver, "-o", tmp_path / "libcuda.so.1")
+    succeed(*build, *flags, *SIMULATOR_SOURCES, "-o", tmp_path / "libcuda.so.1")
     sources = [ROOT / f"tests/programs/{name}.c" for name in ("scenario", "demo")]
     succeed(*build, *sources, tmp_path / "libcuda.so.1", "-o", tmp_path / "demo")
 

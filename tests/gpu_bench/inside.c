@@ -1,10 +1,10 @@
 // Reaches into the libcutrace.so of this process. Without one, these do nothing.
+#include "base/clock.h"
 #include "gpu/budget.h"
 #include "rings/pool.h"
 #include "switch.h"
 
 #include <dlfcn.h>
-#include <time.h>
 
 static volatile struct budget *budget;
 static const struct recording *state;
@@ -22,9 +22,7 @@ void inside_prepare(size_t budget_offset, size_t recording_offset)
 // timing than a job that runs without one gets.
 void inside_earn_budget(bool is_earning)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    uint64_t now_ns = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+    uint64_t now_ns = clock_now_ns();
     if (!budget)
         return;
     if (budget->credited_until_ns < now_ns)

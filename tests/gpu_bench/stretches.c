@@ -51,7 +51,6 @@ DEFINE_DETOUR(configured, WORDS_4)
 
 void stretches_prepare(void)
 {
-
     switch_divert("cuLaunchKernel", (uintptr_t)launch_plain, &onward_plain);
     switch_divert("cuLaunchKernelEx", (uintptr_t)launch_configured, &onward_configured);
 }
