@@ -9,13 +9,11 @@ PYTHON ?= /usr/bin/python3
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
-SHARED = $(filter-out src/base/memory_%,$(wildcard src/base/*.c src/api/*.c src/trace/*.c \
-	src/rings/*.c src/encode/*.c))
-LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c \
-	$(wildcard src/stack/*.c src/record/*.c src/gpu/*.c src/memory/*.c src/hook/*.c) \
-	src/hook/abi_$(ARCH).S
-TOOLS = $(SHARED) src/base/memory_heap.c \
-	$(wildcard src/analyze/*.c src/findings/*.c src/profile/*.c src/rewrite/*.c)
+under = $(sort $(shell find $(addprefix src/,$(1)) -name '*.c'))
+SHARED = $(filter-out src/base/memory_%,$(call under,base api format pool encode))
+LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c $(call under,preload) \
+	src/preload/hook/abi_$(ARCH).S
+TOOLS = $(SHARED) src/base/memory_heap.c $(call under,support reader analysis rewrite output)
 COMPRESSORS = -l:libzstd.a -l:libz.a
 DEMANGLER = -l:libsupc++.a
 ifneq ($(shell $(CC) -print-file-name=libiberty.a),libiberty.a)
@@ -27,12 +25,12 @@ all: $(BUILD)/libcutrace.so $(BUILD)/cutrace
 
 # A shared library that this pulled in would displace the program's own copy, so all but glibc
 # are linked statically and hidden. Binding now keeps the loader out of signal handlers.
-$(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/hook/exports.map
+$(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/preload/hook/exports.map
 	$(LINK) -shared -o $@ $(filter %.o,$^) $(COMPRESSORS) $(DEMANGLER) -pthread -ldl \
-		-Wl,--version-script=src/hook/exports.map,--exclude-libs,ALL,--gc-sections \
+		-Wl,--version-script=src/preload/hook/exports.map,--exclude-libs,ALL,--gc-sections \
 		-Wl,-soname,libcutrace.so,-z,now,-z,nodelete,-z,defs
 
-$(BUILD)/cutrace: $(call objects,$(TOOLS) $(wildcard src/cli/*.c))
+$(BUILD)/cutrace: $(call objects,$(TOOLS) $(call under,server cli))
 	$(LINK) -o $@ $^ $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -pthread -ldl -lm
 
 # Without npm, or if it fails, all else is still built, and `cutrace view` says what is missing.
@@ -43,8 +41,8 @@ $(PAGE): $(PAGE_SOURCES)
 	-cd viewer && { test node_modules -nt package-lock.json || npm ci --silent --ignore-scripts; } && \
 		node build.js
 page: $(if $(NPM),$(PAGE))
-$(BUILD)/obj/src/cli/view_page.o: $(if $(NPM),$(PAGE))
-$(BUILD)/obj/src/cli/view_page.o: private CPPFLAGS += $$(test -s $(PAGE) && echo -DPAGE_FILE='"$(PAGE)"')
+$(BUILD)/obj/src/server/page.o: $(if $(NPM),$(PAGE))
+$(BUILD)/obj/src/server/page.o: private CPPFLAGS += $$(test -s $(PAGE) && echo -DPAGE_FILE='"$(PAGE)"')
 
 $(BUILD)/obj/src/%.o: src/%.c
 	@mkdir -p $(@D)

@@ -19,7 +19,7 @@ SIMULATOR = PROGRAMS / "sim"
 SIMULATOR_SOURCES = [
     *(path for path in ROOT.glob("tests/sim/*.c") if path.stem != "echo"),
     *ROOT.glob("src/api/*.c"),
-    *(ROOT / f"src/base/{name}.c" for name in ("files", "peek", "shield")),
+    *(ROOT / f"src/base/os/{name}.c" for name in ("files", "peek", "shield")),
 ]
 TIMEOUT = 120
 # Each test gets a folder for its rings, so that it sees only its own processes.

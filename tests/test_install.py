@@ -113,7 +113,7 @@ def test_a_clone_installs_moves_and_uninstalls(tmp_path):
 def test_the_viewer_is_added_once_npm_is_there(tmp_path):
     plan = succeed("make", "-n", "-C", ROOT, "all", "NPM=npm", f"PAGE={tmp_path}/page.html")
     assert "node build.js" in plan
-    assert "src/cli/view_page.c" in plan
+    assert "src/server/page.c" in plan
 
 
 def test_the_manual_page_has_every_verb_and_variable():
@@ -122,7 +122,7 @@ def test_the_manual_page_has_every_verb_and_variable():
     assert (done.returncode, done.stderr) == (0, "")
     for verb in re.findall(r"^  ([a-z]+)  ", cutrace("--help").stdout, re.M):
         assert f"usage: cutrace {verb}" in done.stdout
-    variables = re.findall(r'"(CUTRACE_\w+)"', (ROOT / "src/base/settings.c").read_text())
+    variables = re.findall(r'"(CUTRACE_\w+)"', (ROOT / "src/base/settings/settings.c").read_text())
     assert len(variables) > 10
     assert [name for name in variables if name not in done.stdout] == []
 

@@ -9,21 +9,18 @@ from harness import BUILD, ROOT, output_of
 LAYERS = [
     "base",
     "api",
-    "trace",
-    "rings",
+    "format",
+    "pool",
     "encode",
-    "stack",
-    "record",
-    "gpu",
-    "memory",
-    "hook",
-    "analyze",
-    "findings",
-    "profile",
+    "preload",
+    "support",
+    "reader",
+    "analysis",
     "rewrite",
+    "output",
+    "server",
     "cli",
 ]
-IN_THE_PROGRAM_ONLY = {"stack", "record", "gpu", "memory", "hook"}
 C_FOLDERS = sorted({path.parent for top in ("src", "tests") for path in (ROOT / top).rglob("*.c")})
 WARNINGS = re.search(r"^WARNINGS = (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
 
@@ -77,7 +74,7 @@ def test_a_folder_includes_only_those_above_it():
     assert sorted(path.name for path in (ROOT / "src").iterdir()) == sorted(LAYERS)
     for position, layer in enumerate(LAYERS):
         allowed = set(LAYERS[: position + 1])
-        if position >= LAYERS.index("analyze"):
-            allowed -= IN_THE_PROGRAM_ONLY
-        for path in (ROOT / "src" / layer).iterdir():
+        if layer != "preload":
+            allowed.discard("preload")
+        for path in (ROOT / "src" / layer).rglob("*.*"):
             assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= allowed, path

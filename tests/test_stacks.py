@@ -238,7 +238,7 @@ def test_the_layouts_agree_with_each_versions_headers(tmp_path, version):
     for field, since in FIELDS.items():
         place = since.get(max((first for first in since if first <= minor), default=0))
         wanted[field] = f"offsetof({place})" if place else "0"
-    includes = ["stddef.h", "Python.h", "frameobject.h", "stack/python_layouts.h"]
+    includes = ["stddef.h", "Python.h", "frameobject.h", "preload/unwind/python_layouts.h"]
     lines = [f'#include "{name}"' for name in includes + [header] * (minor >= 11)]
     checks = [f"assert(python_layouts[{minor - 9}].{f} == {value});" for f, value in wanted.items()]
     (tmp_path / "check.c").write_text("\n".join([*lines, "int main() {", *checks, "}"]))

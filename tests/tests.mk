@@ -1,6 +1,6 @@
 # The simulated driver, the test programs, and the targets that run them.
 T = $(BUILD)/tests
-API = $(call objects,$(wildcard src/api/*.c) src/base/files.c src/base/peek.c src/base/shield.c)
+API = $(call objects,$(wildcard src/api/*.c) src/base/os/files.c src/base/os/peek.c src/base/os/shield.c)
 SIM = $(T)/sim/libcuda.so.1
 AS_DRIVER = -shared -Wl,-soname,libcuda.so.1,-Bsymbolic
 program = $(call objects,$(addprefix tests/programs/,$(1)))
@@ -59,9 +59,9 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/gpu/budget.c src/gpu/event_pair.c \
-		src/record/pointees.c src/record/choices.c) $(call program,scenario)
-	$(link) $(COMPRESSORS) $(DEMANGLER) -lm
+$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/preload/sources/timing/budget.c src/preload/sources/timing/event_pair.c \
+		src/preload/session/pointees.c src/preload/session/choices.c) $(call program,scenario)
+	$(link) $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -lm
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
 	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks cupti
@@ -81,11 +81,10 @@ arm-programs: all
 		$(MAKE) release RELEASE_ARCH=aarch64 RELEASE=build/aarch64 RELEASE_FLAGS= \
 		RELEASE_GOALS=test-programs
 
-$(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) src/cli/call_format.c src/cli/text.c \
-		$(wildcard src/*/*.h)
+$(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) $(shell find src -name '*.h')
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-o $@ $(filter %.c,$^) $(COMPRESSORS) $(DEMANGLER) -lm
+		-o $@ $(filter %.c,$^) $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -lm
 
 has = $(shell command -v $(1))
 RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))

@@ -37,7 +37,7 @@ ENQUEUES = [
     "cuEventRecord.*|cuStream(WaitEvent|AddCallback|(Wait|Write)Value.*|BatchMemOp)",
 ]
 
-# Parameters whose names are taken by arguments that cutrace adds (src/trace/schema.h).
+# Parameters whose names are taken by arguments that cutrace adds (src/format/schema.h).
 RENAMED = {"symbol": "name", "result": "groups", "kernel": "hKernel"}
 
 # The keys below are "call.parameter". A pointer to const is an input and any other an output,

@@ -10,7 +10,7 @@ from .headers import Headers, TableError
 from .types import Registry, block
 
 MAX_PARAMS = 16  # API_MAX_PARAMS
-MAX_GETTER_PARAMS = 7  # What src/hook/getter.c forwards.
+MAX_GETTER_PARAMS = 7  # What src/preload/hook/getter.c forwards.
 MEMORY_BY_LETTER = {"H": "HOST", "D": "DEVICE", "A": "ARRAY"}
 
 

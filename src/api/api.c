@@ -1,6 +1,6 @@
 #include "api/api.h"
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "base/peek.h"
+#include "base/os/peek.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Holds optional work to a thousandth of the time. Any thread may call these.
 #pragma once
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 #include <stdatomic.h>
 

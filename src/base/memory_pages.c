@@ -1,6 +1,6 @@
 #include "base/memory.h"
 
-#include "base/pages.h"
+#include "base/os/pages.h"
 
 #include <string.h>
 

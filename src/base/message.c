@@ -1,6 +1,6 @@
 #include "base/message.h"
 
-#include "base/shield.h"
+#include "base/os/shield.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -26,7 +26,7 @@ char *child_find_library(void)
     static const char *const places[] = {"libcutrace.so", "../lib/libcutrace.so"};
     char *library = NULL;
     for (size_t i = 0; i < COUNT_OF(places) && !library; i++) {
-        char *candidate = cli_format("%s/%s", folder, places[i]);
+        char *candidate = must_format("%s/%s", folder, places[i]);
         library = realpath(candidate, NULL);
         free(candidate);
     }
@@ -38,7 +38,7 @@ bool child_add_preload(const char *library)
 {
     if (strpbrk(library, " :"))
         return false;
-    char *others = cli_format("%s", getenv("LD_PRELOAD") ?: "");
+    char *others = must_format("%s", getenv("LD_PRELOAD") ?: "");
     struct buffer list = {0};
     buffer_printf(&list, "%s", library);
     char *rest = NULL;
@@ -46,7 +46,7 @@ bool child_add_preload(const char *library)
         if (strcmp(basename(entry), "libcutrace.so") != 0)
             buffer_printf(&list, ":%s", entry);
     if (list.failed || setenv("LD_PRELOAD", (const char *)list.data, 1) != 0)
-        cli_out_of_memory();
+        out_of_memory();
     buffer_free(&list);
     free(others);
     return true;
@@ -88,7 +88,7 @@ int child_run(char **command)
     int status = W_EXITCODE(EXIT_CANNOT_RUN, 0);
     if (child <= 0) {
         int error = errno;
-        cli_error("cannot run %s: %s", command[0], strerror(error));
+        diagnostic("cannot run %s: %s", command[0], strerror(error));
         if (child == 0)
             _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
     }
@@ -126,7 +126,7 @@ void child_mirror_ending(int wait_status)
 int folder_try_writing(const char *folder)
 {
     static const char page[4096];
-    char *path = cli_format("%s/.cutrace-XXXXXX", folder);
+    char *path = must_format("%s/.cutrace-XXXXXX", folder);
     sighandler_t on_limit = signal(SIGXFSZ, SIG_IGN);
     int fd = mkstemp(path);
     int error = fd < 0 || write(fd, page, sizeof page) < 0 ? errno : 0;
@@ -145,12 +145,12 @@ char *child_make_scratch_folder(void)
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         if (!parents[i] || parents[i][0] != '/' || folder_try_writing(parents[i]))
             continue;
-        char *folder = cli_format("%s/cutrace-XXXXXX", parents[i]);
+        char *folder = must_format("%s/cutrace-XXXXXX", parents[i]);
         if (mkdtemp(folder))
             return folder;
         free(folder);
     }
-    cli_error("cannot make a temporary folder: set TMPDIR to one that you can write to, and that "
-              "has room");
+    diagnostic("cannot make a temporary folder: set TMPDIR to one that you can write to, and that "
+               "has room");
     return NULL;
 }

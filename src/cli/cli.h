@@ -1,8 +1,9 @@
 // What the verbs share: exit codes, errors and option parsing.
 #pragma once
 
-#include "base/buffer.h"
-#include "base/settings.h"
+#include "base/settings/settings.h"
+#include "support/diagnostic.h"
+#include "support/heap.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -24,13 +25,8 @@ extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, hang_verb
     start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb, diff_verb,
     cut_verb, merge_verb, export_verb, view_verb;
 
-// If it is set, each error goes there too, with a terminator.
-extern struct buffer *cli_kept_errors;
-// One line on stderr.
-void cli_error(const char *format, ...) PRINTF_LIKE(1);
-// These exit. The first points to the running verb's help.
+// Points to the running verb's help, and exits.
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
-_Noreturn void cli_out_of_memory(void);
 
 // getopt_long, which also answers --help and refuses what it does not know.
 int cli_next_option(int argc, char **argv, const char *letters, const struct option *options);
@@ -47,7 +43,8 @@ enum compression cli_compression(const char *text);
 // For --top, where 0 means all.
 size_t cli_rows(const char *text);
 
-// Like asprintf. It exits if memory runs out.
-char *cli_format(const char *format, ...) PRINTF_LIKE(1);
+// Takes the value of --debug-dir.
+void add_debug_folder(struct buffer *folders, const char *folder);
+
 // Extra lines that follow the verb's help text.
 void print_run_settings(void);

@@ -1,8 +1,8 @@
 #include "api/api.h"
 #include "cli/cli.h"
-#include "cli/terminal.h"
-#include "cli/text.h"
-#include "trace/schema.h"
+#include "format/schema.h"
+#include "output/terminal.h"
+#include "output/text.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -13,58 +13,26 @@ static const struct verb *const verbs[] = {
     &view_verb, &top_verb,    &start_verb,  &stop_verb,    &snapshot_verb, &recover_verb,
     &cut_verb,  &merge_verb,  &export_verb, &convert_verb, &doctor_verb};
 static const struct verb *running;
-struct buffer *cli_kept_errors;
 
-static void print_error(const char *format, va_list arguments, const char *ending)
-    __attribute__((format(printf, 1, 0)));
-static void print_error(const char *format, va_list arguments, const char *ending)
+static void print_diagnostic(const char *line)
 {
-    char line[8192];
-    vsnprintf(line, sizeof line, format, arguments);
     fflush(stdout);
     progress_hide();
-    if (cli_kept_errors)
-        buffer_append(cli_kept_errors, line, strlen(line) + 1);
-    fprintf(stderr, "cutrace: ");
+    fputs("cutrace: ", stderr);
     print_plain(stderr, line);
-    fputs(ending, stderr);
-}
-
-void cli_error(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_error(format, arguments, "\n");
-    va_end(arguments);
+    fputc('\n', stderr);
 }
 
 void cli_usage_error(const char *format, ...)
 {
+    char line[4096];
     va_list arguments;
     va_start(arguments, format);
-    print_error(format, arguments, "");
+    vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    fprintf(stderr, " (see `cutrace %s%s--help`)\n", running ? running->name : "",
-            running ? " " : "");
+    diagnostic("%s (see `cutrace %s%s--help`)", line, running ? running->name : "",
+               running ? " " : "");
     exit(EXIT_USAGE);
-}
-
-void cli_out_of_memory(void)
-{
-    cli_error("out of memory");
-    exit(EXIT_FAILED);
-}
-
-char *cli_format(const char *format, ...)
-{
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        cli_out_of_memory();
-    return text;
 }
 
 static _Noreturn void print_verb_help(const struct verb *verb)
@@ -128,12 +96,28 @@ static int dispatch(int argc, char **argv)
     return running->run(argc - 1, argv + 1);
 }
 
+struct invocation {
+    int argc;
+    char **argv;
+    int status;
+};
+
+static void invoke(void *context)
+{
+    struct invocation *invocation = context;
+    invocation->status = dispatch(invocation->argc, invocation->argv);
+}
+
 int main(int argc, char **argv)
 {
-    int status = dispatch(argc, argv);
+    diagnostic_sink = (struct diagnostic_sink){print_diagnostic, progress_start, progress_add};
+    struct invocation invocation = {argc, argv, EXIT_FAILED};
+    if (!heap_guard(invoke, &invocation))
+        diagnostic("out of memory");
+    progress_hide();
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        cli_error("cannot write the output: %s", strerror(errno));
+        diagnostic("cannot write the output: %s", strerror(errno));
         return EXIT_FAILED;
     }
-    return status;
+    return invocation.status;
 }

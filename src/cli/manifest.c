@@ -1,9 +1,9 @@
 #include "cli/manifest.h"
 
-#include "analyze/set.h"
-#include "base/output_path.h"
+#include "base/settings/output_path.h"
 #include "cli/child.h"
 #include "cli/cli.h"
+#include "support/set.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static const char *obstacle(const char *path)
     bool exists = stat(path, &status) == 0;
     if (exists && access(path, W_OK) != 0)
         return strerror(errno);
-    char *folder = cli_format("%.*s", (int)(basename(path) - path), path);
+    char *folder = must_format("%.*s", (int)(basename(path) - path), path);
     int error = folder_try_writing(folder);
     free(folder);
     return error && (!exists || error == ENOSPC || error == EDQUOT || error == EFBIG)
@@ -52,16 +52,16 @@ bool manifest_read(const struct manifest *manifest, struct buffer *paths)
             BUFFER_FOR_EACH(char *, known, paths)
                 is_new &= strcmp(*known, line) != 0;
             if (is_new && access(line, F_OK) == 0)
-                *(char **)must_push(paths, sizeof(char *)) = cli_format("%s", line);
+                *(char **)must_push(paths, sizeof(char *)) = must_format("%s", line);
         }
         fclose(file);
     }
     const char *cause = is_plain ? (paths->size ? NULL : obstacle(manifest->path))
                                  : "it is not a plain file, so it cannot be read back";
     if (cause)
-        cli_error("no report, for lack of the list of traces, %s: %s: change %s, and use `cutrace "
-                  "report` for this run",
-                  manifest->path, cause, manifest->scratch ? "TMPDIR" : "CUTRACE_MANIFEST");
+        diagnostic("no report, for lack of the list of traces, %s: %s: change %s, and use `cutrace "
+                   "report` for this run",
+                   manifest->path, cause, manifest->scratch ? "TMPDIR" : "CUTRACE_MANIFEST");
     return !cause;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/settings.h"
+#include "base/settings/settings.h"
 
 struct manifest {
     char path[PATH_MAX]; // A full one, or empty if there can be none.

@@ -1,10 +1,13 @@
 // The values of options.
 #include "base/units.h"
 #include "cli/cli.h"
+#include "reader/inputs.h"
+#include "support/set.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool parse_number(const char *text, uint64_t *number)
 {
@@ -56,4 +59,16 @@ enum compression cli_compression(const char *text)
     if (!settings_set(&settings, setting_for_flag("compress"), "--compress", text, problem))
         cli_usage_error("%s", problem);
     return (enum compression)settings.compression;
+}
+
+// libdw looks for relative folders beside each binary, and splits its list at colons.
+void add_debug_folder(struct buffer *folders, const char *folder)
+{
+    static struct set names;
+    char *path = inputs_is_folder(folder) ? realpath(folder, NULL) : NULL;
+    if (!path || strchr(path, ':'))
+        cli_usage_error("--debug-dir cannot be \"%s\": give a folder whose path has no colon",
+                        folder);
+    *(const char **)must_push(folders, sizeof(void *)) = set_add_text(&names, path, strlen(path));
+    free(path);
 }

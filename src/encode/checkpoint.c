@@ -1,6 +1,6 @@
 #include "encode/checkpoint.h"
 
-#include "base/backing.h"
+#include "base/os/backing.h"
 
 _Static_assert(sizeof(struct checkpoint) <= CHECKPOINT_ROOM, "the pool needs more room");
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "encode/encode_stacks.h"
-#include "rings/record.h"
-#include "trace/event_writer.h"
+#include "format/event_writer.h"
+#include "pool/record.h"
 
 // The call's name, and the arguments that were passed by value.
 void encode_begin_args(struct event_writer *events, const struct record *record);

@@ -1,5 +1,5 @@
 // The encoder's instant events: what the process is, and the calls that have no slices.
-#include "base/ranks.h"
+#include "base/settings/ranks.h"
 #include "encode/encode_args.h"
 #include "encode/encoder.h"
 
@@ -130,7 +130,7 @@ void encode_folded(struct encoder *encoder, enum api_id function, int tid, uint6
         tallies_row(&encoder->tallies, (struct tally_key){.function = (uint16_t)function});
     tally->all.count += count;
     encoder->progress.calls += count;
-    if (!window_is_open(&encoder->pool->header.window)) {
+    if (!schedule_is_on(&encoder->pool->header.schedule)) {
         tally->unreported.count += count;
         encoder->progress.unrecorded_calls += count;
         return;
@@ -208,14 +208,14 @@ void encode_running_totals(struct encoder *encoder)
     encode_count(encoder, NOTE_LOST_OBJECTS, encoder->progress.lost_objects);
 }
 
-void encode_window_edges(struct encoder *encoder)
+void encode_recording_edges(struct encoder *encoder)
 {
-    const struct window *window = &encoder->pool->header.window;
-    uint64_t *written = &encoder->progress.edges_written, end = atomic_load(&window->edge_count);
-    for (*written = max_u64(*written, end - min_u64(end, WINDOW_EDGES)); *written < end;
+    const struct schedule *schedule = &encoder->pool->header.schedule;
+    uint64_t *written = &encoder->progress.edges_written, end = atomic_load(&schedule->edge_count);
+    for (*written = max_u64(*written, end - min_u64(end, SCHEDULE_EDGES)); *written < end;
          ++*written) {
-        uint64_t ticks = atomic_load(&window->edges[*written % WINDOW_EDGES]);
-        bool is_open = (*written + 1) % 2 == window->starts_closed;
+        uint64_t ticks = atomic_load(&schedule->edges[*written % SCHEDULE_EDGES]);
+        bool is_open = (*written + 1) % 2 == schedule->starts_off;
         event_close(open_note_at(encoder, is_open ? NOTE_STARTED : NOTE_STOPPED,
                                  clock_scale_ns(&encoder->clock, ticks)));
     }

@@ -1,7 +1,7 @@
 #include "encode/encode_params.h"
 
 #include "encode/encode_args.h"
-#include "trace/memory_schema.h"
+#include "format/memory_schema.h"
 
 #include <stdio.h>
 

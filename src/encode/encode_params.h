@@ -2,7 +2,7 @@
 #pragma once
 
 #include "encode/encode_stacks.h"
-#include "rings/record.h"
+#include "pool/record.h"
 
 // For a pointee whose `param` is one of the POINTEE_OF_ values.
 void encode_kernel_param(struct event_writer *events, struct stack_encoder *stacks,

@@ -1,7 +1,7 @@
 #include "encode/encode_stacks.h"
 
 #include "base/demangle.h"
-#include "trace/memory_schema.h"
+#include "format/memory_schema.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 // Puts stacks in the trace, with their functions' names. Owned by the writer thread.
 #pragma once
 
-#include "base/symbols.h"
-#include "rings/pool.h"
-#include "trace/event_writer.h"
+#include "base/arena/symbols.h"
+#include "format/event_writer.h"
+#include "pool/pool.h"
 
 struct stack_encoder {
     struct symbols symbols;

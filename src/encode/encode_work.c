@@ -1,5 +1,5 @@
 // The encoder's device tracks, callbacks and flows.
-#include "base/symbols.h"
+#include "base/arena/symbols.h"
 #include "encode/encode_args.h"
 #include "encode/encoder.h"
 

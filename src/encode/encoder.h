@@ -2,15 +2,15 @@
 // finishes the trace in its place.
 #pragma once
 
-#include "base/clock.h"
-#include "base/notes.h"
-#include "encode/encode_memory.h"
+#include "base/arena/notes.h"
+#include "base/os/clock.h"
 #include "encode/encode_stacks.h"
+#include "encode/memory/encode_memory.h"
 #include "encode/overdue.h"
 #include "encode/tallies.h"
 #include "encode/timeline.h"
-#include "rings/pool.h"
-#include "trace/event_writer.h"
+#include "format/event_writer.h"
+#include "pool/pool.h"
 
 enum {
     MAX_CALL_DEPTH = 16
@@ -106,10 +106,10 @@ static inline const struct record *open_record(const struct open_call *call)
 
 static inline bool encoder_is_recording(const struct encoder *encoder, uint64_t ticks)
 {
-    const struct window *window = &encoder->pool->header.window;
-    return atomic_load_explicit(&window->edge_count, memory_order_relaxed)
-               ? window_was_open(window, ticks)
-               : !window->starts_closed;
+    const struct schedule *schedule = &encoder->pool->header.schedule;
+    return atomic_load_explicit(&schedule->edge_count, memory_order_relaxed)
+               ? schedule_was_on(schedule, ticks)
+               : !schedule->starts_off;
 }
 
 // Refreshes the scale from ticks to time, and returns the ticks now.
@@ -136,7 +136,7 @@ void encode_dropped(struct encoder *encoder, struct dropped_call call, uint64_t 
                     uint64_t errors);
 void encode_unrecorded(struct encoder *encoder);
 void encode_running_totals(struct encoder *encoder);
-void encode_window_edges(struct encoder *encoder);
+void encode_recording_edges(struct encoder *encoder);
 void encode_last_call(struct encoder *encoder, const struct call_track *track);
 void encode_blocked_call(struct encoder *encoder, const struct call_track *track);
 void encode_overdue_work(struct encoder *encoder, const struct overdue_work *overdue);

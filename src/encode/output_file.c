@@ -1,7 +1,7 @@
 #include "encode/output_file.h"
 
-#include "base/files.h"
-#include "base/output_path.h"
+#include "base/os/files.h"
+#include "base/settings/output_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/settings.h"
+#include "base/settings/settings.h"
 
 #include <stdatomic.h>
 #include <sys/types.h>

@@ -2,7 +2,7 @@
 // They are kept so that each new segment, and `cutrace top`, knows of them.
 #pragma once
 
-#include "rings/timeline_record.h"
+#include "pool/timeline_record.h"
 
 struct overdue_work {
     struct work_record work;

@@ -294,7 +294,7 @@ static bool sweep_track(struct sweep *sweep, struct call_track *track, uint64_t 
         return drain_queue(sweep, track, horizon);
     // The clock's scale must already cover the last record of a thread that has ended.
     encoder_read_clock(encoder);
-    window_catch_up(&encoder->pool->header.window, &encoder->clock);
+    schedule_catch_up(&encoder->pool->header.schedule, &encoder->clock);
     if (!drain_queue(sweep, track, UINT64_MAX))
         return false;
     take_folds(sweep, track, true);
@@ -329,8 +329,8 @@ bool sweep_queues(struct sweep *sweep)
     struct progress before = encoder->progress;
     // A busy thread must not keep the writer from the others, or from flushing.
     uint64_t horizon = encoder_read_clock(encoder);
-    window_catch_up(&encoder->pool->header.window, &encoder->clock);
-    encode_window_edges(encoder);
+    schedule_catch_up(&encoder->pool->header.schedule, &encoder->clock);
+    encode_recording_edges(encoder);
     for (struct note note; notes_get(encoder->progress.notes_written, &note);
          encoder->progress.notes_written++)
         encode_note(encoder, &note);

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
-#include "rings/pool.h"
+#include "pool/pool.h"
 
 enum {
     MAX_TALLIES = 1 << 15,

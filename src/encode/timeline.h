@@ -2,8 +2,8 @@
 // Owned by the writer thread.
 #pragma once
 
-#include "rings/timeline_record.h"
-#include "trace/event_writer.h"
+#include "format/event_writer.h"
+#include "pool/timeline_record.h"
 
 // Slices on a track must nest, so work that overlaps goes to another lane of its stream.
 enum {

@@ -1,6 +1,6 @@
 #include "rewrite/clocks.h"
 
-#include "analyze/pending.h"
+#include "analysis/hang/pending.h"
 
 enum {
     MOST_COLLECTIVES = 2048,

@@ -2,7 +2,7 @@
 // clocks_listener().
 #pragma once
 
-#include "profile/analysis.h"
+#include "analysis/model/model.h"
 
 enum alignment {
     ALIGNED_EXACTLY,        // It is the reference's own clock.

@@ -1,7 +1,7 @@
 #include "rewrite/cut.h"
 
-#include "analyze/calls.h"
-#include "analyze/set.h"
+#include "reader/items.h"
+#include "support/set.h"
 
 // An event from before the window that may yet be wanted: the start of a slice that has not ended,
 // or a counter's latest value.

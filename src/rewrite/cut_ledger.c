@@ -1,7 +1,7 @@
 #include "rewrite/cut_ledger.h"
 
-#include "analyze/replay.h"
-#include "analyze/set.h"
+#include "analysis/memory/replay.h"
+#include "support/set.h"
 
 struct site_sums {
     struct tally tallies[CHANGE_COUNT];

@@ -1,8 +1,8 @@
 // Writes a trace from the packets of others. Start with all zeros, and set the first two.
 #pragma once
 
-#include "trace/event_reader.h"
-#include "trace/packet_writer.h"
+#include "format/event_reader.h"
+#include "format/packet_writer.h"
 
 #include <stdio.h>
 

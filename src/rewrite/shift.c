@@ -1,7 +1,7 @@
 #include "rewrite/shift.h"
 
-#include "analyze/set.h"
-#include "trace/memory_schema.h"
+#include "format/memory_schema.h"
+#include "support/set.h"
 
 // Linux gives out none as high.
 #define FIRST_SPARE_ID (1U << 22)

@@ -1,6 +1,6 @@
 // The loops that `make bench` times, with and without the preload. Each prints JSON.
 #include "../programs/scenario.h"
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,8 +1,8 @@
 // libFuzzer's entry: reads any bytes as each of the reading verbs would.
-#include "analyze/status.h"
-#include "cli/call_format.h"
-#include "profile/analysis.h"
-#include "profile/digest.h"
+#include "analysis/model/model.h"
+#include "analysis/summary/digest.h"
+#include "analysis/time/status.h"
+#include "output/call_format.h"
 #include "rewrite/cut.h"
 #include "rewrite/shift.h"
 

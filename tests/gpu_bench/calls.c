@@ -1,8 +1,8 @@
 // Loops of single calls, and a program that times its own start. Both find the driver as the
 // runtime does.
 #include "../sim/driver.h"
-#include "hook/abi.h"
 #include "now.h"
+#include "preload/hook/abi.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

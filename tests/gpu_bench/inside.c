@@ -1,7 +1,7 @@
 // Reaches into the libcutrace.so of this process. Without one, these do nothing.
-#include "base/clock.h"
-#include "gpu/budget.h"
-#include "rings/pool.h"
+#include "base/os/clock.h"
+#include "pool/pool.h"
+#include "preload/sources/timing/budget.h"
 #include "switch.h"
 
 #include <dlfcn.h>

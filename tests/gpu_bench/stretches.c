@@ -1,7 +1,7 @@
 // Changes over between cutrace and no cutrace after every few launches, and sums the time of each.
 // Stretches that lie so close together meet the same host, however noisy it is.
-#include "hook/words.h"
 #include "now.h"
+#include "preload/hook/words.h"
 #include "switch.h"
 
 double stretches_seconds[2];

@@ -2,7 +2,7 @@
 // the program calls it. No other thread may be calling the driver then. For x86-64.
 #include "switch.h"
 
-#include "hook/abi.h"
+#include "preload/hook/abi.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -68,7 +68,7 @@ static void find_routes(void)
 #define FUNCTION(symbol, ...) ADD("libcuda.so.1", #symbol)
 #include "api/rows.h"
 #define X(name, symbol, ...) ADD("libc10.so", #symbol)
-#include "hook/torch_calls.def"
+#include "preload/hook/torch_calls.def"
     add_route("libc.so.6", "getenv", (void *)getenv);
     qsort(tables->routes, route_count, sizeof *tables->routes, by_traced);
 }

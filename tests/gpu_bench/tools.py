@@ -49,7 +49,7 @@ class Kit:
         self.helper, self.starter = folder / "helper.so", folder / "starter"
         gcc = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", HERE / "calls.c", "-ldl", "-o"]
         switch = [HERE / name for name in ("switch.c", "inside.c", "stretches.c")]
-        switch += [ROOT / f"src/base/{name}.c" for name in ("clock", "files")]
+        switch += [ROOT / f"src/base/os/{name}.c" for name in ("clock", "files")]
         for rest in ([self.starter], [self.helper, *switch, "-shared", "-fPIC"]):
             output_of(*gcc, *rest)
         symbols = [line.split() for line in execute(["nm", LIBRARY]).stdout.splitlines()]

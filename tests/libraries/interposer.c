@@ -2,7 +2,7 @@
 // It finds the driver through RTLD_NEXT, or through a handle if INTERPOSER_USES_HANDLE is set.
 // With HOOKS_DLSYM it also answers look-ups, and asks glibc's dlsym directly.
 #include "../sim/driver.h"
-#include "hook/abi.h"
+#include "preload/hook/abi.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // Holds the layouts that cutrace declares for itself against NVIDIA's headers. It only compiles.
-#include "gpu/cupti_records.h"
+#include "preload/sources/timing/cupti_records.h"
 
 #include <cupti.h>
 
@@ -37,11 +37,14 @@ SAME(callback_data, correlation, CUpti_CallbackData, correlationId);
 _Static_assert((int)ACTIVITY_KERNEL == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, "kernels");
 _Static_assert((int)ACTIVITY_PEER_COPY == CUPTI_ACTIVITY_KIND_MEMCPY2, "copies between devices");
 _Static_assert((int)ACTIVITY_ARRAY == CUPTI_ACTIVITY_MEMORY_KIND_ARRAY, "arrays");
-_Static_assert(offsetof(CUgraphNodeParams, host.fn) == 16, "src/gpu/callbacks.c");
-_Static_assert(offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kern) == 56, "src/gpu/graphs.c");
-_Static_assert(offsetof(CUgraphNodeParams, graph.ownership) == 24, "src/memory/graph_memory.c");
+_Static_assert(offsetof(CUgraphNodeParams, host.fn) == 16,
+               "src/preload/sources/timing/callbacks.c");
+_Static_assert(offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kern) == 56,
+               "src/preload/sources/timing/graphs.c");
+_Static_assert(offsetof(CUgraphNodeParams, graph.ownership) == 24,
+               "src/preload/sources/memory/graph_memory.c");
 _Static_assert(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION == 6 &&
                    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT == 7 &&
                    CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT == 12 &&
                    CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE == 18,
-               "src/gpu/side_stream.c");
+               "src/preload/sources/timing/side_stream.c");

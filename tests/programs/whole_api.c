@@ -1,7 +1,7 @@
 // Calls every function of the table, by its export and through dlsym, against the echo driver.
 #include "../sim/echo.h"
-#include "hook/abi.h"
-#include "rings/record.h"
+#include "pool/record.h"
+#include "preload/hook/abi.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 // The rules that every call meets, injected errors, devices and contexts.
 #include "sim.h"
 
-#include "base/shield.h"
+#include "base/os/shield.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // The linker joins texts. Options are accepted and ignored.
-#include "base/files.h"
+#include "base/os/files.h"
 #include "sim.h"
 
 #include <stdio.h>

@@ -1,9 +1,9 @@
 #include "../programs/scenario.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/units.h"
-#include "record/pointees.h"
-#include "rings/pool.h"
-#include "trace/event_writer.h"
+#include "format/event_writer.h"
+#include "pool/pool.h"
+#include "preload/session/pointees.h"
 
 SCENARIO(durations_are_parsed)
 {

@@ -1,6 +1,6 @@
 // Kernels' lengths from their events, where the host only just keeps the stream fed.
 #include "../programs/scenario.h"
-#include "gpu/event_pair.h"
+#include "preload/sources/timing/event_pair.h"
 
 // In nanoseconds. The host's times and `reached` count from its recording of the start event.
 struct reading {

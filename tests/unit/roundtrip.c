@@ -1,8 +1,8 @@
 // Seeded properties of the writer against the reader. One generator makes the events, and later
 // runs again from the same seed to say what the reader must find.
 #include "../programs/scenario.h"
-#include "trace/event_reader.h"
-#include "trace/event_writer.h"
+#include "format/event_reader.h"
+#include "format/event_writer.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

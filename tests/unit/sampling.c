@@ -1,8 +1,8 @@
 // The timing budget and the estimates, played against jobs whose true answer is known.
 #include "../programs/scenario.h"
-#include "analyze/idle.h"
-#include "analyze/work.h"
-#include "gpu/budget.h"
+#include "analysis/model/idle.h"
+#include "analysis/model/work.h"
+#include "preload/sources/timing/budget.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-// What the CLI sends: see src/cli/view_*.c. Times are nanoseconds from a process's first call.
+// What the CLI sends: see src/server. Times are nanoseconds from a process's first call.
 
 export interface Place {
   subject: string | null;

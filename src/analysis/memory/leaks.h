@@ -1,0 +1,96 @@
+// Groups the ledgers of any number of traces by stack. Start with all zeros, and set `replay.view`.
+#pragma once
+
+#include "analysis/memory/replay.h"
+#include "analysis/stacks/owners.h"
+#include "reader/process.h"
+
+struct leak {
+    const struct stack *stack;
+    enum memory_kind kind;
+    const char *call;
+    struct owner owner;
+    struct selection amount;
+    uint64_t devices; // A bit for each.
+    bool is_kept;     // By a library, on purpose.
+    bool is_cache;    // PyTorch's, whose tensors are listed themselves.
+    bool is_growing;
+    const char *suppressed_by;
+};
+
+struct rising {
+    struct leak leak; // `amount` is not set.
+    size_t process;
+    unsigned device;
+    struct growth growth;
+};
+
+struct incident {
+    struct leak leak; // `amount.all.count` is how often it happened.
+    size_t process;
+    unsigned device;
+    struct occurrence latest;
+    struct leak allocation; // No stack if it is unknown.
+    const struct stack *first_free;
+    bool was_torn_down;
+    struct buffer holders; // Of struct leak, largest first.
+};
+
+struct memory_jump {
+    uint64_t time_ns;
+    unsigned device;
+    int64_t bytes;
+    const char *cause;
+};
+
+static inline uint64_t jump_size(const struct memory_jump *jump)
+{
+    return jump->bytes < 0 ? -(uint64_t)jump->bytes : (uint64_t)jump->bytes;
+}
+
+struct device_memory {
+    unsigned device;
+    struct device_usage usage;
+    uint64_t cache_bytes, tensor_bytes;
+    bool has_cache;
+    double bytes_per_second;
+    double seconds_until_full; // Negative if it is not filling up, or its size is unknown.
+};
+
+// Such as "context" or "exit". NULL if it was still live when the trace ended.
+const char *leak_released_by(const struct leak *leak);
+
+enum {
+    MAX_JUMPS = 32
+};
+
+struct process_memory {
+    struct process_facts facts;
+    struct level allocations, tensors;
+    struct buffer devices;
+    struct memory_jump jumps[MAX_JUMPS]; // The largest, in order of time.
+    size_t jump_count;
+    const char *unknown_python;
+};
+
+struct leaks {
+    struct replay replay;
+    struct stacks stacks;
+    struct buffer processes, rows, risings, incidents;
+    struct map row_positions;
+    uint64_t folded_changes, lost_objects;
+    bool lacks_calls; // Some never reached their file.
+    bool is_reading_process;
+};
+
+// Reads to the end. What came before a cut or damage stays counted.
+void leaks_add_trace(struct leaks *leaks, struct call_reader *reader, const char *path);
+// The same, an item at a time. False if the trace has too much to hold.
+bool leaks_take(struct leaks *leaks, struct call_reader *reader, const struct item *item,
+                const char *path);
+// After the last trace. It sorts, largest first.
+void leaks_finish(struct leaks *leaks);
+void leaks_free(struct leaks *leaks);
+
+// leaks_groups.c: adds the replayed process's rows, growth and errors.
+void leaks_group_process(struct leaks *leaks, struct process_memory *process);

@@ -1,0 +1,112 @@
+// Replays one process's ledger from its trace, in memory that depends only on its number of sites.
+// Start with all zeros, and then set `view`.
+#pragma once
+
+#include "analysis/memory/trend.h"
+#include "format/memory_schema.h"
+#include "reader/items.h"
+
+enum view_kind {
+    VIEW_UNFREED,
+    VIEW_PEAK,
+    VIEW_LIVE // At `to_ns`.
+};
+
+// Which objects to select. Times count from the process's first call.
+struct memory_view {
+    enum view_kind kind;
+    uint64_t from_ns; // Only those that were made since.
+    uint64_t to_ns;
+    bool has_device;
+    unsigned device;
+    bool wants_trends;
+};
+
+enum {
+    MAX_HOLDERS = 32
+};
+
+// The latest time that a site's error happened.
+struct occurrence {
+    uint64_t time_ns;
+    uint64_t bytes, address;
+    uint64_t used, capacity; // Of the device, if they were read.
+    size_t holder_count;
+    struct holder {
+        uint32_t site;
+        struct tally live;
+    } holders[MAX_HOLDERS];
+};
+
+struct replayed_site {
+    bool is_defined, is_cache, was_torn_down;
+    enum memory_kind kind;
+    unsigned device;
+    char call[64];
+    uint64_t stack, first_free, allocation;
+    struct tally tallies[CHANGE_COUNT];
+    struct tally selected[CHANGE_COUNT];
+    struct tally at_peak; // Valid if `peak_number` is the current one; otherwise it is unchanged.
+    uint64_t peak_number;
+    struct trend *trend;
+    struct occurrence *occurrence;
+};
+
+struct device_usage {
+    uint64_t allocated, allocated_at_last_work;
+    uint64_t used, capacity, unexplained; // At the last reading.
+};
+
+struct replay {
+    struct memory_view view;
+    struct buffer sites;
+    struct device_usage devices[DEVICE_NONE + 1];
+    uint64_t start_ns, recorded_from_ns, last_work_ns;
+    // On devices: what was allocated, and what tensors take of it.
+    struct level {
+        uint64_t bytes, peak_bytes, peak_ns;
+    } allocations, tensors;
+    uint64_t peak_number;
+    uint64_t holder_work;
+    uint64_t folded_changes, lost_objects;
+    // May be NULL. The change in a site's live bytes wraps around if it is a fall.
+    void (*tell)(void *listener, uint64_t time_ns, uint32_t site, uint64_t change);
+    void *listener;
+};
+
+// Takes any item of the process. It may end the reading.
+void replay_take(struct replay *replay, struct call_reader *reader, const struct item *item);
+// Readies it for the next process.
+void replay_reset(struct replay *replay);
+
+static inline size_t replay_site_count(const struct replay *replay)
+{
+    return BUFFER_COUNT(&replay->sites, struct replayed_site);
+}
+
+static inline struct replayed_site *replay_site(const struct replay *replay, size_t id)
+{
+    return &BUFFER_ITEMS(&replay->sites, struct replayed_site)[id];
+}
+
+static inline void tally_add(struct tally *sum, struct tally part)
+{
+    *sum = (struct tally){sum->bytes + part.bytes, sum->count + part.count};
+}
+
+static inline struct tally tally_less(struct tally whole, struct tally part)
+{
+    return (struct tally){whole.bytes - min_u64(whole.bytes, part.bytes),
+                          whole.count - min_u64(whole.count, part.count)};
+}
+
+struct tally site_live(const struct replayed_site *site);
+struct tally site_at_peak(const struct replay *replay, const struct replayed_site *site);
+
+// What the view selects of a site.
+struct selection {
+    struct tally all;
+    struct tally by_context, by_exit; // The parts that were released, but not by the program.
+};
+
+struct selection replay_select(const struct replay *replay, const struct replayed_site *site);

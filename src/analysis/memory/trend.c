@@ -1,0 +1,129 @@
+#include "analysis/memory/trend.h"
+
+#define SHORTEST_GROWTH_NS (10 * NS_PER_MS)
+enum {
+    PARTS = 8,
+    STEADY_RISES = 5, // Of the seven steps between the parts.
+    SETTLED_RISES = 2,
+    SHORTEST_SHARE_OF_RUN = 50
+};
+
+static size_t bucket_at(const struct trend *trend, uint64_t time_ns)
+{
+    return (max_u64(time_ns, trend->origin_ns) - trend->origin_ns) / max_u64(1, trend->width_ns);
+}
+
+static uint64_t floor_at(const struct trend *trend, size_t bucket)
+{
+    return bucket <= trend->last ? trend->floors[bucket] : trend->value;
+}
+
+void trend_set(struct trend *trend, uint64_t time_ns, uint64_t value)
+{
+    if (!trend->width_ns)
+        *trend = (struct trend){time_ns, NS_PER_US, .value = value, .floors = {value}};
+    while (bucket_at(trend, time_ns) >= TREND_BUCKETS) {
+        for (size_t i = 0; i <= trend->last / 2; i++)
+            trend->floors[i] = min_u64(floor_at(trend, 2 * i), floor_at(trend, 2 * i + 1));
+        trend->last /= 2;
+        trend->width_ns *= 2;
+    }
+    while (trend->last < bucket_at(trend, time_ns))
+        trend->floors[++trend->last] = trend->value;
+    trend->value = value;
+    trend->floors[trend->last] = min_u64(trend->floors[trend->last], value);
+}
+
+// The bucket that holds the run's end is left out, since the program may clean up in it.
+static uint64_t floor_between(const struct trend *trend, uint64_t from_ns, uint64_t to_ns,
+                              uint64_t end_ns)
+{
+    if (!trend->width_ns || from_ns < trend->origin_ns)
+        return 0;
+    size_t limit = max_u64(1, bucket_at(trend, end_ns));
+    size_t first = min_u64(bucket_at(trend, from_ns), limit - 1);
+    size_t end = min_u64(min_u64(bucket_at(trend, to_ns), limit), TREND_BUCKETS + 1);
+    uint64_t floor = floor_at(trend, first);
+    for (size_t bucket = first; bucket < end; bucket++)
+        floor = min_u64(floor, floor_at(trend, bucket));
+    return floor;
+}
+
+uint64_t trend_last_floor(const struct trend *trend, uint64_t end_ns)
+{
+    return floor_between(trend, end_ns, end_ns, end_ns);
+}
+
+struct window {
+    uint64_t floors[PARTS];
+    uint64_t part_ns;
+    int rises, falls;
+};
+
+static struct window measure(const struct trend *const *trends, size_t count, uint64_t from_ns,
+                             uint64_t end_ns)
+{
+    struct window window = {.part_ns = (end_ns - from_ns) / PARTS};
+    for (size_t part = 0; part < PARTS; part++) {
+        uint64_t start_ns = from_ns + part * window.part_ns;
+        for (size_t i = 0; i < count; i++)
+            window.floors[part] +=
+                floor_between(trends[i], start_ns, start_ns + window.part_ns, end_ns);
+        window.rises += part > 0 && window.floors[part] > window.floors[part - 1];
+        window.falls += part > 0 && window.floors[part] < window.floors[part - 1];
+    }
+    return window;
+}
+
+static double slope_per_second(const struct window *window)
+{
+    double covariance = 0, spread = 0;
+    for (size_t part = 0; part < PARTS; part++) {
+        double distance = (double)part - (PARTS - 1) / 2.0;
+        covariance += distance * (double)window->floors[part];
+        spread += distance * distance;
+    }
+    return covariance / spread * (double)NS_PER_SECOND / (double)window->part_ns;
+}
+
+// The highest that it stayed before a time.
+static uint64_t earlier_record(const struct trend *const *trends, size_t count, uint64_t first_ns,
+                               uint64_t until_ns)
+{
+    uint64_t record = 0, step_ns = (until_ns - first_ns) / TREND_BUCKETS;
+    for (size_t step = 0; step_ns && step < TREND_BUCKETS; step++) {
+        uint64_t sum = 0, time_ns = first_ns + step * step_ns;
+        for (size_t i = 0; i < count; i++)
+            sum += floor_between(trends[i], time_ns, time_ns, until_ns);
+        record = max_u64(record, sum);
+    }
+    return record;
+}
+
+struct growth trend_judge(const struct trend *const *trends, size_t count, uint64_t run_start_ns,
+                          uint64_t run_end_ns)
+{
+    uint64_t first_ns = run_end_ns;
+    for (size_t i = 0; i < count; i++)
+        if (trends[i]->width_ns)
+            first_ns = min_u64(first_ns, trends[i]->origin_ns);
+    uint64_t run_ns = run_end_ns - min_u64(run_start_ns, run_end_ns);
+    uint64_t shortest_ns = max_u64(SHORTEST_GROWTH_NS, run_ns / SHORTEST_SHARE_OF_RUN);
+    struct growth growth = {0};
+    // A leak may start late, at a line that was in use long before. It must then pass every
+    // earlier level, or a sawtooth's last tooth would look like one.
+    for (unsigned halvings = 0; halvings <= 2 && !growth.is_steady; halvings++) {
+        uint64_t from_ns = run_end_ns - ((run_end_ns - first_ns) >> halvings);
+        struct window window = measure(trends, count, from_ns, run_end_ns);
+        if (halvings == 0)
+            growth.has_settled = window.rises <= SETTLED_RISES;
+        growth.value = window.floors[PARTS - 1];
+        growth.since_ns = from_ns;
+        growth.is_steady = run_end_ns - from_ns >= shortest_ns &&
+                           window.rises - window.falls >= STEADY_RISES &&
+                           growth.value > window.floors[PARTS - 3] &&
+                           growth.value > earlier_record(trends, count, first_ns, from_ns);
+        growth.per_second = growth.is_steady ? slope_per_second(&window) : 0;
+    }
+    return growth;
+}

@@ -1,0 +1,79 @@
+// What each thread did lately, to say what the host was doing during any stretch of time. It takes
+// happenings in order. Start with all zeros.
+#pragma once
+
+#include "base/map.h"
+#include "reader/events.h"
+
+// Why a device was idle.
+enum cause {
+    CAUSE_ELSEWHERE,
+    CAUSE_BLOCKING,
+    CAUSE_ALLOCATION,
+    CAUSE_LOADING,
+    CAUSE_OTHER_STREAM,
+    CAUSE_CALLBACK,
+    CAUSE_LAUNCHING,
+    CAUSE_COUNT
+};
+
+struct causes {
+    uint64_t ns[CAUSE_COUNT];
+};
+
+// A JSON key, and words for people.
+extern const char *const cause_keys[CAUSE_COUNT], *const cause_texts[CAUSE_COUNT];
+
+// A shorter pause between two calls is part of making them.
+#define PAUSE_NS UINT64_C(100000)
+
+enum {
+    REMEMBERED_CALLS = 1024,
+    REMEMBERED_RANGES = 16
+};
+
+struct host_thread {
+    int tid;
+    unsigned device;         // Of its last timed work.
+    struct happening launch; // Its latest.
+    bool launch_follows_wait;
+    uint64_t last_end_ns;
+    uint32_t ranges[REMEMBERED_RANGES]; // The rows of the open ones, outermost first.
+    unsigned depth;
+    uint64_t count;
+    struct stretch {
+        uint64_t start_ns, end_ns;
+        enum cause cause;
+    } recent[REMEMBERED_CALLS];
+};
+
+struct host {
+    struct buffer threads; // Of pointers.
+    struct map positions;
+    struct host_thread *latest;
+    struct host_thread *in_range; // The last thread to open a range.
+    size_t next_to_reuse;
+};
+
+struct host_thread *host_thread(struct host *host, int tid);
+void host_remember(struct host_thread *thread, const struct happening *happening, enum cause cause);
+void host_take_range(struct host *host, const struct happening *happening);
+// The row of the innermost range that this thread works for, plus one. Zero for none.
+uint32_t host_range(const struct host *host, const struct host_thread *thread);
+// The parts add up to the whole stretch.
+struct causes host_split(const struct host_thread *thread, uint64_t from_ns, uint64_t to_ns);
+void host_free(struct host *host);
+
+static inline void causes_add(struct causes *sum, const struct causes *more)
+{
+    for (size_t i = 0; i < CAUSE_COUNT; i++)
+        sum->ns[i] += more->ns[i];
+}
+
+static inline uint64_t causes_total(const struct causes *causes)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < CAUSE_COUNT; i++)
+        total += causes->ns[i];
+    return total;
+}

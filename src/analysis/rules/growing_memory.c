@@ -1,0 +1,35 @@
+// It costs no time, until the device is full. The ledger shows it, so it watches no calls.
+#include "analysis/rules/findings.h"
+
+#include <stdio.h>
+
+void growing_memory_conclude(const struct trial *trial, struct buffer *findings)
+{
+    const struct rising *fastest = BUFFER_ITEMS(&trial->leaks->risings, struct rising);
+    if (!trial->leaks->risings.size || kind_class(fastest->leak.kind) == CLASS_HANDLE)
+        return;
+    struct finding *finding = must_push(findings, sizeof *finding);
+    *finding = (struct finding){RULE_growing_memory, .count = 1, .among_ns = trial->among_ns,
+                                .processes = 1};
+    place_set_stack(&finding->place, fastest->leak.stack);
+    snprintf(finding->place.subject, sizeof finding->place.subject, "%s", fastest->leak.call);
+    char outlook[100] = "";
+    const struct process_memory *process =
+        BUFFER_ITEMS(&trial->leaks->processes, struct process_memory);
+    BUFFER_FOR_EACH(const struct device_memory, device, &process->devices)
+        if (device->device == fastest->device && device->seconds_until_full >= 0)
+            snprintf(outlook, sizeof outlook, " GPU %u will be full %s after the last work.",
+                     device->device,
+                     format_long_duration(totals_whole(1e9 * device->seconds_until_full)).text);
+    snprintf(finding->evidence, sizeof finding->evidence,
+             "Its %s memory rises steadily, by %s a second.%s", kind_name(fastest->leak.kind),
+             format_bytes(totals_whole(fastest->growth.per_second)).text, outlook);
+}
+
+const struct rule growing_memory_rule = {
+    "growing_memory",
+    "Memory keeps growing",
+    .remedy = "Free what this line makes, or stop keeping references to it. `cutrace leaks` has "
+              "more, and "
+              "CUTRACE_TENSORS=on looks inside PyTorch's cache.",
+};

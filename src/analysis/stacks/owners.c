@@ -1,0 +1,113 @@
+#include "analysis/stacks/owners.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+
+#define MATCHES(patterns, text) matches_any(patterns, COUNT_OF(patterns), text)
+
+// clang-format off
+static const char *const installed_paths[] = {
+    "/lib/*", "/lib64/*", "/usr/lib*", "/usr/include/*", "/usr/local/lib*", "/usr/local/include/*",
+    "/usr/local/cuda*", "/usr/local/nvidia/*", "/opt/nvidia/*", "*/site-packages/*",
+    "*/dist-packages/*", "*/lib/python3*", "*/include/c++/*", "*/targets/*/include/*", "<frozen *"};
+static const char *const library_names[] = {
+    "libcuda.*", "libcudart*", "libcublas*", "libcudnn*", "libcufft*", "libcufile*", "libcupti*",
+    "libcurand*", "libcusolver*", "libcusparse*", "libcutensor*", "libnccl*", "libnpp*", "libnv*",
+    "libtorch*", "libc10*", "libtensorflow*", "libonnxruntime*", "libstdc++*", "libgomp*",
+    "libffi*"};
+static const char *const interpreter_names[] = {"libpython*", "python", "python3*"};
+static const char *const runtime_functions[] = {
+    "cuda[A-Z]*", "__cuda*", "cudart::*", "libcudart_static_*", "cudaError cuda[A-Z]*"};
+static const char *const binding_paths[] = {
+    "*/libffi*", "*/_ctypes*", "*/_cffi_backend*", "*/cuda/bindings/*", "*/cupy_backends/*"};
+// These allocate arrays for the user, and keep memory only when their pool is on.
+static const char *const array_libraries[] = {"*/libc10_cuda*", "*/cupy/*"};
+static const char *const pool_functions[] = {
+    "*DeviceCachingAllocator*", "*ExpandableSegment*", "*CachingHostAllocator*", "*MemoryPool*",
+    "*BFCAllocator*", "*BFCArena*", "*pool_memory_resource*"};
+static const char *const pool_libraries[] = {"*/libnccl*", "*/xla_cuda*", "*/libnvshmem*"};
+// clang-format on
+
+static bool matches_any(const char *const *patterns, size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], text, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_in_library(const struct source_frame *frame)
+{
+    return MATCHES(installed_paths, frame->module) ||
+           MATCHES(library_names, basename(frame->module));
+}
+
+static bool is_interpreter(const struct source_frame *frame)
+{
+    return MATCHES(interpreter_names, basename(frame->module));
+}
+
+// The runtime is often linked into the user's own binary, where it has no lines.
+static bool is_runtime(const struct source_frame *frame)
+{
+    return fnmatch("libcudart*", basename(frame->module), 0) == 0 ||
+           (frame->kind != FRAME_PYTHON && MATCHES(runtime_functions, frame->function) &&
+            (!frame->file[0] || MATCHES(installed_paths, frame->file)));
+}
+
+bool frame_is_users(const struct source_frame *frame)
+{
+    return frame->kind != FRAME_REMARK && !is_in_library(frame) && !is_interpreter(frame) &&
+           !is_runtime(frame) && !MATCHES(installed_paths, frame->file) &&
+           strcmp(frame->function, "_start") != 0;
+}
+
+bool frame_is_plumbing(const struct source_frame *frame)
+{
+    return frame->is_nameless || is_runtime(frame) || MATCHES(binding_paths, frame->module) ||
+           MATCHES(array_libraries, frame->module);
+}
+
+static void name_owner(struct owner *owner, const struct source_frame *frame)
+{
+    const char *path = frame->kind == FRAME_PYTHON ? frame->file : frame->module;
+    const char *package = strstr(path, "-packages/");
+    const char *name = basename(path);
+    if (package && (frame->kind == FRAME_PYTHON || strncmp(name, "lib", strlen("lib")) != 0))
+        name = package + strlen("-packages/");
+    snprintf(owner->name, sizeof owner->name, "%.*s", (int)strcspn(name, "/"), name);
+}
+
+struct owner owner_of(const struct stack *stack)
+{
+    struct owner owner = {.is_runtime = stack->count && is_runtime(stack->frames[0])};
+    size_t at = 0;
+    while (at < stack->count &&
+           (stack->frames[at]->kind == FRAME_REMARK || is_runtime(stack->frames[at]) ||
+            MATCHES(binding_paths, stack->frames[at]->module)))
+        at++;
+    if (at == stack->count)
+        return owner;
+    const struct source_frame *frame = stack->frames[at];
+    name_owner(&owner, frame);
+    bool has_names = false;
+    for (; at < stack->count && stack->frames[at]->kind <= FRAME_INLINED &&
+           !frame_is_users(stack->frames[at]);
+         at++) {
+        owner.is_pool |= MATCHES(pool_functions, stack->frames[at]->function);
+        has_names |= stack->frames[at]->module == frame->module && !stack->frames[at]->is_nameless;
+    }
+    bool is_for_arrays = MATCHES(array_libraries, frame->module);
+    owner.is_pool |= MATCHES(pool_libraries, frame->module) || (is_for_arrays && !has_names);
+    owner.is_library =
+        is_in_library(frame) && !is_interpreter(frame) && (!is_for_arrays || owner.is_pool);
+    return owner;
+}
+
+const struct source_frame *innermost_users_frame(const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (frame_is_users(stack->frames[i]))
+            return stack->frames[i];
+    return NULL;
+}

@@ -1,0 +1,168 @@
+#include "analysis/summary/comparison.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+// Two runs of one program differ by about this much, however long they are.
+#define RUN_NOISE 0.03
+#define STANDARD_ERRORS 3
+// A row that is less of the run than this cannot fail a check.
+#define LEAST_SHARE 0.01
+#define LEAST_BYTES (1.0 * MIB)
+
+struct run {
+    double steps, launches, working_ns;
+    double step_ns, step_noise_ns; // Means over its processes.
+    double stepping_processes;
+};
+
+static struct run sum_up(const struct summary *summary)
+{
+    struct run run = {0};
+    BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes) {
+        const struct process_figures *figures = &process->figures;
+        run.steps += (double)figures->steps.count;
+        run.launches += (double)figures->launches;
+        run.working_ns += (double)figures->working_ns;
+        run.step_ns += (double)figures->steps.median_ns;
+        run.step_noise_ns += (double)steps_median_error_ns(&figures->steps);
+        run.stepping_processes += figures->steps.count > 0;
+    }
+    run.step_ns /= fmax(run.stepping_processes, 1);
+    run.step_noise_ns /= fmax(run.stepping_processes, 1);
+    return run;
+}
+
+static void add(struct comparison *comparison, struct difference difference, double threshold)
+{
+    double change = difference.values[1] - difference.values[0];
+    if (fabs(change) > fmax(difference.noise, threshold * difference.values[0]))
+        difference.judgement = change > 0 ? IS_WORSE : IS_BETTER;
+    comparison->is_worse |= difference.gates && difference.judgement == IS_WORSE;
+    *(struct difference *)must_push(&comparison->differences, sizeof difference) = difference;
+}
+
+// A row's time, and the variance that its single readings give that.
+struct amount {
+    double count, ns, variance;
+};
+
+static struct amount amount_of(const struct total *row, bool is_on_device)
+{
+    if (!row)
+        return (struct amount){0};
+    double readings = (double)(is_on_device ? row->timed : row->count - row->folded - row->dropped);
+    double sum = (double)(is_on_device ? row->measured_ns : row->host_ns),
+           mean = sum / fmax(readings, 1);
+    double squares = is_on_device ? row->device_squares : row->host_squares;
+    double spread = readings < 2 ? mean * mean : fmax(0, squares - sum * mean) / (readings - 1);
+    double count = (double)(row->count + row->in_graphs), ns = is_on_device ? row->device_ns : sum;
+    double weight = is_on_device ? count : readings;
+    return (struct amount){count, ns, weight * weight * spread / fmax(readings, 1)};
+}
+
+// What a run does only at its start is the same in a run of any length, and is not divided.
+static bool is_one_off(const struct comparison *comparison, const struct amount amounts[2])
+{
+    const double *lengths = comparison->lengths;
+    double as_is = fabs(amounts[1].count - amounts[0].count) / fmax(amounts[0].count, 1);
+    double divided = fabs(amounts[1].count / lengths[1] - amounts[0].count / lengths[0]) /
+                     (fmax(amounts[0].count, 1) / lengths[0]);
+    return as_is < divided / 4;
+}
+
+static void compare_row(struct comparison *comparison, const struct total *const rows[2],
+                        enum change_kind kind, double threshold)
+{
+    struct amount amounts[] = {amount_of(rows[0], kind == CHANGE_OF_KERNEL),
+                               amount_of(rows[1], kind == CHANGE_OF_KERNEL)};
+    struct difference difference = {kind, .name = (rows[0] ?: rows[1])->name};
+    bool is_once = rows[0] && rows[1] && is_one_off(comparison, amounts);
+    double variance = 0;
+    for (size_t i = 0; i < 2; i++) {
+        if (kind == CHANGE_OF_KERNEL && rows[i] && !total_has_device_time(rows[i]))
+            return;
+        double length = comparison->lengths[is_once ? 0 : i];
+        difference.values[i] = amounts[i].ns / length;
+        difference.counts[i] = amounts[i].count / length;
+        variance += amounts[i].variance / length / length;
+    }
+    double whole_ns = BUFFER_ITEMS(&comparison->differences, struct difference)->values[0];
+    difference.noise = fmax(STANDARD_ERRORS * sqrt(variance) + RUN_NOISE * difference.values[0],
+                            LEAST_SHARE / 10 * whole_ns);
+    difference.gates = kind == CHANGE_OF_KERNEL && rows[0] && !is_once &&
+                       difference.values[1] - difference.values[0] >= LEAST_SHARE * whole_ns;
+    add(comparison, difference, threshold);
+}
+
+static void compare_table(struct comparison *comparison, const struct summary runs[2],
+                          enum table table, double threshold)
+{
+    enum change_kind kind = table == TABLE_CALLS ? CHANGE_OF_CALL : CHANGE_OF_KERNEL;
+    BUFFER_FOR_EACH(const struct total, row, &runs[0].tables[table].rows)
+        compare_row(
+            comparison,
+            (const struct total *[]){row, totals_find(&runs[1].tables[table], row->name, "")}, kind,
+            threshold);
+    BUFFER_FOR_EACH(const struct total, row, &runs[1].tables[table].rows)
+        if (!totals_find(&runs[0].tables[table], row->name, ""))
+            compare_row(comparison, (const struct total *[]){NULL, row}, kind, threshold);
+}
+
+static void compare_times(struct comparison *comparison, const struct run runs[2], double threshold)
+{
+    bool have_steps = runs[0].steps && runs[1].steps;
+    bool are_alike = fabs(runs[1].launches - runs[0].launches) <= RUN_NOISE * runs[0].launches ||
+                     !runs[0].launches || !runs[1].launches;
+    comparison->basis = have_steps ? PER_STEP : (are_alike ? PER_RUN : PER_LAUNCH);
+    static const char *const names[] = {"Step time", "Working time",
+                                        "Working time for each launch"};
+    struct difference time = {CHANGE_OF_RUN, names[comparison->basis], .gates = true};
+    for (size_t i = 0; i < 2; i++) {
+        comparison->lengths[i] = have_steps ? runs[i].steps : (are_alike ? 1 : runs[i].launches);
+        time.values[i] = have_steps ? runs[i].step_ns : runs[i].working_ns / comparison->lengths[i];
+    }
+    // A single reading says nothing of its own spread, and a short one is mostly chance.
+    time.noise = RUN_NOISE * time.values[0] +
+                 (have_steps ? hypot(runs[0].step_noise_ns, runs[1].step_noise_ns)
+                             : 10.0 * NS_PER_MS / comparison->lengths[0]);
+    add(comparison, time, threshold);
+}
+
+static int compare_differences(const void *a, const void *b)
+{
+    const struct difference *first = a, *second = b;
+    double sizes[] = {fabs(first->values[1] - first->values[0]),
+                      fabs(second->values[1] - second->values[0])};
+    return (first->kind > second->kind) - (first->kind < second->kind) ?: (sizes[0] < sizes[1]) - (sizes[0] > sizes[1]) ?: strcmp(first->name, second->name);
+}
+
+void compare_runs(struct comparison *comparison, const struct summary runs[2], double threshold)
+{
+    *comparison = (struct comparison){0};
+    compare_times(comparison, (const struct run[]){sum_up(&runs[0]), sum_up(&runs[1])}, threshold);
+    add(comparison,
+        (struct difference){CHANGE_OF_RUN,
+                            "Peak memory",
+                            UNIT_IS_BYTES,
+                            {(double)runs[0].grand.peak_bytes, (double)runs[1].grand.peak_bytes},
+                            .noise = LEAST_BYTES,
+                            .gates = true},
+        threshold);
+    add(comparison,
+        (struct difference){
+            CHANGE_OF_RUN,
+            "Memory never freed",
+            UNIT_IS_BYTES,
+            {(double)runs[0].grand.unfreed_bytes, (double)runs[1].grand.unfreed_bytes},
+            .noise = LEAST_BYTES,
+            .gates = true},
+        threshold);
+    size_t of_run = BUFFER_COUNT(&comparison->differences, struct difference);
+    static const enum table tables[] = {TABLE_KERNELS, TABLE_COPIES, TABLE_OTHER_WORK, TABLE_CALLS};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        compare_table(comparison, runs, tables[i], threshold);
+    qsort(BUFFER_ITEMS(&comparison->differences, struct difference) + of_run,
+          BUFFER_COUNT(&comparison->differences, struct difference) - of_run,
+          sizeof(struct difference), compare_differences);
+}

@@ -1,0 +1,123 @@
+#include "analysis/time/flame.h"
+
+enum {
+    MAX_TIPS = 1 << 20,
+    MAX_DEPTH = 1024 + 3
+};
+
+struct tip {
+    const char *call, *kernel;
+    uint32_t stack, range;
+    double weights[WEIGHT_COUNT];
+};
+
+static uint64_t tip_position(struct flame *flame, struct tip tip)
+{
+    if (flame->tip_positions.count >= MAX_TIPS)
+        tip.stack = tip.range = 0;
+    uint64_t key = hash_text((const char *)&tip, offsetof(struct tip, weights));
+    if (!map_get(&flame->tip_positions, key)) {
+        *(struct tip *)must_push(&flame->tips, sizeof tip) = tip;
+        must_put(&flame->tip_positions, key, flame->tip_positions.count + 1);
+    }
+    return map_get(&flame->tip_positions, key);
+}
+
+static void take_happening(void *context, struct analysis *analysis, const struct scene *scene)
+{
+    struct flame *flame = context;
+    const struct happening *now = scene->now;
+    uint64_t position = map_get(&flame->last_tips, (uint32_t)now->tid);
+    if (now->kind == HAPPENS_TIMED_LAUNCH && position)
+        BUFFER_ITEMS(&flame->tips, struct tip)
+    [position - 1].weights[WEIGHT_DEVICE_NS] +=
+        (double)(now->end_ns - now->work_start_ns) -
+        (double)totals_whole(work_mean_ns(work_group_at(&analysis->work, now->group)));
+    if (now->kind != HAPPENS_CALL)
+        return;
+    bool is_kernel = now->role == ROLE_KERNEL;
+    const char *call =
+        is_kernel ? totals_at(&analysis->part.tables[TABLE_CALLS], now->row)->name : scene->name;
+    position = tip_position(flame, (struct tip){call, is_kernel ? scene->name : NULL, now->stack,
+                                                .range = now->stack ? 0 : scene->range});
+    struct tip *tip = &BUFFER_ITEMS(&flame->tips, struct tip)[position - 1];
+    tip->weights[WEIGHT_CALLS]++;
+    tip->weights[WEIGHT_HOST_NS] += (double)happening_ns(now);
+    tip->weights[WEIGHT_DEVICE_NS] += (double)scene->work_ns;
+    if (role_is_among(now->role, WORK_ROLES))
+        must_put(&flame->last_tips, (uint32_t)now->tid, position);
+}
+
+static uint32_t frame_position(struct flame *flame, const char *function, const char *file,
+                               uint64_t line)
+{
+    struct flame_frame frame = {set_add_text(&flame->texts, function, strlen(function)),
+                                set_add_text(&flame->texts, file, strlen(file)), line};
+    uint64_t key = hash_text((const char *)&frame, sizeof frame);
+    if (!map_get(&flame->frame_positions, key)) {
+        *(struct flame_frame *)must_push(&flame->frames, sizeof frame) = frame;
+        must_put(&flame->frame_positions, key, flame->frame_positions.count + 1);
+    }
+    return (uint32_t)map_get(&flame->frame_positions, key) - 1;
+}
+
+static void add_path(struct flame *flame, struct analysis *analysis, const struct tip *tip)
+{
+    uint32_t frames[MAX_DEPTH];
+    size_t depth = 0;
+    if (tip->kernel)
+        frames[depth++] = frame_position(flame, tip->kernel, "", 0);
+    frames[depth++] = frame_position(flame, tip->call, "", 0);
+    const struct stack *stack = stacks_resolve(&analysis->leaks.stacks, tip->stack);
+    for (size_t i = 0; i < stack->count && depth + 1 < MAX_DEPTH; i++)
+        frames[depth++] = frame_position(flame, stack->frames[i]->function, stack->frames[i]->file,
+                                         stack->frames[i]->line);
+    if (tip->range)
+        frames[depth++] = frame_position(
+            flame, totals_at(&analysis->part.tables[TABLE_RANGES], tip->range - 1)->name, "", 0);
+    const uint32_t *list =
+        set_add(&flame->lists, frames, depth * sizeof *frames, depth * sizeof *frames);
+    if (!map_get(&flame->path_positions, (uintptr_t)list)) {
+        *(struct flame_path *)must_push(&flame->paths, sizeof(struct flame_path)) =
+            (struct flame_path){list, .depth = depth};
+        must_put(&flame->path_positions, (uintptr_t)list, flame->path_positions.count + 1);
+    }
+    struct flame_path *path = &BUFFER_ITEMS(
+        &flame->paths, struct flame_path)[map_get(&flame->path_positions, (uintptr_t)list) - 1];
+    for (size_t i = 0; i < WEIGHT_COUNT; i++)
+        path->weights[i] += tip->weights[i];
+}
+
+static void end_process(void *context, struct analysis *analysis)
+{
+    struct flame *flame = context;
+    BUFFER_FOR_EACH(const struct tip, tip, &flame->tips)
+        add_path(flame, analysis, tip);
+    const struct replay *replay = &analysis->leaks.replay;
+    BUFFER_FOR_EACH(const struct replayed_site, site, &replay->sites) {
+        uint64_t bytes =
+            kind_class(site->kind) == CLASS_MEMORY ? replay_select(replay, site).all.bytes : 0;
+        if (bytes)
+            add_path(flame, analysis,
+                     &(struct tip){site->call, .stack = (uint32_t)site->stack,
+                                   .weights[WEIGHT_UNFREED_BYTES] = (double)bytes});
+    }
+    buffer_free(&flame->tips);
+    map_free(&flame->tip_positions);
+    map_free(&flame->last_tips);
+}
+
+struct listener flame_listener(struct flame *flame)
+{
+    return (struct listener){flame, take_happening, .end = end_process};
+}
+
+void flame_free(struct flame *flame)
+{
+    buffer_free(&flame->frames);
+    buffer_free(&flame->paths);
+    set_free(&flame->texts);
+    set_free(&flame->lists);
+    map_free(&flame->frame_positions);
+    map_free(&flame->path_positions);
+}

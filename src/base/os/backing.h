@@ -1,0 +1,35 @@
+// The pool is mapped with no access, and each part of it is provided for before its first use. So
+// mlockall() fills in only what is used, and a full disk raises no SIGBUS: a part that the file has
+// no room for becomes private memory. Any thread may call these, and they keep errno.
+#pragma once
+
+#include "base/os/cpu.h"
+
+#include <stdatomic.h>
+
+#define BACKING_UNIT (64 * KIB)
+#define BACKING_MAX (256 * MIB)
+
+struct backing {
+    char *start; // NULL for a pool that needs no provision.
+    size_t size;
+    bool (*has_room)(void); // Asked before each unit that the file takes. NULL if there is no file.
+};
+
+// What belongs to this process's recording. A forked child finds zeros here, even one that was
+// forked behind glibc's back.
+struct recording {
+    _Alignas(LARGEST_PAGE) _Atomic uint64_t run_id; // Set last.
+    _Atomic(void *) pool;
+    struct backing backing;
+    _Atomic(char *) arena_mirror;
+    _Atomic bool *is_partly_private; // In the mapping's first unit.
+};
+
+extern HIDDEN struct recording recording;
+
+void backing_start(struct backing backing);
+// In a forked child, which does not inherit the pool.
+void backing_forget(void);
+// False if some of it had to become private.
+bool backing_provide(void *address, size_t size);

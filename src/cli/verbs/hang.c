@@ -1,0 +1,90 @@
+#include "output/state/hang.h"
+
+#include "cli/cli.h"
+#include "output/stack_format.h"
+#include "output/terminal.h"
+#include "reader/inputs.h"
+
+#include <unistd.h>
+
+static void add_trace(struct call_reader *reader, const char *path, void *hang)
+{
+    bool fits = true;
+    for (struct item item; fits && call_reader_next(reader, &item);)
+        fits = hang_take(hang, reader, &item, path);
+    hang_end_file(hang, reader);
+    if (!fits)
+        packet_reader_fail(&reader->events.packets, "has more names than fit in memory");
+}
+
+static int read_arguments(struct hang *hang, int argc, char **argv)
+{
+    struct buffer rings = {0};
+    int status = EXIT_OK, paths = 0;
+    for (int i = optind; i < argc; i++) {
+        if (!is_pid(argv[i]) || access(argv[i], F_OK) == 0)
+            argv[optind + paths++] = argv[i];
+        else if (!rings_of_process(&rings, argv[i]))
+            status = EXIT_FAILED;
+    }
+    if (optind == argc)
+        rings_list_live(&rings);
+    if (optind == argc && !rings.size)
+        cli_usage_error(
+            "none of your processes is traced here: give a trace, or a folder of traces");
+    BUFFER_FOR_EACH(const struct ring, ring, &rings)
+        status |= inputs_visit_process(ring, add_trace, hang);
+    rings_free(&rings);
+    return status | inputs_visit(argv + optind, paths, add_trace, hang);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"all", no_argument, NULL, 'a'},
+                                          {"full-stacks", no_argument, NULL, 'S'},
+                                          {"debug-dir", required_argument, NULL, 'D'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          HELP_OPTION,
+                                          {0}};
+    struct hang_report report = {0};
+    bool as_json = false;
+    for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
+        report.shows_all |= option == 'a';
+        report.shows_whole_stacks |= option == 'S';
+        as_json |= option == 'j';
+        if (option == 'D')
+            add_debug_folder(&report.hang.stacks.lines.folders, optarg);
+    }
+    int status = read_arguments(&report.hang, argc, argv);
+    hang_finish(&report.hang);
+    hang_group(&report.hang, &report.groups);
+    FILE *out = as_json ? stdout : terminal_fit(stdout);
+    if (report.hang.processes.size)
+        (as_json ? hang_print_json : hang_print_text)(out, &report);
+    terminal_unfit(out, stdout);
+    stacks_explain_missing_lines(&report.hang.stacks);
+    BUFFER_FOR_EACH(struct state_group, group, &report.groups)
+        buffer_free(&group->members);
+    buffer_free(&report.groups);
+    hang_free(&report.hang);
+    return status;
+}
+
+const struct verb hang_verb = {
+    "hang",
+    "show what a process or a job is stuck on",
+    "usage: cutrace hang [OPTIONS] [PID|TRACE...]\n"
+    "\n"
+    "Shows the calls in flight with their stacks, and each stream's oldest unfinished operation.\n"
+    "Of several ranks, it groups those in the same state and names the odd one out.\n"
+    "A TRACE is a file or a folder. With no argument, it takes all of your running processes.\n"
+    "\n"
+    "  --all                every process in full, not one from each group\n"
+    "  --full-stacks        every frame, not only your own\n"
+    "  --debug-dir FOLDER   look for binaries and debug files here too\n"
+    "  --json               everything, as one JSON object\n"
+    "\n"
+    "Example:\n"
+    "  cutrace hang /shared/traces/job-1234/\n",
+    run,
+};

@@ -1,0 +1,176 @@
+#include "base/settings/ranks.h"
+#include "cli/cli.h"
+#include "output/file.h"
+#include "output/json.h"
+#include "output/terminal.h"
+#include "reader/inputs.h"
+#include "rewrite/clocks.h"
+#include "rewrite/shift.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct merge {
+    struct clocks clocks;
+    struct reading reading;
+    struct shift shift;
+};
+
+// Both passes must give a file the same number, even if another has gone in between.
+static void number_file(struct merge *merge, const char *path)
+{
+    merge->clocks.file_number = hash_text(path, strlen(path));
+}
+
+static void learn_clocks(struct call_reader *reader, const char *path, void *context)
+{
+    struct merge *merge = context;
+    number_file(merge, path);
+    reading_add_trace(reader, path, &merge->reading);
+}
+
+static void take_packet(void *context, struct event_reader *reader, struct bytes packet,
+                        const struct trace_event *event)
+{
+    struct merge *merge = context;
+    merge->shift.process = clocks_process_at(&merge->clocks, &reader->packets);
+    merge->shift.by_ns =
+        BUFFER_ITEMS(&merge->clocks.processes, struct process_clock)[merge->shift.process].shift_ns;
+    shift_packet(&merge->shift, reader, packet, event);
+}
+
+static void copy_file(struct call_reader *reader, const char *path, void *context)
+{
+    struct merge *merge = context;
+    number_file(merge, path);
+    rewriter_copy(merge->shift.rewriter, &reader->events,
+                  &(struct packet_filter){merge, .take = take_packet});
+}
+
+static void print_clocks(FILE *out, const struct clocks *clocks)
+{
+    const struct process_clock *all = BUFFER_ITEMS(&clocks->processes, struct process_clock);
+    size_t count = BUFFER_COUNT(&clocks->processes, struct process_clock);
+    print_wrapped(out, "", "%zu %s on the clock of %s.", count,
+                  count == 1 ? "process is" : "processes are", all[clocks->reference].facts.host);
+    for (const struct process_clock *process = all; process < all + count; process++) {
+        const struct process_clock *first = all;
+        while (!are_on_one_clock(&first->facts, &process->facts))
+            first++;
+        if (first != process)
+            continue;
+        const char *host = process->facts.host;
+        if (process->alignment == ALIGNED_EXACTLY)
+            print_wrapped(out, "  ", "%s: its processes share that clock, so they do not differ.",
+                          host);
+        else if (process->alignment == ALIGNED_BY_COLLECTIVES)
+            print_wrapped(out, "  ",
+                          "%s: within %s, as bounded by the first NCCL collectives that both "
+                          "timed. It may drift after them.",
+                          host, format_duration(process->error_ns).text);
+        else if (process->alignment == ALIGNED_BY_WALL_CLOCK)
+            print_wrapped(out, "  ",
+                          "%s: by its real-time clock. It is off by as much as that is, which the "
+                          "traces cannot show: ask `chronyc tracking` there.",
+                          host);
+        else
+            print_wrapped(out, "  ",
+                          "%s: by its first call, since its trace has no real time. It may be off "
+                          "by any amount.",
+                          host);
+    }
+}
+
+static void print_clocks_json(FILE *out, const struct clocks *clocks)
+{
+    static const char *const methods[] = {"same_clock", "collectives", "wall_clock", "first_call"};
+    fputs("{\"processes\": [", out);
+    BUFFER_FOR_EACH(const struct process_clock, process, &clocks->processes) {
+        fprintf(out, "%s\n{\"shift_ns\": %" PRId64, json_comma(process, &clocks->processes),
+                process->shift_ns);
+        json_number(out, "pid", process->facts.pid);
+        json_number_if(out, "rank", (uint64_t)process->facts.rank, process->facts.rank != NO_RANK);
+        json_text(out, "host", process->facts.host);
+        json_text(out, "method", methods[process->alignment]);
+        json_number_if(out, "error_ns", process->error_ns,
+                       process->alignment <= ALIGNED_BY_COLLECTIVES);
+        fputc('}', out);
+    }
+    fputs("]}\n", out);
+}
+
+static int merge_into(FILE *file, struct merge *merge, const struct buffer *inputs,
+                      enum compression compression)
+{
+    const struct input *all = BUFFER_ITEMS(inputs, struct input);
+    size_t count = BUFFER_COUNT(inputs, struct input);
+    struct listener listener = clocks_listener(&merge->clocks);
+    merge->reading = (struct reading){&listener, .skips_lines = true};
+    int status = inputs_visit_listed(all, count, learn_clocks, merge);
+    reading_finish(&merge->reading);
+    summary_free(&merge->reading.summary);
+    if (!merge->clocks.processes.size)
+        return EXIT_FAILED;
+    clocks_align(&merge->clocks);
+    struct rewriter rewriter = {file, .compression = compression};
+    merge->shift.rewriter = &rewriter;
+    inputs_are_read_again = true;
+    status |= inputs_visit_listed(all, count, copy_file, merge);
+    if (!rewriter_finish(&rewriter))
+        out_of_memory();
+    shift_free(&merge->shift);
+    return status;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"output", required_argument, NULL, 'o'},
+                                          {"compress", required_argument, NULL, 'c'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          HELP_OPTION,
+                                          {0}};
+    const char *output = "merged.pftrace";
+    enum compression compression = COMPRESSION_ZSTD;
+    bool as_json = false;
+    for (int option; (option = cli_next_option(argc, argv, ":ho:", known)) != -1;) {
+        output = option == 'o' ? optarg : output;
+        compression = option == 'c' ? cli_compression(optarg) : compression;
+        as_json |= option == 'j';
+    }
+    for (int i = optind; i < argc; i++)
+        if (strcmp(argv[i], "-") == 0)
+            cli_usage_error("standard input cannot be merged, since it must be read twice");
+    if (optind == argc)
+        cli_usage_error("give traces, or a folder of traces");
+    struct buffer inputs = {0};
+    struct merge merge = {0};
+    int status = inputs_list(argv + optind, argc - optind, &inputs) ? EXIT_OK : EXIT_FAILED;
+    inputs_start_progress(&inputs, 2);
+    FILE *file = output_create(output);
+    if (file)
+        status |= merge_into(file, &merge, &inputs, compression);
+    if (file && output_finish(file, output, merge.clocks.processes.size > 0))
+        (as_json ? print_clocks_json : print_clocks)(file == stdout ? stderr : stdout,
+                                                     &merge.clocks);
+    else
+        status = EXIT_FAILED;
+    clocks_free(&merge.clocks);
+    inputs_free(&inputs);
+    return status;
+}
+
+const struct verb merge_verb = {
+    "merge",
+    "join the traces of many ranks on one clock",
+    "usage: cutrace merge [OPTIONS] TRACE...\n"
+    "\n"
+    "Writes traces from any number of machines as one, and says how far their clocks may differ.\n"
+    "\n"
+    "  -o, --output FILE             the result (merged.pftrace)\n"
+    "  --compress zstd|deflate|none  deflate opens in every Perfetto\n"
+    "  --json                        each process's shift and error, as one JSON object\n"
+    "\n"
+    "Example:\n"
+    "  cutrace merge -o job.pftrace traces/\n",
+    run,
+};

@@ -1,0 +1,120 @@
+#include "server/view.h"
+
+#include "analysis/summary/summarise.h"
+#include "cli/cli.h"
+#include "output/file.h"
+#include "output/report/diff.h"
+#include "reader/inputs.h"
+
+#include <stdlib.h>
+
+struct options {
+    const char *html;
+    char *base;
+    uint16_t port;
+    bool opens_browser;
+};
+
+static struct options parse_options(struct view *view, int argc, char **argv)
+{
+    static const struct option known[] = {{"html", required_argument, NULL, 'H'},
+                                          {"diff", required_argument, NULL, 'd'},
+                                          {"port", required_argument, NULL, 'p'},
+                                          {"perfetto", required_argument, NULL, 'P'},
+                                          {"no-open", no_argument, NULL, 'n'},
+                                          HELP_OPTION,
+                                          {0}};
+    struct options options = {.opens_browser = true};
+    for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
+        options.html = option == 'H' ? optarg : options.html;
+        options.base = option == 'd' ? optarg : options.base;
+        options.opens_browser &= option != 'n';
+        view->perfetto = option == 'P' ? optarg : view->perfetto;
+        if (option == 'p')
+            options.port = (uint16_t)cli_number("--port", optarg, UINT16_MAX);
+    }
+    if (view->perfetto && strncmp(view->perfetto, "http://", strlen("http://")) != 0 &&
+        strncmp(view->perfetto, "https://", strlen("https://")) != 0)
+        cli_usage_error("--perfetto must start with http:// or https://");
+    if (optind == argc)
+        cli_usage_error("give a trace, or a folder of traces");
+    for (int i = optind; i < argc && !options.html; i++)
+        if (strcmp(argv[i], "-") == 0)
+            cli_usage_error("standard input needs --html, since windows are cut from the file");
+    return options;
+}
+
+static int compare_with(struct view *view, char *base)
+{
+    int status = summarise(&view->base, &base, 1, NULL);
+    if (view->base.processes.size && view_process_count(view)) {
+        struct comparison comparison;
+        compare_runs(&comparison, (const struct summary[]){view->base, view->reading.summary},
+                     DEFAULT_THRESHOLD);
+        size_t size;
+        FILE *json = must_have(open_memstream(&view->comparison, &size));
+        diff_print_json(json, &comparison);
+        must_have(fclose(json) == 0 ? view : NULL);
+        buffer_free(&comparison.differences);
+    }
+    summary_sort(&view->base);
+    return status;
+}
+
+// The page shows what the terminal does.
+static struct buffer *kept_problems;
+static void (*print_problem)(const char *line);
+
+static void keep_problem(const char *line)
+{
+    buffer_append(kept_problems, line, strlen(line) + 1);
+    print_problem(line);
+}
+
+static int run(int argc, char **argv)
+{
+    struct view view = {0};
+    struct options options = parse_options(&view, argc, argv);
+    if (!view_page().size) {
+        diagnostic("this build has no viewer, which needs Node.js and npm: install them, and run "
+                   "make again");
+        return EXIT_FAILED;
+    }
+    FILE *file = options.html ? output_create(options.html) : NULL;
+    if (options.html && !file)
+        return EXIT_FAILED;
+    kept_problems = &view.problems;
+    print_problem = diagnostic_sink.line;
+    diagnostic_sink.line = keep_problem;
+    int status = view_read(&view, argv + optind, argc - optind);
+    status |= options.base ? compare_with(&view, options.base) : EXIT_OK;
+    summary_sort(&view.reading.summary);
+    diagnostic_sink.line = print_problem;
+    inputs_are_read_again = true;
+    if (file) {
+        view_write_html(file, &view);
+        status |= output_finish(file, options.html, true) ? EXIT_OK : EXIT_FAILED;
+    } else {
+        status |= view_serve(&view, options.port, options.opens_browser);
+    }
+    view_free(&view);
+    return status;
+}
+
+const struct verb view_verb = {
+    "view",
+    "see a whole run in a browser, and hand a window to Perfetto",
+    "usage: cutrace view [OPTIONS] TRACE...\n"
+    "\n"
+    "Serves a page on this machine's loopback, and prints its address, which holds a secret.\n"
+    "\n"
+    "  --html FILE      write one self-contained file instead\n"
+    "  --diff TRACE     an earlier run to compare with\n"
+    "  --port N         for an SSH tunnel (any free one)\n"
+    "  --perfetto URL   the Perfetto UI to hand windows to (https://ui.perfetto.dev)\n"
+    "  --no-open        do not start a browser\n"
+    "\n"
+    "Example:\n"
+    "  cutrace view --html report.html traces/\n",
+    run,
+};

@@ -1,7 +1,0 @@
-// Fills in what an operation's slice will say, on the calling thread, after a call that succeeded.
-#pragma once
-
-#include "gpu/state.h"
-#include "record/pointees.h"
-
-void describe_operation(struct operation *operation, const struct finished_call *call);

@@ -1,7 +1,0 @@
-// The steps around a call that releases one object, and the reports of those that are mistaken.
-#pragma once
-
-#include "record/observer.h"
-
-void frees_before(struct observed_call *observed);
-void frees_after(struct observed_call *observed);

@@ -1,0 +1,128 @@
+#include "output/json.h"
+#include "output/report/diff.h"
+#include "output/table.h"
+#include "output/terminal.h"
+
+#include <math.h>
+
+static const char *const judgements[] = {"same", "better", "worse"};
+// A call may take longer only because it now waits for a busier device.
+static const char *const lengths[] = {"same", "shorter", "longer"};
+static const char *const bases[] = {"step", "run", "launch"};
+
+static struct short_text format_value(const struct difference *difference, double value)
+{
+    return (difference->unit == UNIT_IS_BYTES ? format_bytes
+                                              : format_duration)(totals_whole(value));
+}
+
+static struct short_text format_change(const struct difference *difference)
+{
+    const double *values = difference->values;
+    if (values[0] <= 0 || values[1] <= 0)
+        return cell_printf("%s", values[0] > 0 ? "gone" : (values[1] > 0 ? "new" : "-"));
+    return values[1] > 10 * values[0] ? cell_printf("%.0fx", values[1] / values[0])
+                                      : cell_printf("%+.1f%%", 100 * (values[1] / values[0] - 1));
+}
+
+static struct short_text format_rate(double count)
+{
+    return count >= 100 ? format_count(totals_whole(count)) : cell_printf("%.3g", count);
+}
+
+static void print_kind(FILE *out, const struct comparison *comparison, enum change_kind kind,
+                       size_t rows)
+{
+    static const struct column columns[] = {{"A", 0},     {"B", 0},  {"Change", 0},
+                                            {"Noise", 2}, {"Is", 0}, {"Count in A", 1},
+                                            {"in B", 1},  {0}};
+    static const char *const titles[][2] = {{"The whole run", "What"},
+                                            {"Work on the device", "Kernel or copy"},
+                                            {"Calls on the host", "Call"}};
+    struct text_table table = {columns, .name_title = titles[kind][1]};
+    size_t changed = 0, all = 0;
+    BUFFER_FOR_EACH(const struct difference, difference, &comparison->differences) {
+        all += difference->kind == kind;
+        if (difference->kind == kind &&
+            (kind == CHANGE_OF_RUN || (difference->judgement != IS_SAME && changed++ < rows)))
+            table_add(&table,
+                      &(struct table_row){
+                          {format_value(difference, difference->values[0]),
+                           format_value(difference, difference->values[1]),
+                           format_change(difference), format_value(difference, difference->noise),
+                           cell_printf("%s", (kind == CHANGE_OF_CALL
+                                                  ? lengths
+                                                  : judgements)[difference->judgement]),
+                           format_rate(difference->counts[0]), format_rate(difference->counts[1])},
+                          .name = difference->name});
+    }
+    char heading[160];
+    snprintf(heading, sizeof heading, "%s, for each %s: %zu of %zu changed", titles[kind][0],
+             bases[comparison->basis], changed, all);
+    fputc('\n', out);
+    print_heading(out, kind == CHANGE_OF_RUN ? titles[kind][0] : heading);
+    if (table.rows.size)
+        table_print(out, &table);
+    if (changed > rows)
+        print_wrapped(out, "  ", "...and %zu more (`cutrace diff --top 0` shows all)",
+                      changed - rows);
+}
+
+void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows)
+{
+    const struct difference *time = BUFFER_ITEMS(&comparison->differences, struct difference);
+    double ratio =
+        fmax(time->values[0], time->values[1]) / fmax(fmin(time->values[0], time->values[1]), 1);
+    char heading[160];
+    if (time->judgement == IS_SAME)
+        snprintf(heading, sizeof heading, "B is as fast as A, within the threshold and the noise.");
+    else
+        snprintf(heading, sizeof heading, "%s is %.2f times as fast as %s.",
+                 time->judgement == IS_BETTER ? "B" : "A", ratio,
+                 time->judgement == IS_BETTER ? "A" : "B");
+    print_heading(out, heading);
+    if (comparison->basis == PER_RUN)
+        print_wrapped(out, "", "They have no steps to go by, so whole runs are compared.");
+    else
+        print_wrapped(out, "", "A has %s %s and B has %s, so figures are for each one.",
+                      format_count(totals_whole(comparison->lengths[0])).text,
+                      comparison->basis == PER_STEP ? "steps" : "launches",
+                      format_count(totals_whole(comparison->lengths[1])).text);
+    for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
+        print_kind(out, comparison, kind, rows);
+}
+
+static void print_real(FILE *out, const char *key, double value)
+{
+    fprintf(out, ", \"%s\": %.15g", key, isfinite(value) ? round(1000 * value) / 1000 : 0);
+}
+
+void diff_print_json(FILE *out, const struct comparison *comparison)
+{
+    static const char *const lists[] = {"run", "kernels", "calls"};
+    fprintf(out, "{\"per\": \"%s\"", bases[comparison->basis]);
+    print_real(out, "length_a", comparison->lengths[0]);
+    print_real(out, "length_b", comparison->lengths[1]);
+    json_flag(out, "worse", comparison->is_worse);
+    for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++) {
+        fprintf(out, ",\n\"%s\": [", lists[kind]);
+        size_t shown = 0;
+        BUFFER_FOR_EACH(const struct difference, difference, &comparison->differences) {
+            if (difference->kind != kind)
+                continue;
+            fprintf(out, "%s\n  {\"unit\": \"%s\"", shown++ ? "," : "",
+                    difference->unit == UNIT_IS_BYTES ? "bytes" : "ns");
+            json_text(out, "name", difference->name);
+            print_real(out, "a", difference->values[0]);
+            print_real(out, "b", difference->values[1]);
+            print_real(out, "noise", difference->noise);
+            print_real(out, "count_a", difference->counts[0]);
+            print_real(out, "count_b", difference->counts[1]);
+            json_text(out, "verdict", judgements[difference->judgement]);
+            json_flag(out, "fails", difference->gates && difference->judgement == IS_WORSE);
+            fputc('}', out);
+        }
+        fputc(']', out);
+    }
+    fputs("}\n", out);
+}

@@ -1,0 +1,35 @@
+// The report, which `cutrace run` prints too.
+#pragma once
+
+#include "analysis/summary/summary.h"
+
+#include <stdio.h>
+
+struct report_options {
+    bool as_json;
+    size_t rows; // For each list of the text form.
+    const char *digest;
+    struct buffer debug_folders;
+};
+
+enum {
+    REPORT_DEFAULT_ROWS = 15
+};
+
+// Returns the exit status.
+int report_traces(FILE *out, char **paths, int count, const struct report_options *options);
+
+void report_print_text(FILE *out, const struct summary *summary, size_t rows);
+// The first screen: findings, where the time went, steps and stragglers.
+void report_print_answers(FILE *out, const struct summary *summary, size_t rows);
+void report_print_tables(FILE *out, const struct summary *summary, size_t rows);
+void report_print_json(FILE *out, const struct summary *summary);
+void print_process_heading(FILE *out, const struct process_facts *process);
+
+// The members that these add to the JSON form.
+void report_print_processes_json(FILE *out, const struct summary *summary);
+void print_device_time_json(FILE *out, const struct device_time *time);
+void print_steps_json(FILE *out, const struct process_summary *process);
+void print_answers_json(FILE *out, const struct summary *summary);
+// Why a step took longer than the others: a cause, or CAUSE_COUNT if the device was busy.
+enum cause slow_step_cause(const struct step_summary *steps, const struct step *step);

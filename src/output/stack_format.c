@@ -1,0 +1,112 @@
+#include "output/stack_format.h"
+
+#include "analysis/stacks/owners.h"
+#include "output/text.h"
+#include "support/diagnostic.h"
+#include "support/heap.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    USERS_FRAMES_SHOWN = 6,
+    OTHER_FRAMES_SHOWN = 3,
+    FUNCTION_WIDTH = 72,
+    BINARIES_NAMED = 3
+};
+
+static void append_plain(struct buffer *out, const char *text)
+{
+    append_text(out, text, strlen(text), QUOTE_NONE);
+}
+
+static void append_frame(struct buffer *out, const struct source_frame *frame, int indent)
+{
+    buffer_printf(out, "%*s", indent, "");
+    append_clipped(out, frame->function, FUNCTION_WIDTH);
+    if (frame->file[0]) {
+        append_word(out, "  at ");
+        append_plain(out, frame->file);
+        buffer_printf(out, ":%" PRIu64 "%s", frame->line,
+                      frame->kind == FRAME_INLINED ? " (inlined)" : "");
+    } else if (frame->module[0] && !frame->is_nameless) {
+        append_word(out, "  in ");
+        append_plain(out, basename(frame->module));
+    }
+    append_word(out, "\n");
+}
+
+void format_stack_text(struct buffer *out, const struct stack *stack, int indent, bool is_whole)
+{
+    bool has_users = innermost_users_frame(stack) != NULL;
+    size_t limit = has_users ? USERS_FRAMES_SHOWN : OTHER_FRAMES_SHOWN, wanted = 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct source_frame *frame = stack->frames[i];
+        bool is_wanted = frame->kind != FRAME_REMARK &&
+                         (has_users ? frame_is_users(frame) : !frame_is_plumbing(frame));
+        if (is_whole || (is_wanted && wanted++ < limit))
+            append_frame(out, frame, indent);
+    }
+    if (wanted > limit)
+        buffer_printf(out, "%*s... and %zu more\n", indent, "", wanted - limit);
+    for (size_t i = 0; i < stack->count && !is_whole; i++)
+        if (stack->frames[i]->kind == FRAME_REMARK || (i == 0 && !wanted))
+            append_frame(out, stack->frames[i], indent);
+    if (!stack->count)
+        buffer_printf(out, "%*s(no stack was recorded: see CUTRACE_STACKS)\n", indent, "");
+}
+
+void format_stack_json(struct buffer *out, const struct stack *stack)
+{
+    static const char *const kinds[] = {"native", "inlined", "python", "remark"};
+    append_word(out, "[");
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct source_frame *frame = stack->frames[i];
+        append_json(out, i ? ", {\"function\": " : "{\"function\": ", frame->function);
+        append_json(out, ", \"file\": ", frame->file);
+        buffer_printf(out, ", \"line\": %" PRIu64, frame->line);
+        append_json(out, ", \"module\": ", frame->module);
+        buffer_printf(out, ", \"type\": \"%s\", \"user\": %s}", kinds[frame->kind],
+                      frame_is_users(frame) ? "true" : "false");
+    }
+    append_word(out, "]");
+}
+
+static void print_and_free(FILE *out, struct buffer *text)
+{
+    if (text->failed)
+        out_of_memory();
+    if (text->size)
+        fwrite(text->data, 1, text->size, out);
+    buffer_free(text);
+}
+
+void print_stack_text(FILE *out, const struct stack *stack, int indent, bool is_whole)
+{
+    struct buffer text = {0};
+    format_stack_text(&text, stack, indent, is_whole);
+    print_and_free(out, &text);
+}
+
+void print_stack_json(FILE *out, const struct stack *stack)
+{
+    struct buffer text = {0};
+    format_stack_json(&text, stack);
+    print_and_free(out, &text);
+}
+
+void stacks_explain_missing_lines(const struct stacks *stacks)
+{
+    if (stacks->lines.lacks_libdw)
+        diagnostic("native frames have no lines, because libdw.so.1 is missing: install libdw1");
+    size_t count = 0;
+    BUFFER_FOR_EACH(const struct debug_binary, binary, &stacks->lines.binaries) {
+        struct source_frame frame = {"", "", .module = binary->file->path};
+        if (binary->state != BINARY_FOUND && frame_is_users(&frame) && count++ < BINARIES_NAMED)
+            diagnostic("%s %s, so its frames have no lines: give the folder of the traced build "
+                       "to --debug-dir",
+                       binary->file->path,
+                       binary->state == BINARY_HAS_CHANGED ? "has changed since it was traced"
+                                                           : "is not on this machine");
+    }
+}

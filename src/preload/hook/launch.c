@@ -1,0 +1,129 @@
+// The short cut for a launch that nothing has to observe. It writes the same records as call.c, in
+// a straight line of code that calls nothing but the driver, and leaves all else to call.c.
+#include "base/os/clock.h"
+#include "preload/hook/call.h"
+#include "preload/session/session.h"
+#include "preload/sources/timing/capture.h"
+#include "preload/sources/timing/kernel_names.h"
+
+typedef uint64_t word;
+
+// The sizes and offsets of CUlaunchConfig and CUlaunchAttribute.
+struct launch_config {
+    uint32_t shape[8];
+    uint64_t stream, attributes;
+    uint32_t attribute_count, padding;
+};
+
+struct launch_attribute {
+    uint64_t words[9];
+};
+
+enum {
+    CONFIGURED_ARITY = 4,
+    MOST_CONFIG_BYTES = 2 * sizeof(struct pointee) + sizeof(struct launch_config) +
+                        POINTEE_MAX_ELEMENTS * sizeof(struct launch_attribute)
+};
+
+// NULL if the launch has to take the long way.
+static ALWAYS_INLINE struct record *reserve_begin(const struct slot *slot, size_t arity)
+{
+    if (!hook_thread_is_ordinary() || UNLIKELY(!clock_uses_cycles) ||
+        UNLIKELY(slot->has_kernel_params) || UNLIKELY(hook_wants_observers(slot)))
+        return NULL;
+    return thread_reserve_in_block(sizeof(struct record) + arity * sizeof(word));
+}
+
+static ALWAYS_INLINE uint64_t write_begin(struct record *record, enum api_id id, const word *words,
+                                          size_t arity, struct registers origin)
+{
+#pragma GCC unroll 16
+    for (size_t i = 0; i < arity; i++)
+        ((volatile word *)record->payload)[i] = words[i];
+    struct record head = {.size = (uint16_t)(sizeof *record + arity * sizeof *words),
+                          .function = id,
+                          .ticks = cycles_now()};
+    hook_commit_begin(record, &head, origin);
+    return head.ticks;
+}
+
+// The bytes written, or zero if it would have to ask the kernel whether they can be read.
+static ALWAYS_INLINE size_t copy_config(word address, struct record *record)
+{
+    if (UNLIKELY(!peek_needs_no_probe(address, sizeof(struct launch_config))))
+        return 0;
+    const struct launch_config *config = as_pointer(address);
+    struct pointee *pointee = (struct pointee *)record->payload;
+    *pointee = (struct pointee){.size = sizeof *config};
+    memcpy(pointee->bytes, config, sizeof *config);
+    size_t size = sizeof *pointee + sizeof *config;
+    size_t count = min_u64(config->attribute_count, POINTEE_MAX_ELEMENTS);
+    if (!count)
+        return size;
+    const struct launch_attribute *attributes = as_pointer(config->attributes);
+    if (UNLIKELY(!peek_needs_no_probe((uintptr_t)attributes, count * sizeof *attributes)))
+        return 0;
+    pointee = (struct pointee *)(pointee->bytes + sizeof *config);
+    *pointee = (struct pointee){CONFIGURED_ARITY, .size = (uint16_t)(count * sizeof *attributes)};
+    for (size_t i = 0; i < count; i++) {
+        memcpy(pointee->bytes + i * sizeof *attributes, &attributes[i], sizeof *attributes);
+        // Keeps the loop from becoming a call of memcpy.
+        atomic_signal_fence(memory_order_seq_cst);
+    }
+    return size + sizeof *pointee + count * sizeof *attributes;
+}
+
+// False, with nothing written, unless the end is as plain as the begin was.
+static ALWAYS_INLINE bool write_end(const struct slot *slot, const struct returned_call *call,
+                                    word kernel_handle, const word *config)
+{
+    name_id kernel = kernel_recall(kernel_handle);
+    uint64_t threshold = atomic_load_explicit(slot->stack_threshold, memory_order_relaxed);
+    if (UNLIKELY((uint32_t)call->result) || UNLIKELY(!kernel) || UNLIKELY(capture_may_be_open()) ||
+        UNLIKELY(call->end_ticks - call->begin_ticks >= threshold) || !thread_is_attached())
+        return false;
+    struct record *record = thread_reserve_in_block(sizeof *record + !!config * MOST_CONFIG_BYTES);
+    if (UNLIKELY(!record))
+        return false;
+    size_t payload_size = config ? copy_config(*config, record) : 0;
+    if (UNLIKELY(config && !payload_size)) {
+        thread_set_busy(false);
+        return false;
+    }
+    record_set_head(record, &(struct record){.size = (uint16_t)(sizeof *record + payload_size),
+                                             .kind = RECORD_END,
+                                             .frame = call->frame,
+                                             .name = kernel,
+                                             .ticks = call->end_ticks});
+    thread_commit(record, sizeof *record + payload_size);
+    session_attend_if_asked();
+    return true;
+}
+
+// The macro's last arguments are the words that an end can need: the kernel, and the stream or the
+// configuration. The rest are not worth saving across the call.
+#define DEFINE_LAUNCH(symbol, arity, kernel, config, ...)                                          \
+    SHORT_CUT(symbol, WORDS_##arity(DECLARED))                                                     \
+    {                                                                                              \
+        const struct slot *slot = &slots[API_##symbol];                                            \
+        word (*target)(WORDS_##arity(DECLARED)) =                                                  \
+            atomic_load_explicit(&slot->direct_target, memory_order_acquire);                      \
+        struct record *record = LIKELY(target) ? reserve_begin(slot, arity) : NULL;                \
+        if (UNLIKELY(!record))                                                                     \
+            return timed_##symbol(WORDS_##arity(PASSED));                                          \
+        uint64_t begin_ticks = write_begin(record, API_##symbol, (word[]){WORDS_##arity(PASSED)},  \
+                                           arity, ABI_CALLER_ORIGIN());                            \
+        __builtin_prefetch(kernel_recent_place(kernel));                                           \
+        word result = target(WORDS_##arity(PASSED));                                               \
+        struct returned_call call = {result, begin_ticks, cycles_now(),                            \
+                                     call_frame(ABI_CALLER_ORIGIN().sp)};                          \
+        if (LIKELY(write_end(slot, &call, kernel, config)))                                        \
+            return result;                                                                         \
+        return hook_finish_call(                                                                   \
+            slot, (word[arity]){__VA_ARGS__},                                                      \
+            &(struct returned_call){result, begin_ticks, call.end_ticks, call.frame});             \
+    }
+#define DEFINE_PLAIN(symbol) DEFINE_LAUNCH(symbol, 11, a, NULL, [0] = a, [8] = i)
+#define DEFINE_CONFIGURED(symbol) DEFINE_LAUNCH(symbol, 4, b, &(word){a}, a, b)
+#define X(symbol, form) DEFINE_##form(symbol)
+#include "preload/hook/launch_calls.def"

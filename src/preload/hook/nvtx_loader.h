@@ -1,0 +1,29 @@
+// How cutrace becomes NVTX's tool. Each library has its own copy of NVTX, whose loader asks getenv
+// for a tool's path. Only that loader is ever given cutrace's, so the program sees the variable as
+// it is, and a tool of its own comes first.
+#pragma once
+
+#include "preload/unwind/native.h"
+
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+
+// What getenv gives for that variable while it is unset. `name` is the caller's own string.
+char *nvtx_tool_for(const char *name, struct registers caller);
+
+struct nvtx_callbacks {
+    size_t size;
+    int (*get_functions)(int module, void ****table, unsigned *last);
+};
+
+enum nvtx_module {
+    NVTX_CORE = 1,
+    NVTX_CUDA = 2,
+    NVTX_RUNTIME = 4,
+    NVTX_DOMAINS = 5,
+    NVTX_LAST_MODULE = 6
+};
+
+// nvtx.c: fills one copy's tables.
+void nvtx_install(const struct nvtx_callbacks *callbacks);
+// For those tables, as nvtxInitialize().
+void nvtx_initialize(void);

@@ -1,0 +1,273 @@
+#include "preload/sources/timing/timing.h"
+
+#include "base/os/clock.h"
+#include "preload/session/session.h"
+#include "preload/sources/timing/budget.h"
+#include "preload/sources/timing/capture.h"
+#include "preload/sources/timing/cupti.h"
+#include "preload/sources/timing/describe.h"
+#include "preload/sources/timing/driver.h"
+#include "preload/sources/timing/poller.h"
+#include "preload/sources/timing/queues.h"
+#include "preload/sources/timing/side_stream.h"
+
+HOT_DATA _Atomic bool gpu_gate_is_open = true;
+HOT_DATA _Atomic uint64_t gpu_skips_left;
+static struct budget budget;
+
+static bool is_recording(void)
+{
+    return schedule_is_on(&session_pool()->header.schedule);
+}
+
+void timing_reopen_gate(bool regardless)
+{
+    bool is_due = budget_wakes(&budget, clock_now_ns());
+    if (regardless || budget_is_overdue(&budget))
+        atomic_store(&gpu_skips_left, 0);
+    if (!gpu.is_shut_down && ((is_due && is_recording()) || regardless))
+        atomic_store(&gpu_gate_is_open, true);
+}
+
+static bool is_admitted(uint64_t now_ns)
+{
+    if (!is_recording()) {
+        bool can_reopen = poller_start();
+        gpu_lock();
+        gpu.window++;
+        atomic_store(&gpu_gate_is_open, !can_reopen || is_recording());
+        gpu_unlock();
+        return false;
+    }
+    if (gpu_skips_this())
+        return false;
+    gpu_lock();
+    bool was_timing = budget.phase == BUDGET_TIMING;
+    bool admits = !gpu.is_shut_down &&
+                  (session_settings()->gpu != GPU_AUTO || budget_admits(&budget, now_ns));
+    gpu.window += was_timing && !admits;
+    if (budget.phase == BUDGET_SKIPPING && poller_is_running()) {
+        atomic_store(&gpu_skips_left, budget.skips_left);
+        budget.skips_left = 0;
+    }
+    // Only the poller opens the gate again.
+    if (gpu.is_shut_down || (budget.phase == BUDGET_RESTING && poller_is_running()))
+        atomic_store(&gpu_gate_is_open, false);
+    gpu_unlock();
+    return admits;
+}
+
+// Some questions need the stream's context to be current, and it nearly always is.
+static bool borrow_context(uint64_t context)
+{
+    uint64_t current = 0;
+    return DRIVER(cuCtxGetCurrent, &current) == CUDA_SUCCESS && current != context &&
+           DRIVER(cuCtxPushCurrent_v2, context) == CUDA_SUCCESS;
+}
+
+static void return_context(bool was_borrowed)
+{
+    uint64_t popped;
+    if (was_borrowed)
+        DRIVER(cuCtxPopCurrent_v2, &popped);
+}
+
+// A green context's stream takes events of its primary context, which CUDA 12.4 cannot name.
+static bool find_context(struct stream_identity *identity)
+{
+    uint64_t green = 0;
+    if (DRIVER(cuStreamGetCtx, identity->handle, &identity->owner) != CUDA_SUCCESS)
+        return false;
+    identity->context = identity->owner;
+    if (DRIVER(cuStreamGetGreenCtx, identity->handle, &green) == CUDA_SUCCESS && green)
+        return DRIVER(cuStreamGetCtx_v2, identity->handle, &identity->context, &green) ==
+               CUDA_SUCCESS;
+    return identity->context != 0;
+}
+
+// Capture is checked first: asking a capturing stream for its id ruins the capture.
+static bool identify(struct stream_identity *identity)
+{
+    if (!stream_is_free_of_capture(identity->handle) || !find_context(identity))
+        return false;
+    DRIVER(cuStreamGetId, identity->handle, &identity->id);
+    DRIVER(cuCtxGetId, identity->context, &identity->context_id);
+    bool was_borrowed = borrow_context(identity->context);
+    int result = DRIVER(cuCtxGetDevice, &identity->device);
+    return_context(was_borrowed);
+    return result == CUDA_SUCCESS && identity->device >= 0;
+}
+
+// What an operation must have before its events can be recorded.
+struct needs {
+    bool start, end, side;
+};
+
+static void take_spares(struct operation *operation, struct needs needs)
+{
+    struct stream *stream = operation->stream;
+    struct context *context = stream->context;
+    if (needs.start)
+        buffer_pop(&context->spare_events, &operation->start_event, sizeof operation->start_event);
+    if (needs.end)
+        buffer_pop(&context->spare_events, &operation->end_event, sizeof operation->end_event);
+    if (needs.side && !stream->side.handle)
+        buffer_pop(&context->spare_sides, &stream->side, sizeof stream->side);
+    operation->side = stream->side;
+}
+
+static bool create_the_rest(struct operation *operation, struct needs needs, uint64_t context)
+{
+    struct needs lacks = {needs.start && !operation->start_event,
+                          needs.end && !operation->end_event,
+                          needs.side && !operation->side.handle};
+    if (!lacks.start && !lacks.end && !lacks.side)
+        return true;
+    bool was_borrowed = borrow_context(context);
+    bool has_all =
+        (!lacks.start || DRIVER(cuEventCreate, &operation->start_event, 0) == CUDA_SUCCESS) &&
+        (!lacks.end || DRIVER(cuEventCreate, &operation->end_event, 0) == CUDA_SUCCESS) &&
+        (!lacks.side || side_stream_create_for(operation));
+    return_context(was_borrowed);
+    return has_all;
+}
+
+static void abandon(struct operation *operation, bool did_run)
+{
+    gpu_lock();
+    operation->stream->has_missed |= did_run;
+    operation_release(operation);
+    gpu_unlock();
+}
+
+// NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
+static struct operation *begin(const struct observed_call *observed, enum work_kind kind)
+{
+    bool needs_end =
+        !cupti_is_active() || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
+    if (needs_end && !queues_allow_events()) {
+        // CUPTI still times a graph's nodes.
+        needs_end = false;
+        if (!cupti_is_active() || kind == WORK_EVENT)
+            return NULL;
+    }
+    uint64_t now_ns = clock_now_ns();
+    struct stream_identity identity = {.handle = call_stream(&observed->call)};
+    // Work that is captured does not run, and must not use up the budget.
+    if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
+        !is_admitted(now_ns) || !identify(&identity) || !poller_start())
+        return NULL;
+
+    // A side stream needs a queue of its own to be of any use.
+    bool overlaps = queues_count() > 1 && launch_asks_for_overlap(&observed->call);
+    gpu_lock();
+    struct stream *stream = stream_for(&identity);
+    // For good, since nothing tells that a kernel will have an overlapping one after it.
+    if (stream)
+        stream->has_overlaps |= overlaps;
+    struct needs needs = {needs_end && kind != WORK_EVENT, needs_end,
+                          needs_end && stream && stream->has_overlaps};
+    bool has_room = stream && (!needs_end || queues_have_room_for(stream));
+    struct operation *operation = has_room ? operation_take(stream) : NULL;
+    if (operation) {
+        take_spares(operation, needs);
+        if (needs_end)
+            queues_hold_for(stream);
+        operation->stream_handle = identity.handle;
+        operation->began_ns = now_ns;
+        operation->work.kind = (uint8_t)kind;
+        operation->work.launch = observed->site;
+        operation->work.is_aside = cupti_is_active();
+    } else if (stream) {
+        stream->has_missed = true;
+        stream->measured_until_ns = stream->measured_until_ns ?: now_ns;
+        budget_charge(&budget, 0);
+    }
+    gpu_unlock();
+    if (operation && !create_the_rest(operation, needs, identity.context)) {
+        abandon(operation, true);
+        return NULL;
+    }
+    return operation;
+}
+
+static void submit_locked(struct operation *operation)
+{
+    struct stream *stream = operation->stream;
+    if (!stream->context || stream->context->generation != operation->generation) {
+        operation_release(operation);
+        return;
+    }
+    operation->follows_gap = stream->has_missed || stream->window != operation->window;
+    stream->has_missed = false;
+    stream->window = operation->window;
+    if (operation->work.kind != WORK_EVENT)
+        stream->last_work = operation->number;
+    if (cupti_is_active())
+        cupti_expect(operation);
+    if (!operation->end_event) {
+        operation_release(operation);
+        return;
+    }
+    *(stream->first ? &stream->last->next : &stream->first) = operation;
+    stream->last = operation;
+    stream->context->pending++;
+}
+
+static void finish(struct operation *operation, const struct finished_call *call)
+{
+    operation->returned_ns = clock_now_ns();
+    operation->correlation = cupti_last_correlation();
+    if (operation->end_event && !operation_record_event(operation, operation->end_event)) {
+        abandon(operation, true);
+        return;
+    }
+    describe_operation(operation, call);
+    gpu_lock();
+    uint64_t host_ns =
+        operation->marked_ns - operation->began_ns + clock_now_ns() - operation->returned_ns;
+    budget_charge(&budget, host_ns);
+    submit_locked(operation);
+    gpu_unlock();
+}
+
+static enum work_kind kind_of(const struct api_function *function)
+{
+    if (function->category == API_CATEGORY_launch)
+        return WORK_KERNEL;
+    if (function->category == API_CATEGORY_graph_launch)
+        return WORK_GRAPH;
+    return function->category == API_CATEGORY_copy ? WORK_COPY : WORK_FILL;
+}
+
+void timing_before(struct observed_call *observed)
+{
+    struct operation *operation = begin(observed, kind_of(observed->call.function));
+    if (!operation)
+        return;
+    if (operation->start_event && !operation_record_event(operation, operation->start_event)) {
+        abandon(operation, true);
+        return;
+    }
+    operation->marked_ns = clock_now_ns();
+    observed->operation = operation;
+}
+
+void timing_after(struct observed_call *observed)
+{
+    if (observed->operation && observed->call.succeeded)
+        finish(observed->operation, &observed->call);
+    else if (observed->operation)
+        abandon(observed->operation, false);
+}
+
+void timing_follow_event(struct observed_call *observed, uint64_t event)
+{
+    bool is_timing = session_settings()->gpu != GPU_OFF && atomic_load(&gpu_gate_is_open);
+    struct operation *operation = is_timing ? begin(observed, WORK_EVENT) : NULL;
+    if (!operation)
+        return;
+    operation->work.event = event;
+    operation->marked_ns = clock_now_ns();
+    finish(operation, &observed->call);
+}

@@ -1,0 +1,13 @@
+// The calling thread's part of device timing: it puts an event on each side of an operation, and
+// leaves the pair for the poller.
+#pragma once
+
+#include "preload/sources/timing/observe.h"
+#include "preload/sources/timing/state.h"
+
+void timing_before(struct observed_call *observed);
+void timing_after(struct observed_call *observed);
+// Times the moment at which the device reaches an event that the program has just recorded.
+void timing_follow_event(struct observed_call *observed, uint64_t event);
+// For the poller, under the lock: lets operations be looked at again when the budget allows.
+void timing_reopen_gate(bool regardless);

@@ -1,0 +1,264 @@
+#include "reader/items.h"
+
+#define MAX_HELD_BYTES (256 * MIB)
+
+enum {
+    MAX_STACKS = 1 << 20
+};
+
+struct open_slice {
+    uint64_t start_ns;
+    uint32_t sequence;
+    size_t offset;
+};
+
+struct call_stack {
+    struct trace_track track;
+    struct buffer open;
+    struct buffer fields; // The open slices' begin events, end to end.
+};
+
+static struct call_stack *stack_at(const struct call_reader *reader, size_t position)
+{
+    return &BUFFER_ITEMS(&reader->stacks, struct call_stack)[position];
+}
+
+// Threads come and go but reuse sequences, so a sequence's stack serves them all.
+static struct call_stack *stack_of(struct call_reader *reader, const struct trace_event *event)
+{
+    uint64_t key = event->names_its_track ? ~event->track->uuid : event->sequence;
+    uint64_t position = map_get(&reader->stack_positions, key);
+    if (position)
+        return stack_at(reader, position - 1);
+    size_t count = BUFFER_COUNT(&reader->stacks, struct call_stack);
+    struct call_stack *stack =
+        count < MAX_STACKS ? buffer_push(&reader->stacks, sizeof *stack) : NULL;
+    if (stack && map_put(&reader->stack_positions, key, count + 1))
+        return stack;
+    packet_reader_damaged(&reader->events.packets,
+                          "it has more tracks or sequences than the limit");
+    return NULL;
+}
+
+static unsigned depth_of(const struct call_stack *stack)
+{
+    return (unsigned)BUFFER_COUNT(&stack->open, struct open_slice);
+}
+
+static bool push_slice(struct call_reader *reader, struct call_stack *stack,
+                       const struct trace_event *event)
+{
+    struct packet_reader *packets = &reader->events.packets;
+    if (depth_of(stack) == TRACE_MAX_DEPTH)
+        return packet_reader_damaged(packets, "slices are nested over the limit of 64 deep");
+    stack->track = *event->track;
+    reader->held_bytes -= stack->fields.capacity;
+    buffer_append(&stack->open,
+                  &(struct open_slice){event->time_ns, event->sequence, stack->fields.size},
+                  sizeof(struct open_slice));
+    buffer_append(&stack->fields, event->fields.data, event->fields.size);
+    reader->held_bytes += stack->fields.capacity;
+    if (stack->open.failed || stack->fields.failed || reader->held_bytes > MAX_HELD_BYTES)
+        return packet_reader_damaged(packets, "its open slices are over the limit of 256 MiB");
+    return true;
+}
+
+static inline bool is_word(const char *text, const char *word)
+{
+    return text[0] == word[0] && strcmp(text, word) == 0;
+}
+
+static ALWAYS_INLINE void name_item(struct call_reader *reader, struct item *item)
+{
+    const char *category =
+        event_label(&reader->events, item->sequence, item->begin_fields, EVENT_CATEGORY);
+    item->category = category;
+    item->name = event_label(&reader->events, item->sequence, item->begin_fields, EVENT_NAME);
+    if (category[0] == 'g' && strncmp(category, "gpu_", strlen("gpu_")) == 0) {
+        item->kind = ITEM_WORK;
+    } else if (is_word(category, CATEGORY_CALLBACK)) {
+        item->kind = ITEM_CALLBACK;
+    } else if (is_word(category, CATEGORY_NVTX)) {
+        struct bytes name = proto_find(item->begin_fields, EVENT_INLINE_NAME).bytes;
+        size_t length = min_u64(name.size, sizeof reader->range_name - 1);
+        if (length)
+            memcpy(reader->range_name, name.data, length);
+        reader->range_name[length] = '\0';
+        item->name = reader->range_name;
+        item->kind = ITEM_RANGE;
+    }
+}
+
+static void pop_slice(struct call_reader *reader, struct call_stack *stack,
+                      const struct trace_event *end, struct item *item)
+{
+    stack->open.size -= sizeof(struct open_slice);
+    struct open_slice slice = BUFFER_ITEMS(&stack->open, struct open_slice)[depth_of(stack)];
+    *item = (struct item){
+        .kind = ITEM_CALL,
+        .track = end->track,
+        .start_ns = slice.start_ns,
+        .duration_ns = max_u64(end->time_ns, slice.start_ns) - slice.start_ns,
+        .sequence = slice.sequence,
+        .depth = depth_of(stack),
+        .begin_fields = {stack->fields.data + slice.offset, stack->fields.size - slice.offset},
+        .end_fields = end->fields,
+    };
+    stack->fields.size = slice.offset;
+    name_item(reader, item);
+}
+
+static bool next_unfinished(struct call_reader *reader, struct item *item)
+{
+    size_t count = BUFFER_COUNT(&reader->stacks, struct call_stack);
+    for (; reader->stacks_emptied < count; reader->stacks_emptied++) {
+        struct call_stack *stack = stack_at(reader, reader->stacks_emptied);
+        if (depth_of(stack) > 0) {
+            pop_slice(reader, stack,
+                      &(struct trace_event){.time_ns = reader->last_ns, .track = &stack->track},
+                      item);
+            item->is_unfinished = true;
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct item item_of(struct call_reader *reader, const struct trace_event *event)
+{
+    struct item item = {ITEM_NOTE, .track = event->track, .start_ns = event->time_ns,
+                        .sequence = event->sequence, .begin_fields = event->fields};
+    name_item(reader, &item);
+    return item;
+}
+
+// The note is made to span the time from the run's start to that of this segment.
+static void take_process_note(struct call_reader *reader, struct item *note)
+{
+    uint64_t segment = 0, start_ns = note->start_ns;
+    struct item rest = *note;
+    for (struct trace_arg arg; item_next_arg(reader, &rest, &arg);) {
+        segment = strcmp(arg.key, "segment") == 0 ? arg.value : segment;
+        start_ns = strcmp(arg.key, KEY_START) == 0 ? min_u64(arg.value, start_ns) : start_ns;
+    }
+    struct run_position before = reader->position;
+    reader->position = (struct run_position){note->track->uuid, segment};
+    reader->is_in_repeat =
+        before.run == note->track->uuid && before.segment && segment > before.segment;
+    reader->skips_segments |= reader->is_in_repeat && segment > before.segment + 1;
+    note->duration_ns = note->start_ns - start_ns;
+    note->start_ns = start_ns;
+}
+
+// False for one that repeats an earlier segment.
+static bool admit_note(struct call_reader *reader, struct item *note)
+{
+    if (item_starts_process(note))
+        take_process_note(reader, note);
+    else if (strcmp(note->name, NOTE_SEGMENT) == 0)
+        reader->is_in_repeat = false;
+    return !reader->is_in_repeat;
+}
+
+bool slice_goes_on(struct event_reader *reader, const struct trace_event *end)
+{
+    // Its one argument is last, and is a bool, which spares most events a closer look.
+    static const uint8_t is_true[] = {ARG_BOOL << 3, true};
+    struct bytes fields = end->fields;
+    struct trace_arg first;
+    return fields.size >= sizeof is_true &&
+           memcmp(fields.data + fields.size - sizeof is_true, is_true, sizeof is_true) == 0 &&
+           event_next_arg(reader, end->sequence, &fields, &first) && first.type == ARG_BOOL &&
+           first.known == IS_CONTINUES;
+}
+
+bool note_counts_calls(const struct item *note)
+{
+    static const char *const titles[] = {NOTE_FOLDED, NOTE_DROPPED, NOTE_UNRECORDED, NOTE_EARLIER};
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        if (strcmp(note->name, titles[i]) == 0)
+            return true;
+    return false;
+}
+
+// What one process left unfinished must come before the next begins, so that one's note waits.
+static bool ends_process(struct call_reader *reader, const struct trace_event *event)
+{
+    if (!reader->last_ns || event->track->uuid == reader->position.run ||
+        strcmp(event_label(&reader->events, event->sequence, event->fields, EVENT_NAME),
+               NOTE_PROCESS) != 0)
+        return false;
+    reader->waiting = *event;
+    return true;
+}
+
+static ALWAYS_INLINE bool next_event(struct call_reader *reader, struct trace_event *event)
+{
+    if (LIKELY(!reader->waiting.type))
+        return event_reader_next(&reader->events, event);
+    *event = reader->waiting;
+    reader->waiting.type = reader->last_ns = reader->stacks_emptied = 0;
+    return true;
+}
+
+bool call_reader_next(struct call_reader *reader, struct item *item)
+{
+    struct packet_reader *packets = &reader->events.packets;
+    if (UNLIKELY(reader->waiting.type) && next_unfinished(reader, item))
+        return true;
+    for (struct trace_event event; next_event(reader, &event);) {
+        if (UNLIKELY(event.type == EVENT_INSTANT && ends_process(reader, &event)) &&
+            next_unfinished(reader, item))
+            return true;
+        if (reader->waiting.type)
+            continue;
+        if (event.type == EVENT_LEDGER) {
+            *item = (struct item){ITEM_LEDGER, "", "", .begin_fields = event.fields};
+            return true;
+        }
+        reader->last_ns = max_u64(reader->last_ns, event.time_ns);
+        if (event.type == EVENT_INSTANT) {
+            *item = item_of(reader, &event);
+            if (item->kind == ITEM_RANGE)
+                item->kind = ITEM_MARK;
+            if (item->kind == ITEM_MARK ||
+                (strcmp(item->category, NOTE_CATEGORY) == 0 && admit_note(reader, item)))
+                return true;
+            continue;
+        }
+        struct call_stack *stack = stack_of(reader, &event);
+        if (!stack || (event.type == EVENT_BEGIN && !push_slice(reader, stack, &event)))
+            return false;
+        if (event.type == EVENT_BEGIN && event.names_its_track &&
+            (*item = item_of(reader, &event)).kind == ITEM_RANGE) {
+            item->kind = ITEM_RANGE_BEGINS;
+            item->depth = depth_of(stack) - 1;
+            return true;
+        }
+        if (event.type != EVENT_END)
+            continue;
+        if (depth_of(stack) == 0)
+            return packet_reader_damaged(packets, "a slice ends that never began");
+        pop_slice(reader, stack, &event, item);
+        if (!slice_goes_on(&reader->events, &event))
+            return packets->state != READ_FAILED;
+    }
+    return packets->state != READ_FAILED && next_unfinished(reader, item);
+}
+
+void call_reader_close(struct call_reader *reader)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&reader->stacks, struct call_stack); i++) {
+        buffer_free(&stack_at(reader, i)->open);
+        buffer_free(&stack_at(reader, i)->fields);
+    }
+    buffer_free(&reader->stacks);
+    map_free(&reader->stack_positions);
+    event_reader_close(&reader->events);
+}
+
+bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg)
+{
+    return event_next_arg(&reader->events, rest->sequence, &rest->begin_fields, arg) ||
+           event_next_arg(&reader->events, rest->sequence, &rest->end_fields, arg);
+}

@@ -1,0 +1,219 @@
+// Serves the page on loopback. libmicrohttpd is loaded at first use, so that the other verbs run
+// where it is missing. One thread answers every request.
+#include "cli/verbs/cut.h"
+#include "server/browser.h"
+#include "support/diagnostic.h"
+#include "support/heap.h"
+
+#include "server/view.h"
+
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <microhttpd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define HTTP_FUNCTIONS(X)                                                                          \
+    X(MHD_start_daemon)                                                                            \
+    X(MHD_stop_daemon)                                                                             \
+    X(MHD_get_daemon_info)                                                                         \
+    X(MHD_lookup_connection_value)                                                                 \
+    X(MHD_create_response_from_fd64)                                                               \
+    X(MHD_add_response_header)                                                                     \
+    X(MHD_queue_response)                                                                          \
+    X(MHD_destroy_response)
+
+static struct {
+#define X(name) __typeof__(name) *name;
+    HTTP_FUNCTIONS(X)
+#undef X
+} http;
+
+enum {
+    TOKEN_BYTES = 16
+};
+
+struct server {
+    const struct view *view;
+    char prefix[2 * TOKEN_BYTES + sizeof "//"];
+};
+
+static bool load_library(void)
+{
+    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
+    bool is_loaded = library != NULL;
+#define X(name) is_loaded = is_loaded && (http.name = dlsym(library, #name));
+    HTTP_FUNCTIONS(X)
+#undef X
+    return is_loaded;
+}
+
+// Another site's name may be made to point here. Any port will do, since a tunnel changes it.
+static bool is_loopback_name(const char *host)
+{
+    static const char *const names[] = {"127.0.0.1", "localhost", "[::1]"};
+    for (size_t i = 0; host && i < COUNT_OF(names); i++) {
+        if (strncasecmp(host, names[i], strlen(names[i])) != 0)
+            continue;
+        const char *rest = host + strlen(names[i]);
+        return !*rest || (*rest == ':' && !rest[1 + strspn(rest + 1, "0123456789")]);
+    }
+    return false;
+}
+
+// The time that this takes says nothing of the token.
+static bool has_prefix(const char *path, const char *prefix)
+{
+    unsigned difference = strlen(path) < strlen(prefix);
+    for (size_t i = 0; i < strlen(prefix) && i < strlen(path); i++)
+        difference |= (unsigned)(path[i] ^ prefix[i]);
+    return !difference;
+}
+
+static uint64_t number_in(struct MHD_Connection *connection, const char *key, uint64_t otherwise)
+{
+    const char *text = http.MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, key);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static void write_cut(FILE *out, const struct view *view, const struct viewed_process *process,
+                      uint64_t from_ns, uint64_t to_ns)
+{
+    // Deflate opens in every Perfetto.
+    struct cut_request request = {process->start_ns + min_u64(from_ns, process->duration_ns),
+                                  process->start_ns + min_u64(to_ns, process->duration_ns),
+                                  .compression = COMPRESSION_DEFLATE, .is_absolute = true};
+    cut_listed(out, BUFFER_ITEMS(&view->inputs, struct input) + process->first_input,
+               process->input_count, &request, &(uint64_t){0});
+}
+
+// No part of a request ever becomes a path. Returns the type of what it wrote, or NULL.
+static const char *write_answer(FILE *out, const struct view *view,
+                                struct MHD_Connection *connection, const char *route)
+{
+    uint64_t position = number_in(connection, "process", 0);
+    uint64_t from_ns = number_in(connection, "from", 0),
+             to_ns = number_in(connection, "to", UINT64_MAX);
+    const struct viewed_process *process =
+        position < view_process_count(view) ? view_process(view, position) : NULL;
+    if (!*route) {
+        fwrite(view_page().data, 1, view_page().size, out);
+        return "text/html; charset=utf-8";
+    }
+    if (process && strcmp(route, "cut") == 0) {
+        write_cut(out, view, process, from_ns, to_ns);
+        return "application/octet-stream";
+    }
+    if (strcmp(route, "run") == 0)
+        view_print_run(out, view);
+    else if (process && strcmp(route, "names") == 0)
+        fputs(process->names, out);
+    else if (process && strcmp(route, "window") == 0)
+        view_print_window(out, process, from_ns, to_ns);
+    else
+        return NULL;
+    return "application/json";
+}
+
+static enum MHD_Result send_file(struct MHD_Connection *connection, unsigned status,
+                                 const char *type, FILE *body)
+{
+    const char *const headers[][2] = {{"Content-Type", type},
+                                      {"Cache-Control", "no-store"},
+                                      {"Referrer-Policy", "no-referrer"},
+                                      {"X-Content-Type-Options", "nosniff"},
+                                      {"X-Frame-Options", "DENY"}};
+    struct MHD_Response *response =
+        fflush(body) == 0
+            ? http.MHD_create_response_from_fd64((uint64_t)ftello(body), dup(fileno(body)))
+            : NULL;
+    fclose(body);
+    if (!response)
+        return MHD_NO;
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        http.MHD_add_response_header(response, headers[i][0], headers[i][1]);
+    enum MHD_Result result = http.MHD_queue_response(connection, status, response);
+    http.MHD_destroy_response(response);
+    return result;
+}
+
+// NOLINTBEGIN(readability-non-const-parameter): the library sets this signature.
+static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_size, void **request)
+{
+    (void)version, (void)upload, (void)upload_size, (void)request;
+    const struct server *server = context;
+    FILE *body = fdopen(memfd_create("answer", MFD_CLOEXEC), "wb");
+    if (!body)
+        return MHD_NO;
+    if (!is_loopback_name(http.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host")) ||
+        !has_prefix(path, server->prefix)) {
+        fputs("Open the whole address that `cutrace view` printed, on localhost.\n", body);
+        return send_file(connection, MHD_HTTP_FORBIDDEN, "text/plain", body);
+    }
+    const char *type = strcmp(method, "GET") == 0 ? write_answer(body, server->view, connection,
+                                                                 path + strlen(server->prefix))
+                                                  : NULL;
+    if (!type)
+        fputs("There is no such page.\n", body);
+    return send_file(connection, type ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, type ?: "text/plain",
+                     body);
+}
+
+// NOLINTEND(readability-non-const-parameter)
+
+static bool make_prefix(struct server *server)
+{
+    uint8_t token[TOKEN_BYTES];
+    if (getrandom(token, sizeof token, 0) != sizeof token)
+        return false;
+    server->prefix[0] = '/';
+    for (size_t i = 0; i < sizeof token; i++)
+        snprintf(server->prefix + 1 + 2 * i, sizeof "ff/", "%02x/", token[i]);
+    return true;
+}
+
+int view_serve(const struct view *view, uint16_t port, bool opens_browser)
+{
+    if (!load_library()) {
+        diagnostic("cannot load libmicrohttpd.so.12: install libmicrohttpd12, or use --html");
+        return EXIT_FAILURE;
+    }
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    struct server server = {.view = view};
+    struct sockaddr_in address = {AF_INET, htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct MHD_Daemon *daemon =
+        make_prefix(&server)
+            ? http.MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, port, NULL, NULL, answer, &server,
+                                    MHD_OPTION_SOCK_ADDR, &address, MHD_OPTION_CONNECTION_TIMEOUT,
+                                    120U, MHD_OPTION_END)
+            : NULL;
+    if (!daemon) {
+        diagnostic("cannot listen on port %u: %s: choose another with --port", port,
+                   strerror(errno));
+        return EXIT_FAILURE;
+    }
+    port = http.MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
+    char *url = must_format("http://127.0.0.1:%u%s", port, server.prefix);
+    printf("%s\n", url);
+    diagnostic(
+        "serving until Ctrl-C. From another machine, first run: ssh -L %u:127.0.0.1:%u THIS-HOST",
+        port, port);
+    char *launcher = opens_browser ? browser_open(url) : NULL;
+    sigwait(&endings, &(int){0});
+    http.MHD_stop_daemon(daemon);
+    browser_forget(launcher);
+    free(url);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,13 @@
+// How code that prints nothing tells its user of a problem, and of its progress.
+#pragma once
+
+#include "base/common.h"
+
+// Whoever uses the library sets these. Any may be NULL.
+extern struct diagnostic_sink {
+    void (*line)(const char *text); // Not escaped: it may quote a trace.
+    void (*will_read)(uint64_t bytes);
+    void (*has_read)(uint64_t more_bytes); // Forked readers call it too.
+} diagnostic_sink;
+
+void diagnostic(const char *format, ...) PRINTF_LIKE(1);

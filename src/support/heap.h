@@ -1,0 +1,35 @@
+// Allocation for the reading side, where running out of memory abandons the whole task. Callers
+// bound what a trace can make them hold.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/map.h"
+
+// Runs a task on this thread. False if memory ran out, and what the task held is then lost. The
+// functions below abort outside it.
+bool heap_guard(void (*task)(void *context), void *context);
+
+_Noreturn void out_of_memory(void);
+
+static inline void *must_have(void *allocated)
+{
+    if (UNLIKELY(!allocated))
+        out_of_memory();
+    return allocated;
+}
+
+static inline void *must_push(struct buffer *buffer, size_t size)
+{
+    return must_have(buffer_push(buffer, size));
+}
+
+#define MUST_PUSH(buffer, type) ((type *)must_push(buffer, sizeof(type)))
+
+static inline void must_put(struct map *map, uint64_t key, uint64_t value)
+{
+    if (UNLIKELY(!map_put(map, key, value)))
+        out_of_memory();
+}
+
+// Like asprintf.
+char *must_format(const char *format, ...) PRINTF_LIKE(1);
