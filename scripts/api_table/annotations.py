@@ -31,6 +31,61 @@ ROLES = {
     ".*": "PLAIN",
 }
 
+# See enum api_effect. These categories have an effect of their own, and no other call has it.
+CATEGORY_EFFECTS = {
+    "launch": "ENQUEUES_KERNEL",
+    "graph_launch": "ENQUEUES_GRAPH",
+    "copy": "ENQUEUES_COPY",
+    "memset": "ENQUEUES_FILL",
+}
+
+# The effects of the other calls. The first match wins.
+EFFECTS = {
+    "cuLaunchHostFunc|cuStreamAddCallback": "ENQUEUES_CALLBACK",
+    "cuEventRecord(WithFlags)?": "RECORDS_EVENT",
+    "cuStreamWaitEvent": "ENQUEUES_EVENT_WAIT",
+    r"cuStreamWaitValue\d+": "ENQUEUES_VALUE_WAIT",
+    "cuStreamSynchronize": "WAITS_FOR_STREAM",
+    "cuCtxSynchronize": "WAITS_FOR_CONTEXT",
+    "cuEventSynchronize": "WAITS_FOR_EVENT",
+    "cuStreamQuery": "QUERIES_STREAM",
+    "cuEventQuery": "QUERIES_EVENT",
+    # Stream-ordered allocation neither waits nor goes to the operating system, as a rule.
+    "cuMem.*Async": "NO_EFFECT",
+    "cuMem(Alloc.*|HostAlloc|HostRegister|Create|Map|SetAccess)": "ALLOCATES",
+    "cu(Mipmapped)?Array(3D)?Create": "ALLOCATES",
+    "cuMem(Free.*|HostUnregister|Release|Unmap|PoolTrimTo)": "FREES",
+    "cu(Mipmapped)?ArrayDestroy": "FREES",
+    "cu((Module|Library)Load.*|Link.*|FuncLoad|GraphInstantiate.*)": "LOADS_CODE",
+    "cu((Module|Library)Unload|KernelGetFunction|LibraryGetModule)": "MANAGES_CODE",
+    "cuModuleGetFunction|cuLibraryGetKernel": "FINDS_FUNCTION",
+    "cuStreamCreate.*": "CREATES_STREAM",
+    "cuDevicePrimaryCtxRetain": "RETAINS_CONTEXT",
+    "cuCtxCreate.*": "CREATES_CONTEXT",
+    "cuCtxSetCurrent": "SETS_CONTEXT",
+    "cuCtxPushCurrent": "PUSHES_CONTEXT",
+    "cuCtxPopCurrent": "POPS_CONTEXT",
+    ".*": "NO_EFFECT",
+}
+
+# Calls that return only when the device has done something.
+BLOCKS = [".*Synchronize", "cuMem(cpy|set)(?!.*Async).*"]
+
+# Calls that programs make to find something out, expecting errors: those that find a function,
+# and those below that have no effect.
+MAY_FAIL = ["cu(Init|.*Get.*|.*Query.*|.*Release|.*IsCapturing|CtxEnablePeerAccess)"]
+
+# Errors after which the context or the process cannot go on. These must be exactly the errors
+# whose description in cuda.h matches DEVICE_FAULT_WORDING.
+DEVICE_FAULT_WORDING = "must be terminated|must be destroyed|uncorrectable"
+DEVICE_FAULTS = [
+    "CUDA_ERROR_(ECC|NVLINK)_UNCORRECTABLE",
+    "CUDA_ERROR_(CONTAINED|MPS_CLIENT_TERMINATED|EXTERNAL_DEVICE)",
+    "CUDA_ERROR_((ILLEGAL|MISALIGNED)_ADDRESS|INVALID_ADDRESS_SPACE|TENSOR_MEMORY_LEAK)",
+    "CUDA_ERROR_(ILLEGAL_INSTRUCTION|INVALID_PC|HARDWARE_STACK_ERROR)",
+    "CUDA_ERROR_(ASSERT|LAUNCH_FAILED|LAUNCH_TIMEOUT)",
+]
+
 # Calls that put something in a stream, and so can be captured.
 ENQUEUES = [
     ".*Async|cuLaunch.*|cuGraphLaunch",

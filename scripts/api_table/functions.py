@@ -18,6 +18,18 @@ def call_name(symbol: str) -> str:
     return re.sub(r"(_v\d+)?(_ptds|_ptsz)?$", "", symbol)
 
 
+def render_meaning(name: str, category: str | None) -> list[str]:
+    effect = matching.find(annotations.CATEGORY_EFFECTS, category or "")
+    effect = effect or matching.find(annotations.EFFECTS, name)
+    is_probe = effect == "NO_EFFECT" and matching.listed(annotations.MAY_FAIL, name)
+    facts = {
+        f".effect = API_{effect}": effect != "NO_EFFECT",
+        ".blocks = true": matching.listed(annotations.BLOCKS, name),
+        ".may_fail = true": is_probe or effect == "FINDS_FUNCTION",
+    }
+    return [fact for fact, holds in facts.items() if holds]
+
+
 class Prototype:
     def __init__(self, cursor: cindex.Cursor, registry: Registry) -> None:
         self.symbol: str = cursor.spelling
@@ -162,6 +174,7 @@ class Prototype:
         lines = [block(f"PARAMS({len(self.params)}", params).replace("\n", "\n    ")]
         if not params:
             lines = ["NO_PARAMS"]
+        lines += render_meaning(self.name, category)
         if self.symbol.endswith(("_ptds", "_ptsz")):
             lines.append(".per_thread_stream = true")
         if self.name != "cuKernelGetFunction" and (kernel := self.kernel_place()):
@@ -178,19 +191,45 @@ class Prototype:
 
 def check_annotations_used() -> None:
     for title, table in {**vars(annotations), "USES": choices.USES}.items():
-        if title.isupper() and title != "UNDECLARED":
+        if title.isupper() and title not in ("UNDECLARED", "DEVICE_FAULT_WORDING"):
             for pattern in table:
                 if pattern not in matching.used:
                     raise TableError(f"{title} has {pattern}, which matches nothing in the headers")
 
 
+def render_undeclared(symbol: str) -> str:
+    name = call_name(symbol)
+    lines = [".undeclared = true", *render_meaning(name, "other")]
+    return block(f"FUNCTION({symbol}, {name}, other, PLAIN", lines)
+
+
+def check_symbols_agree(rows: dict[str, str]) -> None:
+    """Traces name calls without suffixes, so api_find_name() answers for every symbol of a name."""
+    meanings: dict[str, list[str]] = {}
+    for symbol, row in rows.items():
+        meaning = re.findall(r"\.(?:effect|blocks|may_fail) = \w+", row)
+        if meanings.setdefault(call_name(symbol), meaning) != meaning:
+            raise TableError(f"{symbol} differs in meaning from another symbol of its name")
+
+
+def render_device_faults(parsed: Headers) -> str:
+    rows = []
+    for error in parsed.typedefs["CUresult"].get_canonical().get_declaration().get_children():
+        description = " ".join((error.raw_comment or "").replace("*", " ").split())
+        is_described = re.search(annotations.DEVICE_FAULT_WORDING, description) is not None
+        if matching.listed(annotations.DEVICE_FAULTS, error.spelling) != is_described:
+            raise TableError(f"DEVICE_FAULTS and cuda.h disagree about {error.spelling}")
+        if is_described:
+            rows.append((error.enum_value, f"NAMED({error.spelling}, {error.enum_value})"))
+    return block("ENUM(device_fault, 4", [row for _, row in sorted(rows)])
+
+
 def render_all(parsed: Headers, registry: Registry) -> list[str]:
     """Rows are sorted by symbol, because api_find() bisects."""
-    rows = {
-        symbol: f"FUNCTION({symbol}, {call_name(symbol)}, other, PLAIN,\n    .undeclared = true)"
-        for symbol in annotations.UNDECLARED
-    }
+    rows = {symbol: render_undeclared(symbol) for symbol in annotations.UNDECLARED}
     for symbol, cursor in parsed.functions.items():
         rows[symbol] = Prototype(cursor, registry).render()
+    check_symbols_agree(rows)
+    faults = render_device_faults(parsed)
     check_annotations_used()
-    return [rows[symbol] for symbol in sorted(rows)]
+    return [faults, *(rows[symbol] for symbol in sorted(rows))]

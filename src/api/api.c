@@ -17,6 +17,29 @@ enum api_id api_find(const char *symbol)
     return found ? (enum api_id)(found - api_functions) : API_UNKNOWN;
 }
 
+const struct api_function *api_find_name(const char *name)
+{
+    // A symbol is its name and a suffix, so it lies among the rows that start with the name.
+    size_t low = 0;
+    for (size_t high = API_FUNCTION_COUNT; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (strcmp(api_functions[middle].symbol, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    size_t length = strlen(name);
+    for (; low < API_FUNCTION_COUNT && strncmp(api_functions[low].symbol, name, length) == 0; low++)
+        if (strcmp(api_functions[low].name, name) == 0)
+            return &api_functions[low];
+    return NULL;
+}
+
+bool api_is_device_fault(uint32_t result)
+{
+    return api_value_name(api_device_fault_type, result) != NULL;
+}
+
 const char *api_category_name(enum api_category category)
 {
 #define X(name) #name,

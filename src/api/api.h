@@ -116,6 +116,38 @@ enum api_role {
     API_GETTER, // Pure and quick, so it may be folded.
 };
 
+// What a call does when it succeeds.
+enum api_effect {
+    API_NO_EFFECT,
+    // These four are the categories launch, graph_launch, copy and memset.
+    API_ENQUEUES_KERNEL,
+    API_ENQUEUES_GRAPH,
+    API_ENQUEUES_COPY,
+    API_ENQUEUES_FILL,
+    API_ENQUEUES_CALLBACK,
+    API_RECORDS_EVENT,
+    API_ENQUEUES_EVENT_WAIT,
+    API_ENQUEUES_VALUE_WAIT,
+    API_WAITS_FOR_STREAM,
+    API_WAITS_FOR_CONTEXT,
+    API_WAITS_FOR_EVENT,
+    API_QUERIES_STREAM,
+    API_QUERIES_EVENT,
+    // These two leave out the stream-ordered calls, which are cheap.
+    API_ALLOCATES,
+    API_FREES,
+    API_LOADS_CODE,
+    API_MANAGES_CODE, // Unloads code, or gives another handle to code that may be loaded already.
+    API_FINDS_FUNCTION,
+    API_CREATES_STREAM,
+    API_RETAINS_CONTEXT,
+    API_CREATES_CONTEXT,
+    API_SETS_CONTEXT,
+    API_PUSHES_CONTEXT,
+    API_POPS_CONTEXT,
+    API_EFFECT_COUNT
+};
+
 // The values of CUmemorytype.
 enum api_memory {
     API_MEMORY_NONE, // The source of a fill.
@@ -147,6 +179,9 @@ struct api_function {
     uint8_t param_count;
     uint8_t category;
     uint8_t role;
+    uint8_t effect;
+    bool blocks : 1;   // A wait, or a copy or fill that is not asynchronous.
+    bool may_fail : 1; // Programs call it to find something out, and expect errors.
     bool per_thread_stream;
     bool undeclared; // Nothing is known of its parameters.
     struct api_place kernel, kernel_params, kernel_extra;
@@ -173,9 +208,14 @@ enum api_getter {
 extern const struct api_function api_functions[API_FUNCTION_COUNT + 1];
 extern const uint16_t api_getter_functions[API_GETTER_COUNT];
 extern const struct api_type *const api_result_type, *const api_dla_result_type;
+extern const struct api_type *const api_device_fault_type;
 extern const int api_table_version;
 
 enum api_id api_find(const char *symbol);
+// One of the functions with this name, or NULL. They agree on `effect`, `blocks` and `may_fail`.
+const struct api_function *api_find_name(const char *name);
+// Whether the context or the process cannot go on after this result of a driver call.
+bool api_is_device_fault(uint32_t result);
 const char *api_category_name(enum api_category category);
 // NULL if the enum has no such value.
 const char *api_value_name(const struct api_type *type, uint64_t value);

@@ -56,6 +56,7 @@ SCALAR(text_pointer, API_TEXT_POINTER, 8)
 
 const struct api_type *const api_result_type = &type_cudaError;
 const struct api_type *const api_dla_result_type = &type_cudlaStatus;
+const struct api_type *const api_device_fault_type = &type_device_fault;
 
 #define ARG(index, bytes)                                                                          \
     {                                                                                              \
