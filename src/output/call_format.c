@@ -1,19 +1,20 @@
 #include "output/call_format.h"
 
+#include "output/json.h"
+#include "output/table.h"
 #include "output/text.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-static void append_double(struct buffer *out, uint64_t bits, bool as_json)
+static double real_value(const struct trace_arg *arg)
 {
     double value;
-    memcpy(&value, &bits, sizeof value);
-    const char *quote = as_json && !isfinite(value) ? "\"" : "";
-    buffer_printf(out, "%s%.*g%s", quote, as_json ? 9 : 6, value, quote);
+    memcpy(&value, &arg->value, sizeof value);
+    return value;
 }
 
-static void append_value(struct buffer *out, const struct trace_arg *arg, bool as_json)
+static void append_value(struct buffer *out, const struct trace_arg *arg)
 {
     switch (arg->type) {
     case ARG_BOOL:
@@ -23,17 +24,15 @@ static void append_value(struct buffer *out, const struct trace_arg *arg, bool a
         buffer_printf(out, "%" PRId64, (int64_t)arg->value);
         break;
     case ARG_DOUBLE:
-        append_double(out, arg->value, as_json);
+        buffer_printf(out, "%.6g", real_value(arg));
         break;
     case ARG_ADDRESS:
-        // A string in JSON, because many readers lose integers above 2^53.
-        buffer_printf(out, as_json ? "\"0x%" PRIx64 "\"" : "0x%" PRIx64, arg->value);
+        buffer_printf(out, "0x%" PRIx64, arg->value);
         break;
     case ARG_TEXT:
     case ARG_LABEL: {
         bool is_constant = arg->type == ARG_LABEL && strcmp(arg->key, KEY_KERNEL) != 0;
-        enum quoting for_people = is_constant ? QUOTE_NONE : QUOTE_C;
-        append_text(out, arg->text, arg->length, as_json ? QUOTE_JSON : for_people);
+        append_text(out, arg->text, arg->length, is_constant ? QUOTE_NONE : QUOTE_C);
         break;
     }
     default:
@@ -41,24 +40,69 @@ static void append_value(struct buffer *out, const struct trace_arg *arg, bool a
     }
 }
 
-// Returns the exact symbol, which like the result is shown apart from the arguments.
-static const char *append_args(struct buffer *out, struct call_reader *reader, struct item call,
-                               bool as_json)
+static void put_value(struct json *json, const struct trace_arg *arg)
+{
+    switch (arg->type) {
+    case ARG_BOOL:
+        json_flag(json, arg->key, arg->value);
+        break;
+    case ARG_SIGNED:
+        json_signed(json, arg->key, (int64_t)arg->value);
+        break;
+    case ARG_DOUBLE:
+        if (isfinite(real_value(arg)))
+            json_real(json, arg->key, real_value(arg), 9);
+        else
+            json_text(json, arg->key, cell_printf("%g", real_value(arg)).text);
+        break;
+    case ARG_ADDRESS:
+        json_address(json, arg->key, arg->value);
+        break;
+    case ARG_TEXT:
+    case ARG_LABEL:
+        json_sized_text(json, arg->key, arg->text ?: "", arg->length);
+        break;
+    default:
+        json_number(json, arg->key, arg->value);
+    }
+}
+
+// The result, the stack and the exact symbol are shown apart from the arguments.
+static bool next_listed_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg,
+                            const char **symbol)
+{
+    while (item_next_arg(reader, rest, arg)) {
+        if (strcmp(arg->key, KEY_SYMBOL) == 0 && arg->type == ARG_LABEL)
+            *symbol = arg->text;
+        else if (strcmp(arg->key, KEY_RESULT) != 0 && strcmp(arg->key, KEY_STACK) != 0 &&
+                 strcmp(arg->key, KEY_STACK_ID) != 0)
+            return true;
+    }
+    return false;
+}
+
+// Returns the exact symbol.
+static const char *append_args(struct buffer *out, struct call_reader *reader, struct item call)
+{
+    const char *symbol = call.name, *separator = "";
+    for (struct trace_arg arg; next_listed_arg(reader, &call, &arg, &symbol); separator = ", ") {
+        append_word(out, separator);
+        append_text(out, arg.key, strlen(arg.key), QUOTE_NONE);
+        append_word(out, "=");
+        append_value(out, &arg);
+    }
+    return symbol;
+}
+
+// Returns the exact symbol.
+static const char *put_args(struct json *json, const char *key, struct call_reader *reader,
+                            struct item call)
 {
     const char *symbol = call.name;
-    const char *separator = "";
-    for (struct trace_arg arg; item_next_arg(reader, &call, &arg);) {
-        if (strcmp(arg.key, KEY_SYMBOL) == 0 && arg.type == ARG_LABEL) {
-            symbol = arg.text;
-        } else if (strcmp(arg.key, KEY_RESULT) != 0 && strcmp(arg.key, KEY_STACK) != 0 &&
-                   strcmp(arg.key, KEY_STACK_ID) != 0) {
-            append_word(out, separator);
-            append_text(out, arg.key, strlen(arg.key), as_json ? QUOTE_JSON : QUOTE_NONE);
-            append_word(out, as_json ? ": " : "=");
-            append_value(out, &arg, as_json);
-            separator = ", ";
-        }
-    }
+    json_object(json, key);
+    for (struct trace_arg arg; next_listed_arg(reader, &call, &arg, &symbol);)
+        put_value(json, &arg);
+    json_end(json);
     return symbol;
 }
 
@@ -81,7 +125,7 @@ void format_call_text(struct buffer *out, struct call_reader *reader, const stru
         append_plain(out, " ", call->category);
     append_plain(out, "] ", call->name);
     append_word(out, "(");
-    const char *symbol = append_args(out, reader, *call, false);
+    const char *symbol = append_args(out, reader, *call);
     append_word(out, ")");
     if (call->kind == ITEM_CALL)
         append_plain(out, " = ", outcome->has_returned ? outcome->result : "(never returned)");
@@ -93,25 +137,22 @@ void format_call_text(struct buffer *out, struct call_reader *reader, const stru
 void format_call_json(struct buffer *out, struct call_reader *reader, const struct item *call,
                       const struct outcome *outcome)
 {
-    append_json(out, "{\"name\": ", call->name);
-    append_json(out, ", \"category\": ", call->category);
-    append_json(out, ", \"thread\": ", call->track->name);
-    buffer_printf(
-        out, ", \"pid\": %d, \"tid\": %d, \"start_ns\": %" PRIu64 ", \"duration_ns\": %" PRIu64,
-        call->track->pid, call->track->tid, call->start_ns, call->duration_ns);
-    if (outcome->has_returned)
-        append_json(out, ", \"result\": ", outcome->result);
-    else
-        append_word(out, ", \"result\": null");
-    append_word(out, ", \"args\": {");
-    const char *symbol = append_args(out, reader, *call, true);
-    append_json(out, "}, \"symbol\": ", symbol);
-    append_word(out, "}");
+    struct json *json = &(struct json){.buffer = out};
+    json_object(json, NULL);
+    json_text(json, "name", call->name);
+    json_text(json, "category", call->category);
+    json_text(json, "thread", call->track->name);
+    json_signed(json, "pid", call->track->pid);
+    json_signed(json, "tid", call->track->tid);
+    json_number(json, "start_ns", call->start_ns);
+    json_number(json, "duration_ns", call->duration_ns);
+    json_text(json, "result", outcome->has_returned ? outcome->result : NULL);
+    const char *symbol = put_args(json, "args", reader, *call);
+    json_text(json, "symbol", symbol);
+    json_end(json);
 }
 
 void format_args_json(struct buffer *out, struct call_reader *reader, const struct item *call)
 {
-    append_word(out, "{");
-    append_args(out, reader, *call, true);
-    append_word(out, "}");
+    put_args(&(struct json){.buffer = out}, NULL, reader, *call);
 }

@@ -1,42 +1,231 @@
 #include "output/json.h"
 
-#include "output/stack_format.h"
 #include "output/text.h"
+#include "support/heap.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
-void json_text(FILE *out, const char *key, const char *text)
+static struct buffer *sink(struct json *json)
 {
-    fprintf(out, ", \"%s\": ", key);
-    if (text && *text)
-        print_json(out, text);
-    else
-        fputs("null", out);
+    return json->buffer ?: &json->unwritten;
 }
 
-void json_number(FILE *out, const char *key, uint64_t value)
+static void flush(struct json *json)
 {
-    fprintf(out, ", \"%s\": %" PRIu64, key, value);
+    if (json->unwritten.failed)
+        out_of_memory();
+    if (json->unwritten.size)
+        fwrite(json->unwritten.data, 1, json->unwritten.size, json->file);
+    json->unwritten.size = 0;
 }
 
-void json_number_if(FILE *out, const char *key, uint64_t value, bool is_known)
+static void append_quoted(struct buffer *out, const char *text, size_t length)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+    append_word(out, "\"");
+    size_t copied = 0;
+    for (size_t at = 0; at < length;) {
+        bool is_special = bytes[at] == '"' || bytes[at] == '\\';
+        bool is_ascii = bytes[at] >= ' ' && bytes[at] <= '~';
+        size_t step = is_ascii ? !is_special : printable_length(bytes + at, length - at);
+        if (step) {
+            at += step;
+            continue;
+        }
+        buffer_append(out, text + copied, at - copied);
+        if (is_special)
+            buffer_printf(out, "\\%c", bytes[at]);
+        else
+            buffer_printf(out, "\\u%04x", bytes[at] < 0x80 ? bytes[at] : 0xfffd);
+        copied = ++at;
+    }
+    buffer_append(out, text + copied, length - copied);
+    append_word(out, "\"");
+}
+
+static void append_digits(struct buffer *out, uint64_t value, size_t least)
+{
+    char digits[sizeof "18446744073709551615"];
+    size_t at = sizeof digits;
+    for (; value || sizeof digits - at < least; value /= 10)
+        digits[--at] = (char)('0' + value % 10);
+    buffer_append(out, digits + at, sizeof digits - at);
+}
+
+static struct buffer *start_value(struct json *json, const char *key)
+{
+    struct buffer *out = sink(json);
+    struct json_level *level = &json->levels[json->depth];
+    if (json->depth && level->has_values)
+        append_word(out, ",");
+    if (level->has_rows)
+        append_word(out, "\n");
+    else if (json->depth && level->has_values && !json->is_compact)
+        append_word(out, " ");
+    level->has_values = true;
+    if (key) {
+        append_quoted(out, key, strlen(key));
+        append_word(out, ":");
+        if (!json->is_compact)
+            append_word(out, " ");
+    }
+    return out;
+}
+
+static void end_value(struct json *json)
+{
+    if (json->file && !json->depth) {
+        append_word(&json->unwritten, "\n");
+        flush(json);
+        buffer_free(&json->unwritten);
+    } else if (json->file && json->levels[json->depth].has_rows) {
+        flush(json);
+    }
+}
+
+static void open_level(struct json *json, const char *key, const char *brackets, bool has_rows)
+{
+    buffer_append(start_value(json, key), brackets, 1);
+    // The code sets the depth, and never a trace.
+    if (++json->depth == JSON_MAX_DEPTH)
+        abort();
+    json->levels[json->depth] = (struct json_level){brackets[1], .has_rows = has_rows};
+}
+
+void json_object(struct json *json, const char *key)
+{
+    open_level(json, key, "{}", false);
+}
+
+void json_array(struct json *json, const char *key)
+{
+    open_level(json, key, "[]", false);
+}
+
+void json_rows(struct json *json, const char *key)
+{
+    open_level(json, key, "[]", true);
+}
+
+void json_end(struct json *json)
+{
+    const struct json_level *level = &json->levels[json->depth--];
+    if (level->has_rows && level->has_values)
+        append_word(sink(json), "\n");
+    buffer_append(sink(json), &level->closer, 1);
+    end_value(json);
+}
+
+void json_abandon(struct json *json)
+{
+    buffer_free(&json->unwritten);
+}
+
+void json_null(struct json *json, const char *key)
+{
+    json_raw(json, key, NULL);
+}
+
+void json_flag(struct json *json, const char *key, bool value)
+{
+    json_raw(json, key, value ? "true" : "false");
+}
+
+void json_text(struct json *json, const char *key, const char *text)
+{
+    json_sized_text(json, key, text, text ? strlen(text) : 0);
+}
+
+void json_sized_text(struct json *json, const char *key, const char *text, size_t length)
+{
+    if (text) {
+        append_quoted(start_value(json, key), text, length);
+        end_value(json);
+    } else {
+        json_null(json, key);
+    }
+}
+
+void json_text_if_any(struct json *json, const char *key, const char *text)
+{
+    json_text(json, key, text && *text ? text : NULL);
+}
+
+void json_address(struct json *json, const char *key, uint64_t address)
+{
+    buffer_printf(start_value(json, key), "\"0x%" PRIx64 "\"", address);
+    end_value(json);
+}
+
+void json_number(struct json *json, const char *key, uint64_t value)
+{
+    append_digits(start_value(json, key), value, 1);
+    end_value(json);
+}
+
+void json_number_if(struct json *json, const char *key, uint64_t value, bool is_known)
 {
     if (is_known)
-        json_number(out, key, value);
+        json_number(json, key, value);
     else
-        json_text(out, key, NULL);
+        json_null(json, key);
 }
 
-void json_flag(FILE *out, const char *key, bool value)
+void json_signed(struct json *json, const char *key, int64_t value)
 {
-    fprintf(out, ", \"%s\": %s", key, value ? "true" : "false");
+    struct buffer *out = start_value(json, key);
+    if (value < 0)
+        append_word(out, "-");
+    append_digits(out, value < 0 ? -(uint64_t)value : (uint64_t)value, 1);
+    end_value(json);
 }
 
-void json_stack(FILE *out, const char *key, const struct stack *stack)
+void json_thousandths(struct json *json, const char *key, uint64_t value)
 {
-    fprintf(out, ", \"%s\": ", key);
-    if (stack)
-        print_stack_json(out, stack);
-    else
-        fputs("null", out);
+    struct buffer *out = start_value(json, key);
+    append_digits(out, value / 1000, 1);
+    append_word(out, ".");
+    append_digits(out, value % 1000, 3);
+    end_value(json);
+}
+
+static void put_double(struct json *json, const char *key, double value, bool is_fixed, int digits)
+{
+    if (isfinite(value)) {
+        buffer_printf(start_value(json, key), is_fixed ? "%.*f" : "%.*g", digits, value);
+        end_value(json);
+    } else {
+        json_null(json, key);
+    }
+}
+
+void json_fixed(struct json *json, const char *key, double value, int decimals)
+{
+    put_double(json, key, value, true, decimals);
+}
+
+void json_real(struct json *json, const char *key, double value, int significant_digits)
+{
+    put_double(json, key, value, false, significant_digits);
+}
+
+void json_raw(struct json *json, const char *key, const char *text)
+{
+    append_word(start_value(json, key), text ?: "null");
+    end_value(json);
+}
+
+void json_members(struct json *json, const void *object, size_t length)
+{
+    if (length > strlen("{}"))
+        buffer_append(start_value(json, NULL), (const char *)object + 1, length - strlen("{}"));
+}
+
+FILE *json_delegate(struct json *json, const char *key)
+{
+    start_value(json, key);
+    flush(json);
+    return json->file;
 }

@@ -56,43 +56,37 @@ void format_stack_text(struct buffer *out, const struct stack *stack, int indent
         buffer_printf(out, "%*s(no stack was recorded: see CUTRACE_STACKS)\n", indent, "");
 }
 
-void format_stack_json(struct buffer *out, const struct stack *stack)
+void json_stack(struct json *json, const char *key, const struct stack *stack)
 {
     static const char *const kinds[] = {"native", "inlined", "python", "remark"};
-    append_word(out, "[");
+    if (!stack) {
+        json_null(json, key);
+        return;
+    }
+    json_array(json, key);
     for (size_t i = 0; i < stack->count; i++) {
         const struct source_frame *frame = stack->frames[i];
-        append_json(out, i ? ", {\"function\": " : "{\"function\": ", frame->function);
-        append_json(out, ", \"file\": ", frame->file);
-        buffer_printf(out, ", \"line\": %" PRIu64, frame->line);
-        append_json(out, ", \"module\": ", frame->module);
-        buffer_printf(out, ", \"type\": \"%s\", \"user\": %s}", kinds[frame->kind],
-                      frame_is_users(frame) ? "true" : "false");
+        json_object(json, NULL);
+        json_text(json, "function", frame->function);
+        json_text(json, "file", frame->file);
+        json_number(json, "line", frame->line);
+        json_text(json, "module", frame->module);
+        json_text(json, "type", kinds[frame->kind]);
+        json_flag(json, "user", frame_is_users(frame));
+        json_end(json);
     }
-    append_word(out, "]");
-}
-
-static void print_and_free(FILE *out, struct buffer *text)
-{
-    if (text->failed)
-        out_of_memory();
-    if (text->size)
-        fwrite(text->data, 1, text->size, out);
-    buffer_free(text);
+    json_end(json);
 }
 
 void print_stack_text(FILE *out, const struct stack *stack, int indent, bool is_whole)
 {
     struct buffer text = {0};
     format_stack_text(&text, stack, indent, is_whole);
-    print_and_free(out, &text);
-}
-
-void print_stack_json(FILE *out, const struct stack *stack)
-{
-    struct buffer text = {0};
-    format_stack_json(&text, stack);
-    print_and_free(out, &text);
+    if (text.failed)
+        out_of_memory();
+    if (text.size)
+        fwrite(text.data, 1, text.size, out);
+    buffer_free(&text);
 }
 
 void stacks_explain_missing_lines(const struct stacks *stacks)

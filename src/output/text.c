@@ -2,8 +2,7 @@
 
 #include <inttypes.h>
 
-// The length of the printable UTF-8 character at `text`, or 0.
-static size_t character_length(const uint8_t *text, size_t available)
+size_t printable_length(const uint8_t *text, size_t available)
 {
     if (text[0] < 0x80)
         return text[0] >= ' ' && text[0] != 0x7f;
@@ -24,11 +23,11 @@ static size_t character_length(const uint8_t *text, size_t available)
 void append_text(struct buffer *out, const char *text, size_t length, enum quoting quoting)
 {
     const uint8_t *bytes = (const uint8_t *)text;
-    bool is_quoted = quoting >= QUOTE_C;
+    bool is_quoted = quoting == QUOTE_C;
     buffer_append(out, "\"", is_quoted);
     size_t copied = 0;
     for (size_t at = 0; at < length;) {
-        size_t step = character_length(bytes + at, length - at)
+        size_t step = printable_length(bytes + at, length - at)
                           ?: quoting == QUOTE_LINES && bytes[at] == '\n';
         if (step && !(is_quoted && (bytes[at] == '"' || bytes[at] == '\\'))) {
             at += step;
@@ -37,8 +36,6 @@ void append_text(struct buffer *out, const char *text, size_t length, enum quoti
         buffer_append(out, text + copied, at - copied);
         if (step)
             buffer_printf(out, "\\%c", bytes[at]);
-        else if (quoting == QUOTE_JSON)
-            buffer_printf(out, "\\u%04x", bytes[at] < 0x80 ? bytes[at] : 0xfffd);
         else
             buffer_printf(out, "\\x%02x", bytes[at]);
         copied = ++at;
@@ -47,18 +44,13 @@ void append_text(struct buffer *out, const char *text, size_t length, enum quoti
     buffer_append(out, "\"", is_quoted);
 }
 
-static void print_text(FILE *out, const char *text, size_t length, enum quoting quoting)
+void print_plain(FILE *out, const char *text)
 {
     struct buffer escaped = {0};
-    append_text(&escaped, text, length, quoting);
+    append_text(&escaped, text, strlen(text), QUOTE_NONE);
     if (escaped.size)
         fwrite(escaped.data, 1, escaped.size, out);
     buffer_free(&escaped);
-}
-
-void print_plain(FILE *out, const char *text)
-{
-    print_text(out, text, strlen(text), QUOTE_NONE);
 }
 
 void append_clipped(struct buffer *out, const char *text, size_t width)
@@ -78,11 +70,6 @@ void print_clipped(FILE *out, const char *text, size_t width)
     if (clipped.size)
         fwrite(clipped.data, 1, clipped.size, out);
     buffer_free(&clipped);
-}
-
-void print_json(FILE *out, const char *text)
-{
-    print_text(out, text, strlen(text), QUOTE_JSON);
 }
 
 struct short_text format_cuda_version(uint64_t version)

@@ -1,7 +1,7 @@
 // All that is the same for every window of a process: names, stacks, the peak, and the leaks.
 #include "output/json.h"
 #include "output/short_names.h"
-#include "output/text.h"
+#include "output/table.h"
 #include "server/view.h"
 
 #include <inttypes.h>
@@ -14,23 +14,24 @@ enum {
 };
 
 struct view_names {
-    FILE *out;
+    struct json json;
     struct buffer frames; // Of pointers.
     struct map frame_positions;
 };
 
-static void print_short(FILE *out, const char *key, const char *name, size_t width)
+static void print_short(struct json *json, const char *key, const char *name, size_t width)
 {
     char *text = short_name(name, width);
-    json_text(out, key, text);
+    json_text_if_any(json, key, text);
     free(text);
 }
 
 // Outermost first, as positions among the frames.
 static void print_stack(struct view_names *names, const struct stack *stack)
 {
-    fputs(", \"stack\": [", names->out);
-    for (size_t i = stack->count, shown = 0; i-- > 0;) {
+    struct json *json = &names->json;
+    json_array(json, "stack");
+    for (size_t i = stack->count; i-- > 0;) {
         const struct source_frame *frame = stack->frames[i];
         if (frame_is_plumbing(frame) && !frame_is_users(frame))
             continue;
@@ -38,34 +39,37 @@ static void print_stack(struct view_names *names, const struct stack *stack)
             *(const void **)must_push(&names->frames, sizeof(void *)) = frame;
             must_put(&names->frame_positions, (uintptr_t)frame, names->frame_positions.count + 1);
         }
-        fprintf(names->out, "%s%" PRIu64, shown++ ? "," : "",
-                map_get(&names->frame_positions, (uintptr_t)frame) - 1);
+        json_number(json, NULL, map_get(&names->frame_positions, (uintptr_t)frame) - 1);
     }
-    fputs("]}", names->out);
+    json_end(json);
 }
 
-static void print_rows(FILE *out, struct viewed_process *process, const struct analysis *analysis)
+static void print_rows(struct json *json, struct viewed_process *process,
+                       const struct analysis *analysis)
 {
     static const char *const kinds[TABLE_COUNT] = {
         [TABLE_KERNELS] = "kernel", [TABLE_COPIES] = "copy", [TABLE_OTHER_WORK] = "other"};
     const struct totals *tables = analysis->part.tables;
-    fputs("{\"calls\": [", out);
+    json_array(json, "calls");
     BUFFER_FOR_EACH(const struct total, row, &tables[TABLE_CALLS].rows) {
-        fputs(process->call_rows++ ? "," : "", out);
-        print_json(out, row->name);
+        process->call_rows++;
+        json_text(json, NULL, row->name);
     }
-    fputs("], \"work\": [", out);
+    json_end(json);
+    json_array(json, "work");
     size_t firsts[TABLE_COUNT] = {0};
     for (enum table table = TABLE_KERNELS; table <= TABLE_OTHER_WORK; table++) {
         firsts[table] = process->work_rows;
         BUFFER_FOR_EACH(const struct total, row, &tables[table].rows) {
-            fprintf(out, "%s{\"kind\": \"%s\"", process->work_rows++ ? "," : "", kinds[table]);
-            print_short(out, "name", row->name, LONGEST_NAME);
-            print_short(out, "short", row->name, NAME_WIDTH);
-            fputc('}', out);
+            process->work_rows++;
+            json_object(json, NULL);
+            json_text(json, "kind", kinds[table]);
+            print_short(json, "name", row->name, LONGEST_NAME);
+            print_short(json, "short", row->name, NAME_WIDTH);
+            json_end(json);
         }
     }
-    fputc(']', out);
+    json_end(json);
     BUFFER_FOR_EACH(const struct work_group, group, &analysis->work.groups)
         *(struct viewed_group *)must_push(&process->groups, sizeof(struct viewed_group)) =
             (struct viewed_group){(uint32_t)(firsts[group->table - tables] + group->row),
@@ -76,18 +80,20 @@ static void print_rows(FILE *out, struct viewed_process *process, const struct a
 static void print_failures(struct view_names *names, const struct viewed_process *process,
                            struct analysis *analysis)
 {
+    struct json *json = &names->json;
     uint64_t *keys = must_have(calloc(process->failure_count + 1, sizeof *keys));
     for (size_t i = 0; i < process->failures.capacity; i++)
         keys[process->failures.entries[i].value] = process->failures.entries[i].key;
-    fputs(", \"failures\": [", names->out);
+    json_array(json, "failures");
     for (size_t i = 1; i <= process->failure_count; i++) {
         const struct total *row = totals_at(&analysis->part.tables[TABLE_ERRORS], keys[i] >> 32);
-        fputs(i > 1 ? ",{\"call\": " : "{\"call\": ", names->out);
-        print_json(names->out, row->name);
-        json_text(names->out, "result", row->detail);
+        json_object(json, NULL);
+        json_text(json, "call", row->name);
+        json_text_if_any(json, "result", row->detail);
         print_stack(names, stacks_resolve(&analysis->leaks.stacks, (uint32_t)keys[i]));
+        json_end(json);
     }
-    fputc(']', names->out);
+    json_end(json);
     free(keys);
 }
 
@@ -121,14 +127,16 @@ static const char *owner_name(struct analysis *analysis, const struct viewed_sit
 static void print_memory(struct view_names *names, struct viewed_process *process,
                          struct analysis *analysis)
 {
+    struct json *json = &names->json;
     const struct replay *replay = &analysis->leaks.replay;
     struct totals owners = {0};
     process->has_tensors = replay->tensors.peak_bytes > 0;
-    fprintf(names->out, ", \"peak_ns\": %" PRIu64 ", \"sites\": {",
-            max_u64((process->has_tensors ? &replay->tensors : &replay->allocations)->peak_ns,
-                    process->start_ns) -
-                process->start_ns);
-    for (size_t id = 0, shown = 0; id < replay_site_count(replay); id++) {
+    json_number(json, "peak_ns",
+                max_u64((process->has_tensors ? &replay->tensors : &replay->allocations)->peak_ns,
+                        process->start_ns) -
+                    process->start_ns);
+    json_object(json, "sites");
+    for (size_t id = 0; id < replay_site_count(replay); id++) {
         const struct replayed_site *site = replay_site(replay, id);
         struct viewed_site *viewed = must_push(&process->sites, sizeof *viewed);
         *viewed = (struct viewed_site){NO_OWNER, site->is_cache && process->has_tensors,
@@ -142,12 +150,13 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
         viewed->owner = MEMORY_OWNERS;
         if (viewed->is_cache)
             continue;
-        fprintf(names->out, "%s\"%zu\": {\"kind\": \"%s\"", shown++ ? "," : "", id,
-                kind_name(site->kind));
-        json_text(names->out, "call", site->call);
-        json_number(names->out, "at_peak", at_peak);
-        json_number(names->out, "at_end", unfreed);
+        json_object(json, cell_printf("%zu", id).text);
+        json_text(json, "kind", kind_name(site->kind));
+        json_text_if_any(json, "call", site->call);
+        json_number(json, "at_peak", at_peak);
+        json_number(json, "at_end", unfreed);
         print_stack(names, stacks_resolve(&analysis->leaks.stacks, site->stack));
+        json_end(json);
     }
     if (process->has_tensors)
         add_owner(
@@ -155,11 +164,11 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
             owner_name(analysis, &(struct viewed_site){.is_cache = true}, replay_site(replay, 0)),
             UINT64_MAX / 2);
     totals_sort(&owners);
-    fputs("}, \"owners\": [", names->out);
+    json_end(json);
+    json_array(json, "owners");
     for (size_t i = 0; i < totals_count(&owners) && i <= MEMORY_OWNERS; i++) {
         const char *name = i < MEMORY_OWNERS ? totals_at(&owners, i)->name : "All others";
-        fputs(i ? "," : "", names->out);
-        print_json(names->out, name);
+        json_text(json, NULL, name);
         for (size_t id = 0; id < replay_site_count(replay); id++) {
             struct viewed_site *viewed = &BUFFER_ITEMS(&process->sites, struct viewed_site)[id];
             if (viewed->owner == MEMORY_OWNERS &&
@@ -167,15 +176,18 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
                 viewed->owner = (uint8_t)i;
         }
     }
-    fputc(']', names->out);
+    json_end(json);
     totals_free(&owners);
 }
 
 struct view_names *view_names_start(struct viewed_process *process, struct analysis *analysis)
 {
     struct view_names *names = must_have(calloc(1, sizeof *names));
-    names->out = must_have(open_memstream(&process->names, &process->names_size));
-    print_rows(names->out, process, analysis);
+    names->json =
+        (struct json){.file = must_have(open_memstream(&process->names, &process->names_size)),
+                      .is_compact = true};
+    json_object(&names->json, NULL);
+    print_rows(&names->json, process, analysis);
     print_failures(names, process, analysis);
     print_memory(names, process, analysis);
     return names;
@@ -183,33 +195,38 @@ struct view_names *view_names_start(struct viewed_process *process, struct analy
 
 void view_names_finish(struct view_names *names, struct analysis *analysis)
 {
-    FILE *out = names->out;
+    struct json *json = &names->json;
     size_t shown = 0;
-    fputs(", \"leaks\": [", out);
+    json_array(json, "leaks");
     BUFFER_FOR_EACH(const struct leak, leak, &analysis->leaks.rows) {
-        if (!holds_memory(leak->kind) || shown == MOST_LEAKS)
+        if (!holds_memory(leak->kind) || shown++ >= MOST_LEAKS)
             continue;
-        fprintf(out, "%s{\"kind\": \"%s\"", shown++ ? "," : "", kind_name(leak->kind));
-        json_number(out, "bytes", leak->amount.all.bytes);
-        json_number(out, "count", leak->amount.all.count);
-        json_text(out, "owner", leak->owner.name);
-        json_flag(out, "kept", leak->is_kept);
-        json_flag(out, "growing", leak->is_growing);
+        json_object(json, NULL);
+        json_text(json, "kind", kind_name(leak->kind));
+        json_number(json, "bytes", leak->amount.all.bytes);
+        json_number(json, "count", leak->amount.all.count);
+        json_text_if_any(json, "owner", leak->owner.name);
+        json_flag(json, "kept", leak->is_kept);
+        json_flag(json, "growing", leak->is_growing);
         print_stack(names, leak->stack);
+        json_end(json);
     }
-    fputs("], \"frames\": [", out);
+    json_end(json);
+    json_array(json, "frames");
     for (size_t i = 0; i < BUFFER_COUNT(&names->frames, void *); i++) {
         const struct source_frame *frame =
             BUFFER_ITEMS(&names->frames, const struct source_frame *)[i];
-        fprintf(out, "%s{\"line\": %" PRIu64, i ? "," : "", frame->line);
-        print_short(out, "function", frame->function, NAME_WIDTH);
-        json_text(out, "file", frame->file[0] ? frame->file : basename(frame->module));
-        json_flag(out, "user", frame_is_users(frame));
-        json_flag(out, "python", frame->kind == FRAME_PYTHON);
-        fputc('}', out);
+        json_object(json, NULL);
+        json_number(json, "line", frame->line);
+        print_short(json, "function", frame->function, NAME_WIDTH);
+        json_text_if_any(json, "file", frame->file[0] ? frame->file : basename(frame->module));
+        json_flag(json, "user", frame_is_users(frame));
+        json_flag(json, "python", frame->kind == FRAME_PYTHON);
+        json_end(json);
     }
-    fputs("]}", out);
-    must_have(fclose(out) == 0 ? names : NULL);
+    json_end(json);
+    json_end(json);
+    must_have(fclose(json->file) == 0 ? names : NULL);
     buffer_free(&names->frames);
     map_free(&names->frame_positions);
     free(names);

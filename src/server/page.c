@@ -1,4 +1,5 @@
 // The built page, and the single file that holds it with its data.
+#include "output/json.h"
 #include "server/view.h"
 #include "support/diagnostic.h"
 #include "support/heap.h"
@@ -36,46 +37,48 @@ static ssize_t write_escaped(void *buffer, const char *bytes, size_t size)
 }
 
 // It takes the piece back if the file would be too large with it.
-static bool keep_if_it_fits(FILE *json, struct buffer *data, size_t size_before)
+static bool keep_if_it_fits(FILE *file, struct buffer *data, size_t size_before)
 {
-    fflush(json);
+    fflush(file);
     bool fits = view_page().size + data->size < MOST_BYTES;
     data->size = fits ? data->size : size_before;
     return fits;
 }
 
-static bool add_level(FILE *json, struct buffer *data, const struct view *view, size_t position,
-                      unsigned level)
+static bool add_level(struct json *json, struct buffer *data, const struct view *view,
+                      size_t position, unsigned level)
 {
     const struct viewed_process *process = view_process(view, position);
     size_t size_before = data->size;
-    fprintf(json, ",{\"process\":%zu,\"names\":%s,\"windows\":[", position,
-            level ? "null" : process->names);
-    for (uint64_t i = 0, count = UINT64_C(1) << level; i < count; i++) {
-        fputs(i ? ",\n" : "\n", json);
-        view_print_window(json, process, process->duration_ns / count * i,
+    json_object(json, NULL);
+    json_number(json, "process", position);
+    json_raw(json, "names", level ? NULL : process->names);
+    json_array(json, "windows");
+    for (uint64_t i = 0, count = UINT64_C(1) << level; i < count; i++)
+        view_print_window(json_delegate(json, NULL), process, process->duration_ns / count * i,
                           i + 1 < count ? process->duration_ns / count * (i + 1) : UINT64_MAX);
-    }
-    fputs("]}", json);
-    return keep_if_it_fits(json, data, size_before);
+    json_end(json);
+    json_end(json);
+    return keep_if_it_fits(json->file, data, size_before);
 }
 
 // The file has no server to ask, so it carries the answers for as many windows as fit.
 void view_write_html(FILE *out, const struct view *view)
 {
     struct buffer data = {0};
-    FILE *json =
+    FILE *file =
         must_have(fopencookie(&data, "w", (cookie_io_functions_t){.write = write_escaped}));
-    fputc('[', json);
-    view_print_run(json, view);
-    fflush(json);
+    struct json *json = &(struct json){.file = file, .is_compact = true};
+    json_rows(json, NULL);
+    view_print_run(json_delegate(json, NULL), view);
+    fflush(file);
     bool fits = true;
     for (unsigned level = 0; level < LEVELS; level++)
         for (size_t i = 0; i < view_process_count(view) && fits; i++)
             if (!(fits = add_level(json, &data, view, i, level)) && !level)
                 diagnostic("only the first %zu processes fit in the page with their details", i);
-    fputc(']', json);
-    fclose(json);
+    json_end(json);
+    fclose(file);
     const char *page = (const char *)view_page().data, *mark = strstr(page, DATA_MARK);
     fprintf(out, "%.*s<script id=\"data\" type=\"application/json\">", (int)(mark - page), page);
     fwrite(must_have(data.failed ? NULL : data.data), 1, data.size, out);

@@ -1,10 +1,8 @@
 // What the page shows of all processes together: the report's answers, the ranks and the diff.
 #include "output/json.h"
 #include "output/report/report.h"
-#include "output/text.h"
 #include "server/view.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -56,32 +54,34 @@ static struct heat heat_of(const struct viewed_process *process, double start_ns
     return heat;
 }
 
-static void print_heat(FILE *out, const char *key, const double values[COLUMNS], double unit)
+static void print_heat(struct json *json, const char *key, const double values[COLUMNS],
+                       double unit)
 {
-    fprintf(out, ",\"%s\":[", key);
+    json_array(json, key);
     for (size_t i = 0; i < COLUMNS; i++)
-        fprintf(out, "%s%" PRIu64, i ? "," : "", totals_whole(values[i] / unit));
-    fputc(']', out);
+        json_number(json, NULL, totals_whole(values[i] / unit));
+    json_end(json);
 }
 
-static void print_state(FILE *out, const struct view *view, const struct viewed_process *process,
-                        const struct buffer *groups)
+static void print_state(struct json *json, const struct view *view,
+                        const struct viewed_process *process, const struct buffer *groups)
 {
     BUFFER_FOR_EACH(const struct state_group, group, groups) {
         BUFFER_FOR_EACH(const size_t, member, &group->members) {
             const struct process_state *state =
                 &BUFFER_ITEMS(&view->hang.processes, struct process_state)[*member];
             if (state->facts.pid == process->pid && state->facts.start_ns == process->start_ns) {
-                json_text(out, "state", state->summary);
-                json_flag(out, "odd", group->is_odd);
+                json_text_if_any(json, "state", state->summary);
+                json_flag(json, "odd", group->is_odd);
                 return;
             }
         }
     }
-    fputs(",\"state\":null,\"odd\":false", out);
+    json_null(json, "state");
+    json_flag(json, "odd", false);
 }
 
-static void print_ranks(FILE *out, const struct view *view)
+static void print_ranks(struct json *json, const struct view *view)
 {
     double span_ns = 1;
     for (size_t i = 0; i < view_process_count(view); i++)
@@ -89,48 +89,50 @@ static void print_ranks(FILE *out, const struct view *view)
                                     (double)view_process(view, i)->duration_ns);
     struct buffer groups = {0};
     hang_group(&view->hang, &groups);
-    fprintf(out, ",\"span_ns\":%.0f,\"ranks\":[", span_ns);
+    json_fixed(json, "span_ns", span_ns, 0);
+    json_rows(json, "ranks");
     for (size_t i = 0; i < view_process_count(view); i++) {
         const struct viewed_process *process = view_process(view, i);
         uint64_t start_ns = offset_ns(view, process);
         struct heat heat = heat_of(process, (double)start_ns, span_ns / COLUMNS);
-        fprintf(out, "%s\n{\"offset_ns\":%" PRIu64, i ? "," : "", start_ns);
-        print_state(out, view, process, &groups);
-        print_heat(out, "launches", heat.launches, span_ns / COLUMNS / 1e9);
-        print_heat(out, "own", heat.own_ns, span_ns / COLUMNS / 100);
-        print_heat(out, "waiting", heat.collective_ns, span_ns / COLUMNS / 100);
-        fputc('}', out);
+        json_object(json, NULL);
+        json_number(json, "offset_ns", start_ns);
+        print_state(json, view, process, &groups);
+        print_heat(json, "launches", heat.launches, span_ns / COLUMNS / 1e9);
+        print_heat(json, "own", heat.own_ns, span_ns / COLUMNS / 100);
+        print_heat(json, "waiting", heat.collective_ns, span_ns / COLUMNS / 100);
+        json_end(json);
     }
-    fputc(']', out);
+    json_end(json);
     BUFFER_FOR_EACH(struct state_group, group, &groups)
         buffer_free(&group->members);
     buffer_free(&groups);
 }
 
-static void print_answers(FILE *out, const char *key, const struct summary *summary)
+static void print_answers(struct json *json, const char *key, const struct summary *summary)
 {
-    fprintf(out, ",\"%s\":{", key);
-    report_print_processes_json(out, summary);
-    print_answers_json(out, summary);
-    fprintf(out, "\"total_calls\":%" PRIu64, summary->grand.all.count);
-    json_number(out, "dropped", summary->grand.all.dropped);
-    json_number(out, "unrecorded", summary->grand.all.unrecorded);
-    fputc('}', out);
+    json_object(json, key);
+    report_print_processes_json(json, summary);
+    print_answers_json(json, summary);
+    json_number(json, "total_calls", summary->grand.all.count);
+    json_number(json, "dropped", summary->grand.all.dropped);
+    json_number(json, "unrecorded", summary->grand.all.unrecorded);
+    json_end(json);
 }
 
 void view_print_run(FILE *out, const struct view *view)
 {
-    fputs("{\"problems\":[", out);
+    struct json *json = &(struct json){.file = out, .is_compact = true};
+    json_object(json, NULL);
+    json_array(json, "problems");
     for (size_t at = 0; at < view->problems.size;
-         at += strlen((const char *)view->problems.data + at) + 1) {
-        fputs(at ? "," : "", out);
-        print_json(out, (const char *)view->problems.data + at);
-    }
-    fputc(']', out);
-    json_text(out, "perfetto", view->perfetto);
-    print_answers(out, "report", &view->reading.summary);
-    print_answers(out, "base", &view->base);
-    fprintf(out, ",\"diff\":%s", view->comparison ?: "null");
-    print_ranks(out, view);
-    fputc('}', out);
+         at += strlen((const char *)view->problems.data + at) + 1)
+        json_text(json, NULL, (const char *)view->problems.data + at);
+    json_end(json);
+    json_text_if_any(json, "perfetto", view->perfetto);
+    print_answers(json, "report", &view->reading.summary);
+    print_answers(json, "base", &view->base);
+    json_raw(json, "diff", view->comparison);
+    print_ranks(json, view);
+    json_end(json);
 }

@@ -2,7 +2,6 @@
 #include "output/json.h"
 #include "server/view.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -89,38 +88,48 @@ static void add_cell(struct window_sums *sums, const struct cell *cell)
     }
 }
 
-// It frees them.
-static void print_rows(FILE *out, const char *key, struct row_sums *rows, size_t count)
+static void print_tuple(struct json *json, const uint64_t *values, size_t count)
 {
-    fprintf(out, ",\"%s\":[", key);
-    for (size_t i = 0, shown = 0; i < count; i++) {
+    json_array(json, NULL);
+    for (size_t i = 0; i < count; i++)
+        json_number(json, NULL, values[i]);
+    json_end(json);
+}
+
+// It frees them.
+static void print_rows(struct json *json, const char *key, struct row_sums *rows, size_t count)
+{
+    json_array(json, key);
+    for (size_t i = 0; i < count; i++) {
         struct row_sums *row = &rows[i];
         if (row->count) {
-            fprintf(out,
-                    "%s{\"row\":%zu,\"count\":%" PRIu64 ",\"timed\":%" PRIu64
-                    ",\"total_ns\":%" PRIu64 ",\"histogram\":[",
-                    shown++ ? "," : "", i, row->count, row->timed,
-                    row->ns + totals_whole(row->guessed_ns));
-            for (unsigned bucket = 2, bars = 0; row->histogram && bucket < BUCKETS; bucket++)
+            json_object(json, NULL);
+            json_number(json, "row", i);
+            json_number(json, "count", row->count);
+            json_number(json, "timed", row->timed);
+            json_number(json, "total_ns", row->ns + totals_whole(row->guessed_ns));
+            json_array(json, "histogram");
+            for (unsigned bucket = 2; row->histogram && bucket < BUCKETS; bucket++)
                 if (row->histogram[bucket])
-                    fprintf(out, "%s[%" PRIu64 ",%" PRIu64 "]", bars++ ? "," : "",
-                            bucket_floor_ns(bucket), row->histogram[bucket]);
-            fputs("]}", out);
+                    print_tuple(json, (uint64_t[]){bucket_floor_ns(bucket), row->histogram[bucket]},
+                                2);
+            json_end(json);
+            json_end(json);
         }
         free(row->histogram);
     }
-    fputc(']', out);
+    json_end(json);
     free(rows);
 }
 
 // Pairs of a position and a value, for those above zero. It frees them.
-static void print_sparse(FILE *out, const char *key, uint64_t *values, size_t count)
+static void print_sparse(struct json *json, const char *key, uint64_t *values, size_t count)
 {
-    fprintf(out, ",\"%s\":[", key);
-    for (size_t i = 0, shown = 0; i < count; i++)
+    json_array(json, key);
+    for (size_t i = 0; i < count; i++)
         if ((int64_t)values[i] > 0)
-            fprintf(out, "%s[%zu,%" PRIu64 "]", shown++ ? "," : "", i, values[i]);
-    fputc(']', out);
+            print_tuple(json, (uint64_t[]){i, values[i]}, 2);
+    json_end(json);
     free(values);
 }
 
@@ -140,54 +149,60 @@ static uint64_t point_end_ns(const struct window_sums *sums, size_t points)
     return min_u64(bin * cells_bin_ns(&sums->process->cells), sums->process->duration_ns);
 }
 
-static void print_devices(FILE *out, const struct window_sums *sums)
+static void print_devices(struct json *json, const struct window_sums *sums)
 {
-    fputs(",\"devices\":[", out);
-    for (size_t device = 0, shown = 0; device < MAX_DEVICES; device++) {
+    json_array(json, "devices");
+    for (size_t device = 0; device < MAX_DEVICES; device++) {
         if (!sums->states[device])
             continue;
-        fprintf(out, "%s{\"device\":%zu,\"states\":[", shown++ ? "," : "", device);
+        json_object(json, NULL);
+        json_number(json, "device", device);
+        json_array(json, "states");
         for (unsigned state = 0; state < STATE_COUNT; state++) {
             uint64_t total_ns = state_ns(sums->states[device][sums->points], state);
-            fprintf(out, "%s{\"total_ns\":%" PRIu64 ",\"permille\":[", state ? "," : "", total_ns);
+            json_object(json, NULL);
+            json_number(json, "total_ns", total_ns);
+            json_array(json, "permille");
             for (size_t i = 0; i < sums->points && total_ns; i++) {
                 double width_ns =
                     (double)max_u64(point_end_ns(sums, i + 1) - point_end_ns(sums, i), 1);
-                fprintf(out, "%s%.0f", i ? "," : "",
-                        1000 * (double)state_ns(sums->states[device][i], state) / width_ns);
+                json_fixed(json, NULL,
+                           1000 * (double)state_ns(sums->states[device][i], state) / width_ns, 0);
             }
-            fputs("]}", out);
+            json_end(json);
+            json_end(json);
         }
-        fputs("]}", out);
+        json_end(json);
+        json_end(json);
         free(sums->states[device]);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
-static void print_series(FILE *out, const struct window_sums *sums)
+static void print_series(struct json *json, const struct window_sums *sums)
 {
-    fputs(",\"edges_ns\":[", out);
+    json_array(json, "edges_ns");
     for (size_t i = 0; i <= sums->points; i++)
-        fprintf(out, "%s%" PRIu64, i ? "," : "", point_end_ns(sums, i));
-    fputs("],\"memory\":[", out);
+        json_number(json, NULL, point_end_ns(sums, i));
+    json_end(json);
+    json_array(json, "memory");
     for (size_t owner = 0; owner <= MEMORY_OWNERS; owner++) {
         uint64_t bytes = 0;
+        json_array(json, NULL);
         for (size_t i = 0; i <= sums->points; i++) {
             bytes += sums->memory[owner][i];
-            fprintf(out, "%s%" PRIu64, i ? "," : (owner ? ",[" : "["),
-                    (int64_t)bytes > 0 ? bytes : 0);
+            json_number(json, NULL, (int64_t)bytes > 0 ? bytes : 0);
         }
-        fputc(']', out);
+        json_end(json);
     }
-    fputs("],\"steps\":[", out);
-    size_t shown = 0;
+    json_end(json);
+    json_array(json, "steps");
     BUFFER_FOR_EACH(const struct step_point, step, &sums->process->steps) {
         uint64_t at_ns = step->start_ns - sums->process->start_ns;
         if (at_ns >= point_end_ns(sums, 0) && at_ns < point_end_ns(sums, sums->points))
-            fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", shown++ ? "," : "",
-                    step->number, at_ns, step->duration_ns);
+            print_tuple(json, (uint64_t[]){step->number, at_ns, step->duration_ns}, 3);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
 void view_print_window(FILE *out, const struct viewed_process *process, uint64_t from_ns,
@@ -211,17 +226,19 @@ void view_print_window(FILE *out, const struct viewed_process *process, uint64_t
     BUFFER_FOR_EACH(const struct cell, cell, &process->cells.all)
         add_cell(sums, cell);
 
-    fprintf(out, "{\"from_ns\":%" PRIu64 ",\"to_ns\":%" PRIu64, point_end_ns(sums, 0),
-            point_end_ns(sums, sums->points));
-    print_series(out, sums);
-    print_devices(out, sums);
-    print_rows(out, "calls", sums->calls, process->call_rows);
-    print_rows(out, "work", sums->work, process->work_rows);
-    print_sparse(out, "failures", sums->failures, process->failure_count);
+    struct json *json = &(struct json){.file = out, .is_compact = true};
+    json_object(json, NULL);
+    json_number(json, "from_ns", point_end_ns(sums, 0));
+    json_number(json, "to_ns", point_end_ns(sums, sums->points));
+    print_series(json, sums);
+    print_devices(json, sums);
+    print_rows(json, "calls", sums->calls, process->call_rows);
+    print_rows(json, "work", sums->work, process->work_rows);
+    print_sparse(json, "failures", sums->failures, process->failure_count);
     for (size_t i = 0; i < sites; i++)
         sums->live_before[i] += sums->growth[i];
-    print_sparse(out, "live", sums->live_before, sites);
-    print_sparse(out, "growth", sums->growth, sites);
-    fputc('}', out);
+    print_sparse(json, "live", sums->live_before, sites);
+    print_sparse(json, "growth", sums->growth, sites);
+    json_end(json);
     free(sums);
 }

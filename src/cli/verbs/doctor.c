@@ -6,6 +6,7 @@
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/verbs/recover.h"
+#include "output/json.h"
 #include "output/text.h"
 
 #include <dlfcn.h>
@@ -27,6 +28,7 @@ enum grade {
 
 struct doctor {
     bool as_json;
+    struct json json;
     bool has_failed;
     unsigned checks;
     struct settings settings;
@@ -42,10 +44,12 @@ static void say(struct doctor *doctor, enum grade grade, const char *check, cons
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
     if (doctor->as_json) {
-        printf("%s\n  {\"name\": \"%s\", \"status\": \"%s\", \"detail\": ",
-               doctor->checks ? "," : "{\"checks\": [", check, words[grade]);
-        print_json(stdout, detail);
-        putchar('}');
+        struct json *json = &doctor->json;
+        json_object(json, NULL);
+        json_text(json, "name", check);
+        json_text(json, "status", words[grade]);
+        json_text(json, "detail", detail);
+        json_end(json);
     } else {
         printf("%-8s %-9s ", words[grade], check);
         print_plain(stdout, detail);
@@ -252,6 +256,11 @@ static int run(int argc, char **argv)
     if (optind < argc)
         cli_usage_error("%s is not an option", argv[optind]);
 
+    if (doctor.as_json) {
+        doctor.json.file = stdout;
+        json_object(&doctor.json, NULL);
+        json_rows(&doctor.json, "checks");
+    }
     check_settings(&doctor);
     check_output(&doctor);
     check_rings(&doctor);
@@ -263,8 +272,11 @@ static int run(int argc, char **argv)
     }
     doctor.has_failed |= !scratch;
     free(scratch);
-    if (doctor.as_json)
-        printf("\n], \"ok\": %s}\n", doctor.has_failed ? "false" : "true");
+    if (doctor.as_json) {
+        json_end(&doctor.json);
+        json_flag(&doctor.json, "ok", !doctor.has_failed);
+        json_end(&doctor.json);
+    }
     return doctor.has_failed ? EXIT_FAILED : EXIT_OK;
 }
 

@@ -1,13 +1,10 @@
-#include "base/settings/ranks.h"
 #include "cli/cli.h"
+#include "output/clock_format.h"
 #include "output/file.h"
-#include "output/json.h"
-#include "output/terminal.h"
 #include "reader/inputs.h"
 #include "rewrite/clocks.h"
 #include "rewrite/shift.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct merge {
@@ -45,58 +42,6 @@ static void copy_file(struct call_reader *reader, const char *path, void *contex
     number_file(merge, path);
     rewriter_copy(merge->shift.rewriter, &reader->events,
                   &(struct packet_filter){merge, .take = take_packet});
-}
-
-static void print_clocks(FILE *out, const struct clocks *clocks)
-{
-    const struct process_clock *all = BUFFER_ITEMS(&clocks->processes, struct process_clock);
-    size_t count = BUFFER_COUNT(&clocks->processes, struct process_clock);
-    print_wrapped(out, "", "%zu %s on the clock of %s.", count,
-                  count == 1 ? "process is" : "processes are", all[clocks->reference].facts.host);
-    for (const struct process_clock *process = all; process < all + count; process++) {
-        const struct process_clock *first = all;
-        while (!are_on_one_clock(&first->facts, &process->facts))
-            first++;
-        if (first != process)
-            continue;
-        const char *host = process->facts.host;
-        if (process->alignment == ALIGNED_EXACTLY)
-            print_wrapped(out, "  ", "%s: its processes share that clock, so they do not differ.",
-                          host);
-        else if (process->alignment == ALIGNED_BY_COLLECTIVES)
-            print_wrapped(out, "  ",
-                          "%s: within %s, as bounded by the first NCCL collectives that both "
-                          "timed. It may drift after them.",
-                          host, format_duration(process->error_ns).text);
-        else if (process->alignment == ALIGNED_BY_WALL_CLOCK)
-            print_wrapped(out, "  ",
-                          "%s: by its real-time clock. It is off by as much as that is, which the "
-                          "traces cannot show: ask `chronyc tracking` there.",
-                          host);
-        else
-            print_wrapped(out, "  ",
-                          "%s: by its first call, since its trace has no real time. It may be off "
-                          "by any amount.",
-                          host);
-    }
-}
-
-static void print_clocks_json(FILE *out, const struct clocks *clocks)
-{
-    static const char *const methods[] = {"same_clock", "collectives", "wall_clock", "first_call"};
-    fputs("{\"processes\": [", out);
-    BUFFER_FOR_EACH(const struct process_clock, process, &clocks->processes) {
-        fprintf(out, "%s\n{\"shift_ns\": %" PRId64, json_comma(process, &clocks->processes),
-                process->shift_ns);
-        json_number(out, "pid", process->facts.pid);
-        json_number_if(out, "rank", (uint64_t)process->facts.rank, process->facts.rank != NO_RANK);
-        json_text(out, "host", process->facts.host);
-        json_text(out, "method", methods[process->alignment]);
-        json_number_if(out, "error_ns", process->error_ns,
-                       process->alignment <= ALIGNED_BY_COLLECTIVES);
-        fputc('}', out);
-    }
-    fputs("]}\n", out);
 }
 
 static int merge_into(FILE *file, struct merge *merge, const struct buffer *inputs,
@@ -150,8 +95,8 @@ static int run(int argc, char **argv)
     if (file)
         status |= merge_into(file, &merge, &inputs, compression);
     if (file && output_finish(file, output, merge.clocks.processes.size > 0))
-        (as_json ? print_clocks_json : print_clocks)(file == stdout ? stderr : stdout,
-                                                     &merge.clocks);
+        (as_json ? print_clocks_json : print_clocks_text)(file == stdout ? stderr : stdout,
+                                                          &merge.clocks);
     else
         status = EXIT_FAILED;
     clocks_free(&merge.clocks);

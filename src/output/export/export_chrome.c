@@ -1,7 +1,7 @@
 // Chrome's JSON trace format, in which every track has to be a thread.
 #include "base/settings/ranks.h"
 #include "output/export/export.h"
-#include "output/text.h"
+#include "output/json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,13 +14,16 @@ struct chrome {
     struct map track_ids;
     int64_t process;
     uint64_t pid, spares;
-    bool has_events;
+    struct json json;
 };
 
 static bool start(struct export *export)
 {
-    export->state = must_have(calloc(1, sizeof(struct chrome)));
-    fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", export->file);
+    struct chrome *chrome = export->state = must_have(calloc(1, sizeof *chrome));
+    chrome->json = (struct json){.file = export->file, .is_compact = true};
+    json_object(&chrome->json, NULL);
+    json_text(&chrome->json, "displayTimeUnit", "ns");
+    json_rows(&chrome->json, "traceEvents");
     return true;
 }
 
@@ -34,28 +37,29 @@ static uint64_t take_id(struct chrome *chrome, uint64_t id)
     return id;
 }
 
-static void open_event(struct export *export, char phase, uint64_t tid, const char *name,
-                       size_t length)
+static struct json *open_event(struct chrome *chrome, const char *phase, uint64_t tid,
+                               const char *name)
 {
-    struct chrome *chrome = export->state;
-    buffer_printf(&export->line,
-                  "%s\n{\"ph\":\"%c\",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64 ",\"name\":",
-                  chrome->has_events ? "," : "", phase, chrome->pid, tid);
-    append_text(&export->line, name ?: "", length, QUOTE_JSON);
-    chrome->has_events = true;
+    struct json *json = &chrome->json;
+    json_object(json, NULL);
+    json_text(json, "ph", phase);
+    json_number(json, "pid", chrome->pid);
+    json_number(json, "tid", tid);
+    json_text(json, "name", name);
+    return json;
 }
 
-static void put_name(struct export *export, const char *what, uint64_t tid, const char *name)
+static void put_name(struct chrome *chrome, const char *what, uint64_t tid, const char *name)
 {
-    open_event(export, 'M', tid, what, strlen(what));
-    append_word(&export->line, ",\"args\":{\"name\":");
-    append_text(&export->line, name, strlen(name), QUOTE_JSON);
-    append_word(&export->line, "}}");
+    struct json *json = open_event(chrome, "M", tid, what);
+    json_object(json, "args");
+    json_text(json, "name", name);
+    json_end(json);
+    json_end(json);
 }
 
-static uint64_t thread_for(struct export *export, const struct export_row *row)
+static uint64_t thread_for(struct chrome *chrome, const struct export_row *row)
 {
-    struct chrome *chrome = export->state;
     const struct trace_track *track = row->item->track;
     if (chrome->process != row->values[COLUMN_process].number) {
         chrome->process = row->values[COLUMN_process].number;
@@ -66,13 +70,13 @@ static uint64_t thread_for(struct export *export, const struct export_row *row)
                        ? 0
                        : snprintf(name, sizeof name, "rank %" PRId64 ": ", row->process->rank);
         snprintf(name + used, sizeof name - (size_t)used, "%s", row->process->command);
-        put_name(export, "process_name", 0, name);
+        put_name(chrome, "process_name", 0, name);
     }
     if (!map_get(&chrome->track_ids, track->uuid)) {
         bool is_thread = row->item->kind == ITEM_CALL || row->item->kind == ITEM_CALLBACK;
         must_put(&chrome->track_ids, track->uuid,
                  take_id(chrome, is_thread ? (uint32_t)track->tid : 0));
-        put_name(export, "thread_name", map_get(&chrome->track_ids, track->uuid), track->name);
+        put_name(chrome, "thread_name", map_get(&chrome->track_ids, track->uuid), track->name);
     }
     return map_get(&chrome->track_ids, track->uuid);
 }
@@ -80,32 +84,27 @@ static uint64_t thread_for(struct export *export, const struct export_row *row)
 static void put_row(struct export *export, const struct export_row *row)
 {
     const struct item *item = row->item;
-    struct buffer *out = &export->line;
     bool is_instant = item->kind == ITEM_NOTE || item->kind == ITEM_MARK;
-    open_event(export, is_instant ? 'i' : 'X', thread_for(export, row), item->name,
-               strlen(item->name));
-    append_word(out, ",\"cat\":");
-    append_text(out, item->category, strlen(item->category), QUOTE_JSON);
-    buffer_printf(out, ",\"ts\":%" PRIu64 ".%03" PRIu64, item->start_ns / 1000,
-                  item->start_ns % 1000);
+    struct json *json = open_event(export->state, is_instant ? "i" : "X",
+                                   thread_for(export->state, row), item->name);
+    json_text(json, "cat", item->category);
+    json_thousandths(json, "ts", item->start_ns);
     if (!is_instant)
-        buffer_printf(out, ",\"dur\":%" PRIu64 ".%03" PRIu64, item->duration_ns / 1000,
-                      item->duration_ns % 1000);
+        json_thousandths(json, "dur", item->duration_ns);
     const struct value *args = &row->values[COLUMN_args], *result = &row->values[COLUMN_result];
-    append_word(out, ",\"args\":");
-    buffer_append(out, args->text, args->length - strlen("}"));
-    if (result->text) {
-        append_word(out, args->length > strlen("{}") ? ",\"result\":" : "\"result\":");
-        append_text(out, result->text, result->length, QUOTE_JSON);
-    }
-    append_word(out, "}}");
-    export_flush(export);
+    json_object(json, "args");
+    json_members(json, args->text, args->length);
+    if (result->text)
+        json_sized_text(json, "result", result->text, result->length);
+    json_end(json);
+    json_end(json);
 }
 
 static bool finish(struct export *export)
 {
     struct chrome *chrome = export->state;
-    fputs("\n]}\n", export->file);
+    json_end(&chrome->json);
+    json_end(&chrome->json);
     map_free(&chrome->taken_ids);
     map_free(&chrome->track_ids);
     free(chrome);

@@ -1,5 +1,6 @@
 // CSV and JSON Lines.
 #include "output/export/export.h"
+#include "output/json.h"
 #include "output/text.h"
 
 #include <inttypes.h>
@@ -41,22 +42,22 @@ static void put_csv_row(struct export *export, const struct export_row *row)
 
 static void put_json_row(struct export *export, const struct export_row *row)
 {
-    struct buffer *out = &export->line;
+    struct json *json = &(struct json){.buffer = &export->line, .is_compact = true};
+    json_object(json, NULL);
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
         const struct value *value = &row->values[i];
-        append_word(out, i ? ",\"" : "{\"");
-        append_word(out, column_names[i]);
-        append_word(out, "\":");
-        if (value->is_number)
-            buffer_printf(out, "%" PRId64, value->number);
-        else if (i == COLUMN_args)
-            buffer_append(out, value->text, value->length);
-        else if (value->text)
-            append_text(out, value->text, value->length, QUOTE_JSON);
-        else
-            append_word(out, "null");
+        if (value->is_number) {
+            json_signed(json, column_names[i], value->number);
+        } else if (i == COLUMN_args) {
+            json_object(json, column_names[i]);
+            json_members(json, value->text, value->length);
+            json_end(json);
+        } else {
+            json_sized_text(json, column_names[i], value->text, value->length);
+        }
     }
-    append_word(out, "}\n");
+    json_end(json);
+    append_word(&export->line, "\n");
     export_flush(export);
 }
 

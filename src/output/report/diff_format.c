@@ -92,37 +92,38 @@ void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows
         print_kind(out, comparison, kind, rows);
 }
 
-static void print_real(FILE *out, const char *key, double value)
+static void print_real(struct json *json, const char *key, double value)
 {
-    fprintf(out, ", \"%s\": %.15g", key, isfinite(value) ? round(1000 * value) / 1000 : 0);
+    json_real(json, key, isfinite(value) ? round(1000 * value) / 1000 : 0, 15);
 }
 
 void diff_print_json(FILE *out, const struct comparison *comparison)
 {
+    struct json *json = &(struct json){.file = out};
     static const char *const lists[] = {"run", "kernels", "calls"};
-    fprintf(out, "{\"per\": \"%s\"", bases[comparison->basis]);
-    print_real(out, "length_a", comparison->lengths[0]);
-    print_real(out, "length_b", comparison->lengths[1]);
-    json_flag(out, "worse", comparison->is_worse);
+    json_object(json, NULL);
+    json_text(json, "per", bases[comparison->basis]);
+    print_real(json, "length_a", comparison->lengths[0]);
+    print_real(json, "length_b", comparison->lengths[1]);
+    json_flag(json, "worse", comparison->is_worse);
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++) {
-        fprintf(out, ",\n\"%s\": [", lists[kind]);
-        size_t shown = 0;
+        json_rows(json, lists[kind]);
         BUFFER_FOR_EACH(const struct difference, difference, &comparison->differences) {
             if (difference->kind != kind)
                 continue;
-            fprintf(out, "%s\n  {\"unit\": \"%s\"", shown++ ? "," : "",
-                    difference->unit == UNIT_IS_BYTES ? "bytes" : "ns");
-            json_text(out, "name", difference->name);
-            print_real(out, "a", difference->values[0]);
-            print_real(out, "b", difference->values[1]);
-            print_real(out, "noise", difference->noise);
-            print_real(out, "count_a", difference->counts[0]);
-            print_real(out, "count_b", difference->counts[1]);
-            json_text(out, "verdict", judgements[difference->judgement]);
-            json_flag(out, "fails", difference->gates && difference->judgement == IS_WORSE);
-            fputc('}', out);
+            json_object(json, NULL);
+            json_text(json, "unit", difference->unit == UNIT_IS_BYTES ? "bytes" : "ns");
+            json_text_if_any(json, "name", difference->name);
+            print_real(json, "a", difference->values[0]);
+            print_real(json, "b", difference->values[1]);
+            print_real(json, "noise", difference->noise);
+            print_real(json, "count_a", difference->counts[0]);
+            print_real(json, "count_b", difference->counts[1]);
+            json_text_if_any(json, "verdict", judgements[difference->judgement]);
+            json_flag(json, "fails", difference->gates && difference->judgement == IS_WORSE);
+            json_end(json);
         }
-        fputc(']', out);
+        json_end(json);
     }
-    fputs("}\n", out);
+    json_end(json);
 }

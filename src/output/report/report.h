@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/summary/summary.h"
+#include "output/json.h"
 
 #include <stdio.h>
 
@@ -27,9 +28,9 @@ void report_print_json(FILE *out, const struct summary *summary);
 void print_process_heading(FILE *out, const struct process_facts *process);
 
 // The members that these add to the JSON form.
-void report_print_processes_json(FILE *out, const struct summary *summary);
-void print_device_time_json(FILE *out, const struct device_time *time);
-void print_steps_json(FILE *out, const struct process_summary *process);
-void print_answers_json(FILE *out, const struct summary *summary);
+void report_print_processes_json(struct json *json, const struct summary *summary);
+void print_device_time_json(struct json *json, const struct device_time *time);
+void print_steps_json(struct json *json, const struct process_summary *process);
+void print_answers_json(struct json *json, const struct summary *summary);
 // Why a step took longer than the others: a cause, or CAUSE_COUNT if the device was busy.
 enum cause slow_step_cause(const struct step_summary *steps, const struct step *step);

@@ -1,164 +1,146 @@
 #include "base/settings/ranks.h"
 #include "output/json.h"
 #include "output/report/report.h"
-#include "output/text.h"
 
-#include <inttypes.h>
-
-// Unlike json_text(), this leaves an empty text as it is, which the report's readers rely on.
-static void put_text(FILE *out, const char *key, const char *text)
+static void put_devices(struct json *json, const struct process_summary *process)
 {
-    fprintf(out, ", \"%s\": ", key);
-    print_json(out, text);
-}
-
-static void open_row(FILE *out, size_t position, const char *key, const char *text)
-{
-    fprintf(out, "%s\n    {\"%s\": ", position ? "," : "", key);
-    print_json(out, text);
-}
-
-static void put_devices(FILE *out, const struct process_summary *process)
-{
-    const struct buffer *devices = &process->facts.devices;
-    fputs(", \"devices\": [", out);
-    for (size_t i = 0; i < BUFFER_COUNT(devices, struct device_facts); i++) {
-        const struct device_facts *device = &BUFFER_ITEMS(devices, struct device_facts)[i];
-        open_row(out, i, "name", device->name);
-        json_number(out, "index", device->index);
-        json_number(out, "memory_bytes", device->memory_bytes);
-        put_text(out, "compute_capability", device->compute_capability);
-        put_text(out, "pci_bus_id", device->pci_bus_id);
-        print_device_time_json(out, process_device_time(process, device->index)
-                                        ?: &(struct device_time){0});
-        fputc('}', out);
+    json_rows(json, "devices");
+    BUFFER_FOR_EACH(const struct device_facts, device, &process->facts.devices) {
+        json_object(json, NULL);
+        json_text(json, "name", device->name);
+        json_number(json, "index", device->index);
+        json_number(json, "memory_bytes", device->memory_bytes);
+        json_text(json, "compute_capability", device->compute_capability);
+        json_text(json, "pci_bus_id", device->pci_bus_id);
+        print_device_time_json(json, process_device_time(process, device->index)
+                                         ?: &(struct device_time){0});
+        json_end(json);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
-void report_print_processes_json(FILE *out, const struct summary *whole)
+void report_print_processes_json(struct json *json, const struct summary *whole)
 {
-    const struct buffer *processes = &whole->processes;
-    fputs("  \"processes\": [", out);
-    for (size_t i = 0; i < BUFFER_COUNT(processes, struct process_summary); i++) {
-        const struct process_summary *summary = &BUFFER_ITEMS(processes, struct process_summary)[i];
+    json_rows(json, "processes");
+    BUFFER_FOR_EACH(const struct process_summary, summary, &whole->processes) {
         const struct process_facts *process = &summary->facts;
-        open_row(out, i, "path", process->path);
-        json_flag(out, "complete", process->is_complete);
-        put_text(out, "gpu_mode", process->gpu_mode);
-        json_number(out, "format_version", process->format_version);
-        json_number(out, "pid", process->pid);
+        json_object(json, NULL);
+        json_text(json, "path", process->path);
+        json_flag(json, "complete", process->is_complete);
+        json_text(json, "gpu_mode", process->gpu_mode);
+        json_number(json, "format_version", process->format_version);
+        json_number(json, "pid", process->pid);
         if (process->rank != NO_RANK)
-            json_number(out, "rank", (uint64_t)process->rank);
-        put_text(out, "ending", process_ending(process));
-        put_text(out, "host", process->host);
-        put_text(out, "command", process->command);
-        json_number(out, "duration_ns", process->end_ns - process->start_ns);
-        put_text(out, "driver_path", process->driver_path);
-        json_number(out, "cuda_version", process->cuda_version);
-        put_text(out, "left_out", process->left_out);
-        json_number(out, "start_ns", process->start_ns);
-        print_steps_json(out, summary);
-        put_devices(out, summary);
-        fputc('}', out);
+            json_number(json, "rank", (uint64_t)process->rank);
+        json_text(json, "ending", process_ending(process));
+        json_text(json, "host", process->host);
+        json_text(json, "command", process->command);
+        json_number(json, "duration_ns", process->end_ns - process->start_ns);
+        json_text(json, "driver_path", process->driver_path);
+        json_number(json, "cuda_version", process->cuda_version);
+        json_text(json, "left_out", process->left_out);
+        json_number(json, "start_ns", process->start_ns);
+        print_steps_json(json, summary);
+        put_devices(json, summary);
+        json_end(json);
     }
-    fputs("],\n", out);
+    json_end(json);
 }
 
-static void put_call(FILE *out, const struct total *row)
+static void put_call(struct json *json, const struct total *row)
 {
-    json_number(out, "errors", row->errors);
-    json_number(out, "total_ns", row->host_ns);
-    json_number(out, "max_ns", row->longest_ns);
-    json_number(out, "folded", row->folded);
-    json_number(out, "dropped", row->dropped);
-    json_number(out, "unrecorded", row->unrecorded);
-    json_number(out, "unfinished", row->unfinished);
+    json_number(json, "errors", row->errors);
+    json_number(json, "total_ns", row->host_ns);
+    json_number(json, "max_ns", row->longest_ns);
+    json_number(json, "folded", row->folded);
+    json_number(json, "dropped", row->dropped);
+    json_number(json, "unrecorded", row->unrecorded);
+    json_number(json, "unfinished", row->unfinished);
 }
 
-static void put_error(FILE *out, const struct total *row)
+static void put_error(struct json *json, const struct total *row)
 {
-    put_text(out, "result", row->detail);
+    json_text(json, "result", row->detail);
 }
 
-static void put_device_time(FILE *out, const struct total *row)
+static void put_device_time(struct json *json, const struct total *row)
 {
-    json_number(out, "host_ns", row->host_ns);
-    json_number(out, "total_ns", totals_whole(row->device_ns));
-    json_number(out, "median_ns", row->median_ns);
-    json_number(out, "p99_ns", row->p99_ns);
-    json_flag(out, "estimated", row->untimed > 0);
-    if (total_has_device_time(row))
-        json_number(out, "error_ns", totals_whole(row->error_ns));
-    else
-        fputs(", \"error_ns\": null", out);
+    json_number(json, "host_ns", row->host_ns);
+    json_number(json, "total_ns", totals_whole(row->device_ns));
+    json_number(json, "median_ns", row->median_ns);
+    json_number(json, "p99_ns", row->p99_ns);
+    json_flag(json, "estimated", row->untimed > 0);
+    json_number_if(json, "error_ns", totals_whole(row->error_ns), total_has_device_time(row));
 }
 
-static void put_work(FILE *out, const struct total *row)
+static void put_work(struct json *json, const struct total *row)
 {
-    json_number(out, "captured", row->captured);
-    json_number(out, "dropped", row->dropped);
-    json_number(out, "unrecorded", row->unrecorded);
-    json_number(out, "in_graphs", row->in_graphs);
-    json_number(out, "timed", row->timed);
-    put_device_time(out, row);
+    json_number(json, "captured", row->captured);
+    json_number(json, "dropped", row->dropped);
+    json_number(json, "unrecorded", row->unrecorded);
+    json_number(json, "in_graphs", row->in_graphs);
+    json_number(json, "timed", row->timed);
+    put_device_time(json, row);
 }
 
-static void put_copy(FILE *out, const struct total *row)
+static void put_copy(struct json *json, const struct total *row)
 {
-    put_work(out, row);
-    json_number(out, "bytes", row->bytes);
+    put_work(json, row);
+    json_number(json, "bytes", row->bytes);
 }
 
-static void put_range(FILE *out, const struct total *row)
+static void put_range(struct json *json, const struct total *row)
 {
-    json_number(out, "operations", row->operations);
-    json_number(out, "untimed", row->untimed);
-    put_device_time(out, row);
+    json_number(json, "operations", row->operations);
+    json_number(json, "untimed", row->untimed);
+    put_device_time(json, row);
 }
 
-static void put_callback(FILE *out, const struct total *row)
+static void put_callback(struct json *json, const struct total *row)
 {
-    json_number(out, "total_ns", row->host_ns);
-    json_number(out, "max_ns", row->longest_ns);
+    json_number(json, "total_ns", row->host_ns);
+    json_number(json, "max_ns", row->longest_ns);
 }
 
-static void put_table(FILE *out, const char *table, const char *name_key,
-                      const struct totals *totals, void (*put_rest)(FILE *, const struct total *))
+static void put_table(struct json *json, const char *table, const char *name_key,
+                      const struct totals *totals,
+                      void (*put_rest)(struct json *, const struct total *))
 {
-    fprintf(out, "  \"%s\": [", table);
+    json_rows(json, table);
     for (size_t i = 0; i < totals_count(totals); i++) {
         const struct total *row = totals_at(totals, i);
-        open_row(out, i, name_key, row->name);
-        json_number(out, "count", row->count);
-        put_rest(out, row);
-        fputc('}', out);
+        json_object(json, NULL);
+        json_text(json, name_key, row->name);
+        json_number(json, "count", row->count);
+        put_rest(json, row);
+        json_end(json);
     }
-    fputs("],\n", out);
+    json_end(json);
 }
 
 void report_print_json(FILE *out, const struct summary *summary)
 {
-    fputs("{\n", out);
-    report_print_processes_json(out, summary);
-    print_answers_json(out, summary);
-    put_table(out, "calls", "name", &summary->tables[TABLE_CALLS], put_call);
-    put_table(out, "errors", "name", &summary->tables[TABLE_ERRORS], put_error);
-    put_table(out, "kernels", "name", &summary->tables[TABLE_KERNELS], put_work);
-    put_table(out, "copies", "direction", &summary->tables[TABLE_COPIES], put_copy);
-    put_table(out, "other_work", "name", &summary->tables[TABLE_OTHER_WORK], put_work);
-    put_table(out, "ranges", "name", &summary->tables[TABLE_RANGES], put_range);
-    put_table(out, "callbacks", "name", &summary->tables[TABLE_CALLBACKS], put_callback);
-    fprintf(out, "  \"total_calls\": %" PRIu64, summary->grand.all.count);
-    json_number(out, "folded", summary->grand.all.folded);
-    json_number(out, "dropped", summary->grand.all.dropped);
-    json_number(out, "unrecorded", summary->grand.all.unrecorded);
-    json_number(out, "dropped_events", summary->grand.dropped_events);
-    json_number(out, "peak_bytes", summary->grand.peak_bytes);
-    json_number(out, "leaked_bytes", summary->grand.unfreed_bytes);
-    json_number(out, "memory_errors", summary->grand.memory_errors);
-    json_number(out, "folded_changes", summary->grand.folded_changes);
-    json_number(out, "unstored", summary->grand.unstored);
-    json_number(out, "unfinished", summary->grand.all.unfinished);
-    fputs("\n}\n", out);
+    struct json *json = &(struct json){.file = out};
+    json_object(json, NULL);
+    report_print_processes_json(json, summary);
+    print_answers_json(json, summary);
+    put_table(json, "calls", "name", &summary->tables[TABLE_CALLS], put_call);
+    put_table(json, "errors", "name", &summary->tables[TABLE_ERRORS], put_error);
+    put_table(json, "kernels", "name", &summary->tables[TABLE_KERNELS], put_work);
+    put_table(json, "copies", "direction", &summary->tables[TABLE_COPIES], put_copy);
+    put_table(json, "other_work", "name", &summary->tables[TABLE_OTHER_WORK], put_work);
+    put_table(json, "ranges", "name", &summary->tables[TABLE_RANGES], put_range);
+    put_table(json, "callbacks", "name", &summary->tables[TABLE_CALLBACKS], put_callback);
+    json_number(json, "total_calls", summary->grand.all.count);
+    json_number(json, "folded", summary->grand.all.folded);
+    json_number(json, "dropped", summary->grand.all.dropped);
+    json_number(json, "unrecorded", summary->grand.all.unrecorded);
+    json_number(json, "dropped_events", summary->grand.dropped_events);
+    json_number(json, "peak_bytes", summary->grand.peak_bytes);
+    json_number(json, "leaked_bytes", summary->grand.unfreed_bytes);
+    json_number(json, "memory_errors", summary->grand.memory_errors);
+    json_number(json, "folded_changes", summary->grand.folded_changes);
+    json_number(json, "unstored", summary->grand.unstored);
+    json_number(json, "unfinished", summary->grand.all.unfinished);
+    json_end(json);
 }

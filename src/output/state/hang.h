@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/hang/hang.h"
+#include "output/json.h"
 
 #include <stdio.h>
 
@@ -14,7 +15,7 @@ struct hang_report {
 
 void hang_print_text(FILE *out, const struct hang_report *report);
 void hang_print_json(FILE *out, const struct hang_report *report);
-void hang_print_calls_json(FILE *out, const struct process_state *process);
+void hang_print_calls_json(struct json *json, const struct process_state *process);
 
 static inline uint64_t age_ns(const struct process_state *process, uint64_t time_ns)
 {

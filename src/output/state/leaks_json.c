@@ -1,163 +1,164 @@
 #include "analysis/model/totals.h"
 #include "output/json.h"
+#include "output/stack_format.h"
 #include "output/state/leaks.h"
 
-#include <inttypes.h>
-
-// Every object starts with these. `separator` becomes a comma.
-static void open_row(FILE *out, const char **separator, const struct leak *leak)
+// Every object starts with these.
+static void open_row(struct json *json, const struct leak *leak)
 {
-    fprintf(out, "%s\n{\"kind\": \"%s\"", *separator, kind_name(leak->kind));
-    *separator = ",";
-    json_text(out, "call", leak->call);
-    json_text(out, "owner", leak->owner.name);
+    json_object(json, NULL);
+    json_text(json, "kind", kind_name(leak->kind));
+    json_text_if_any(json, "call", leak->call);
+    json_text_if_any(json, "owner", leak->owner.name);
 }
 
-static void close_row(FILE *out, const struct leak *leak)
+static void close_row(struct json *json, const struct leak *leak)
 {
     if (leak->suppressed_by)
-        json_text(out, "suppressed_by", leak->suppressed_by);
-    json_stack(out, "stack", leak->stack);
-    fputc('}', out);
+        json_text_if_any(json, "suppressed_by", leak->suppressed_by);
+    json_stack(json, "stack", leak->stack);
+    json_end(json);
 }
 
-static void print_leaks(FILE *out, const char *key, const struct buffer *rows, bool are_suppressed)
+static void print_leaks(struct json *json, const char *key, const struct buffer *rows,
+                        bool are_suppressed)
 {
-    const char *separator = "";
-    fprintf(out, ", \"%s\": [", key);
+    json_rows(json, key);
     BUFFER_FOR_EACH(const struct leak, leak, rows) {
         if ((leak->suppressed_by != NULL) != are_suppressed)
             continue;
-        open_row(out, &separator, leak);
-        json_number(out, "bytes", leak->amount.all.bytes);
-        json_number(out, "count", leak->amount.all.count);
-        json_flag(out, "counted", kind_class(leak->kind) == CLASS_MEMORY);
-        json_flag(out, "kept", leak->is_kept);
-        json_flag(out, "growing", leak->is_growing);
-        json_text(out, "released_by", leak_released_by(leak));
-        json_number(out, "context_bytes", leak->amount.by_context.bytes);
-        json_number(out, "exit_bytes", leak->amount.by_exit.bytes);
-        fputs(", \"devices\": [", out);
+        open_row(json, leak);
+        json_number(json, "bytes", leak->amount.all.bytes);
+        json_number(json, "count", leak->amount.all.count);
+        json_flag(json, "counted", kind_class(leak->kind) == CLASS_MEMORY);
+        json_flag(json, "kept", leak->is_kept);
+        json_flag(json, "growing", leak->is_growing);
+        json_text_if_any(json, "released_by", leak_released_by(leak));
+        json_number(json, "context_bytes", leak->amount.by_context.bytes);
+        json_number(json, "exit_bytes", leak->amount.by_exit.bytes);
+        json_array(json, "devices");
         for (uint64_t rest = leak->devices; rest; rest &= rest - 1)
-            fprintf(out, "%s%d", rest == leak->devices ? "" : ", ", __builtin_ctzll(rest));
-        fputc(']', out);
-        close_row(out, leak);
+            json_signed(json, NULL, __builtin_ctzll(rest));
+        json_end(json);
+        close_row(json, leak);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
-static void print_place(FILE *out, const struct process_memory *process, unsigned device)
+static void print_place(struct json *json, const struct process_memory *process, unsigned device)
 {
-    json_number(out, "pid", process->facts.pid);
-    json_number_if(out, "device", device, device != DEVICE_NONE);
+    json_number(json, "pid", process->facts.pid);
+    json_number_if(json, "device", device, device != DEVICE_NONE);
 }
 
-static void print_growth(FILE *out, const struct leak_report *report)
+static void print_growth(struct json *json, const struct leak_report *report)
 {
-    const char *separator = "";
-    fputs(",\n\"growth\": [", out);
+    json_rows(json, "growth");
     BUFFER_FOR_EACH(const struct rising, rising, &report->leaks.risings) {
         const struct process_memory *process = report_process(report, rising->process);
         bool is_handle = kind_class(rising->leak.kind) == CLASS_HANDLE;
-        open_row(out, &separator, &rising->leak);
-        print_place(out, process, rising->device);
-        fprintf(out, ", \"%s_per_second\": %.6g", is_handle ? "count" : "bytes",
-                rising->growth.per_second);
-        json_number(out, "since_ns", since_start(process, rising->growth.since_ns));
-        close_row(out, &rising->leak);
+        open_row(json, &rising->leak);
+        print_place(json, process, rising->device);
+        json_real(json, is_handle ? "count_per_second" : "bytes_per_second",
+                  rising->growth.per_second, 6);
+        json_number(json, "since_ns", since_start(process, rising->growth.since_ns));
+        close_row(json, &rising->leak);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
-static void print_incidents(FILE *out, const struct leak_report *report, bool are_lacks)
+static void print_incidents(struct json *json, const struct leak_report *report, bool are_lacks)
 {
-    const char *separator = "";
-    fprintf(out, ",\n\"%s\": [", are_lacks ? "out_of_memory" : "errors");
+    json_rows(json, are_lacks ? "out_of_memory" : "errors");
     BUFFER_FOR_EACH(const struct incident, incident, &report->leaks.incidents) {
         if ((incident->leak.kind == KIND_out_of_memory) != are_lacks)
             continue;
         const struct process_memory *process = report_process(report, incident->process);
         const struct occurrence *latest = &incident->latest;
         const struct leak *allocation = &incident->allocation;
-        open_row(out, &separator, &incident->leak);
-        print_place(out, process, incident->device);
-        json_number(out, "count", incident->leak.amount.all.count);
-        json_number(out, "time_ns", since_start(process, latest->time_ns));
+        open_row(json, &incident->leak);
+        print_place(json, process, incident->device);
+        json_number(json, "count", incident->leak.amount.all.count);
+        json_number(json, "time_ns", since_start(process, latest->time_ns));
         if (are_lacks) {
-            json_number_if(out, "requested_bytes", latest->bytes, latest->bytes);
-            json_number_if(out, "used_bytes", latest->used, latest->capacity);
-            print_leaks(out, "holders", &incident->holders, false);
+            json_number_if(json, "requested_bytes", latest->bytes, latest->bytes);
+            json_number_if(json, "used_bytes", latest->used, latest->capacity);
+            print_leaks(json, "holders", &incident->holders, false);
         } else {
-            fprintf(out, ", \"address\": \"0x%" PRIx64 "\"", latest->address);
-            json_flag(out, "after_teardown", incident->was_torn_down);
-            json_text(out, "allocation_kind",
-                      allocation->stack ? kind_name(allocation->kind) : NULL);
-            json_stack(out, "allocation_stack", allocation->stack);
-            json_stack(out, "first_free_stack", incident->first_free);
+            json_address(json, "address", latest->address);
+            json_flag(json, "after_teardown", incident->was_torn_down);
+            json_text_if_any(json, "allocation_kind",
+                             allocation->stack ? kind_name(allocation->kind) : NULL);
+            json_stack(json, "allocation_stack", allocation->stack);
+            json_stack(json, "first_free_stack", incident->first_free);
         }
-        close_row(out, &incident->leak);
+        close_row(json, &incident->leak);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
-static void print_device(FILE *out, const struct device_memory *device)
+static void print_device(struct json *json, const struct device_memory *device)
 {
-    fprintf(out, "{\"device\": %u", device->device);
-    json_number_if(out, "capacity_bytes", device->usage.capacity, device->usage.capacity);
-    json_number_if(out, "used_bytes", device->usage.used, device->usage.used);
-    json_number_if(out, "unexplained_bytes", device->usage.unexplained, device->usage.used);
-    json_number_if(out, "cache_bytes", device->cache_bytes, device->has_cache);
-    json_number(out, "tensor_bytes", device->tensor_bytes);
-    json_number(out, "bytes_per_second", totals_whole(device->bytes_per_second));
-    json_number_if(out, "full_in_ns", totals_whole(device->seconds_until_full * 1e9),
+    json_object(json, NULL);
+    json_number(json, "device", device->device);
+    json_number_if(json, "capacity_bytes", device->usage.capacity, device->usage.capacity);
+    json_number_if(json, "used_bytes", device->usage.used, device->usage.used);
+    json_number_if(json, "unexplained_bytes", device->usage.unexplained, device->usage.used);
+    json_number_if(json, "cache_bytes", device->cache_bytes, device->has_cache);
+    json_number(json, "tensor_bytes", device->tensor_bytes);
+    json_number(json, "bytes_per_second", totals_whole(device->bytes_per_second));
+    json_number_if(json, "full_in_ns", totals_whole(device->seconds_until_full * 1e9),
                    device->seconds_until_full >= 0);
-    fputc('}', out);
+    json_end(json);
 }
 
-static void print_process(FILE *out, const struct process_memory *process)
+static void print_process(struct json *json, const struct process_memory *process)
 {
-    fprintf(out, "\n{\"pid\": %" PRIu64, process->facts.pid);
-    json_text(out, "path", process->facts.path);
-    json_flag(out, "complete", process->facts.is_complete);
-    json_text(out, "unknown_python", process->unknown_python);
-    json_number(out, "peak_bytes", process->allocations.peak_bytes);
-    json_number(out, "peak_ns", since_start(process, process->allocations.peak_ns));
-    json_number(out, "tensor_peak_bytes", process->tensors.peak_bytes);
-    json_number(out, "tensor_peak_ns", since_start(process, process->tensors.peak_ns));
-    fputs(", \"devices\": [", out);
-    BUFFER_FOR_EACH(const struct device_memory, device, &process->devices) {
-        fputs((const uint8_t *)device == process->devices.data ? "" : ", ", out);
-        print_device(out, device);
-    }
-    fputs("], \"jumps\": [", out);
+    json_object(json, NULL);
+    json_number(json, "pid", process->facts.pid);
+    json_text_if_any(json, "path", process->facts.path);
+    json_flag(json, "complete", process->facts.is_complete);
+    json_text_if_any(json, "unknown_python", process->unknown_python);
+    json_number(json, "peak_bytes", process->allocations.peak_bytes);
+    json_number(json, "peak_ns", since_start(process, process->allocations.peak_ns));
+    json_number(json, "tensor_peak_bytes", process->tensors.peak_bytes);
+    json_number(json, "tensor_peak_ns", since_start(process, process->tensors.peak_ns));
+    json_array(json, "devices");
+    BUFFER_FOR_EACH(const struct device_memory, device, &process->devices)
+        print_device(json, device);
+    json_end(json);
+    json_array(json, "jumps");
     for (size_t i = 0; i < process->jump_count; i++) {
         const struct memory_jump *jump = &process->jumps[i];
-        fprintf(out, "%s{\"device\": %u, \"bytes\": %" PRId64, i ? ", " : "", jump->device,
-                jump->bytes);
-        json_number(out, "time_ns", since_start(process, jump->time_ns));
-        json_text(out, "cause", jump->cause);
-        fputc('}', out);
+        json_object(json, NULL);
+        json_number(json, "device", jump->device);
+        json_signed(json, "bytes", jump->bytes);
+        json_number(json, "time_ns", since_start(process, jump->time_ns));
+        json_text_if_any(json, "cause", jump->cause);
+        json_end(json);
     }
-    fputs("]}", out);
+    json_end(json);
+    json_end(json);
 }
 
 void leaks_print_json(FILE *out, const struct leak_report *report)
 {
+    struct json *json = &(struct json){.file = out};
     const struct leaks *leaks = &report->leaks;
-    fprintf(out, "{\"leaked_bytes\": %" PRIu64, report->totals.leaked.bytes);
-    json_number(out, "kept_bytes", report->totals.kept.bytes);
-    json_number(out, "suppressed_bytes", report->totals.suppressed_bytes);
-    json_number(out, "folded_changes", leaks->folded_changes);
-    json_number(out, "lost_objects", leaks->lost_objects);
-    print_leaks(out, "leaks", &leaks->rows, false);
-    print_leaks(out, "suppressed", &leaks->rows, true);
-    print_growth(out, report);
-    print_incidents(out, report, false);
-    print_incidents(out, report, true);
-    fputs(",\n\"processes\": [", out);
-    for (size_t i = 0; i < BUFFER_COUNT(&leaks->processes, struct process_memory); i++) {
-        fputs(i ? "," : "", out);
-        print_process(out, report_process(report, i));
-    }
-    fputs("]}\n", out);
+    json_object(json, NULL);
+    json_number(json, "leaked_bytes", report->totals.leaked.bytes);
+    json_number(json, "kept_bytes", report->totals.kept.bytes);
+    json_number(json, "suppressed_bytes", report->totals.suppressed_bytes);
+    json_number(json, "folded_changes", leaks->folded_changes);
+    json_number(json, "lost_objects", leaks->lost_objects);
+    print_leaks(json, "leaks", &leaks->rows, false);
+    print_leaks(json, "suppressed", &leaks->rows, true);
+    print_growth(json, report);
+    print_incidents(json, report, false);
+    print_incidents(json, report, true);
+    json_rows(json, "processes");
+    for (size_t i = 0; i < BUFFER_COUNT(&leaks->processes, struct process_memory); i++)
+        print_process(json, report_process(report, i));
+    json_end(json);
+    json_end(json);
 }

@@ -4,60 +4,71 @@
 #include "output/state/hang.h"
 #include "output/state/top.h"
 
-#include <inttypes.h>
-
-static void print_rows(FILE *out, const struct status *status, size_t rows)
+static void print_rows(struct json *json, const struct status *status, size_t rows)
 {
-    fputs(", \"kernels\": [", out);
+    json_array(json, "kernels");
     for (size_t i = 0; i < BUFFER_COUNT(&status->work, struct status_row) && i < rows; i++) {
         const struct status_row *row = &BUFFER_ITEMS(&status->work, struct status_row)[i];
-        fprintf(out, "%s{\"count\": %" PRIu64, i ? ", " : "", row->count);
-        json_text(out, "name", row->name);
-        json_number(out, "timed", row->timed);
-        json_number_if(out, "total_ns", totals_whole(row_device_ns(row)), row->timed);
-        fprintf(out, ", \"busy_share\": %.4f}", row->rate);
+        json_object(json, NULL);
+        json_number(json, "count", row->count);
+        json_text_if_any(json, "name", row->name);
+        json_number(json, "timed", row->timed);
+        json_number_if(json, "total_ns", totals_whole(row_device_ns(row)), row->timed);
+        json_fixed(json, "busy_share", row->rate, 4);
+        json_end(json);
     }
-    fputs("], \"stacks\": [", out);
+    json_end(json);
+    json_array(json, "stacks");
     for (size_t i = 0; i < BUFFER_COUNT(&status->holders, struct status_row) && i < rows; i++) {
         const struct status_row *row = &BUFFER_ITEMS(&status->holders, struct status_row)[i];
-        fprintf(out, "%s{\"bytes\": %" PRIu64, i ? ", " : "", row->bytes);
-        json_number(out, "count", row->count);
-        json_text(out, "kind", row->detail);
-        json_text(out, "place", row->name);
-        fprintf(out, ", \"bytes_per_second\": %.0f}", row->rate);
+        json_object(json, NULL);
+        json_number(json, "bytes", row->bytes);
+        json_number(json, "count", row->count);
+        json_text_if_any(json, "kind", row->detail);
+        json_text_if_any(json, "place", row->name);
+        json_fixed(json, "bytes_per_second", row->rate, 0);
+        json_end(json);
     }
-    fputc(']', out);
+    json_end(json);
 }
 
 void top_print_json(FILE *out, const struct buffer *processes, struct top_layout layout)
 {
-    fputs("{\"processes\": [", out);
+    struct json *json = &(struct json){.file = out};
+    json_object(json, NULL);
+    json_rows(json, "processes");
     BUFFER_FOR_EACH(const struct watched, watched, processes) {
         const struct status *status = watched->status;
         const struct process_facts *facts = &status_process(status)->facts;
-        fprintf(out, "%s\n{\"pid\": %" PRIu64, json_comma(watched, processes), facts->pid);
-        json_number_if(out, "rank", (uint64_t)facts->rank, facts->rank != NO_RANK);
-        json_text(out, "host", facts->host);
-        json_text(out, "command", facts->command);
-        json_text(out, "path", facts->path);
-        json_flag(out, "recording", watched->is_recording);
-        json_number(out, "calls", status->calls);
-        json_number(out, "launches", status->launches);
-        json_number(out, "errors", status->errors);
-        json_number(out, "dropped", status->dropped);
-        json_number(out, "device_bytes", status->device_bytes);
-        fprintf(out,
-                ", \"calls_per_second\": %.1f, \"launches_per_second\": %.1f, "
-                "\"bytes_per_second\": %.0f, \"devices\": [",
-                status->calls_per_second, status->launches_per_second, status->bytes_per_second);
-        for (size_t i = 0, shown = 0; i < MAX_DEVICES; i++)
-            if (status->busy[i] >= 0)
-                fprintf(out, "%s{\"device\": %zu, \"busy_share\": %.4f}", shown++ ? ", " : "", i,
-                        status->busy[i]);
-        fputc(']', out);
-        print_rows(out, status, layout.rows);
-        hang_print_calls_json(out, status_process(status));
-        fputc('}', out);
+        json_object(json, NULL);
+        json_number(json, "pid", facts->pid);
+        json_number_if(json, "rank", (uint64_t)facts->rank, facts->rank != NO_RANK);
+        json_text_if_any(json, "host", facts->host);
+        json_text_if_any(json, "command", facts->command);
+        json_text_if_any(json, "path", facts->path);
+        json_flag(json, "recording", watched->is_recording);
+        json_number(json, "calls", status->calls);
+        json_number(json, "launches", status->launches);
+        json_number(json, "errors", status->errors);
+        json_number(json, "dropped", status->dropped);
+        json_number(json, "device_bytes", status->device_bytes);
+        json_fixed(json, "calls_per_second", status->calls_per_second, 1);
+        json_fixed(json, "launches_per_second", status->launches_per_second, 1);
+        json_fixed(json, "bytes_per_second", status->bytes_per_second, 0);
+        json_array(json, "devices");
+        for (size_t i = 0; i < MAX_DEVICES; i++) {
+            if (status->busy[i] >= 0) {
+                json_object(json, NULL);
+                json_number(json, "device", i);
+                json_fixed(json, "busy_share", status->busy[i], 4);
+                json_end(json);
+            }
+        }
+        json_end(json);
+        print_rows(json, status, layout.rows);
+        hang_print_calls_json(json, status_process(status));
+        json_end(json);
     }
-    fputs("]}\n", out);
+    json_end(json);
+    json_end(json);
 }

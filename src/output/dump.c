@@ -1,0 +1,190 @@
+#include "output/dump.h"
+
+#include "output/call_format.h"
+#include "output/stack_format.h"
+#include "output/text.h"
+#include "support/diagnostic.h"
+#include "support/heap.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    STACK_INDENT = 14
+};
+
+static bool matches(const struct buffer *patterns, const char *text)
+{
+    const char *start = (const char *)patterns->data;
+    for (size_t at = 0; at < patterns->size; at += strlen(start + at) + 1)
+        if (fnmatch(start + at, text, FNM_CASEFOLD) == 0)
+            return true;
+    return patterns->size == 0;
+}
+
+static bool matches_tid(const struct dump *dump, uint64_t tid)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRIu64, tid);
+    return matches(&dump->threads, digits);
+}
+
+static bool matches_symbol(const struct dump *dump, struct call_reader *reader, struct item call)
+{
+    struct trace_arg first;
+    return item_next_arg(reader, &call, &first) && first.type == ARG_LABEL &&
+           strcmp(first.key, KEY_SYMBOL) == 0 && matches(&dump->names, first.text);
+}
+
+static bool is_wanted(const struct dump *dump, struct call_reader *reader, const struct item *call,
+                      const struct outcome *outcome)
+{
+    bool is_listed =
+        call->kind == ITEM_CALL || (dump->lists_timeline && call->kind != ITEM_RANGE_BEGINS);
+    return is_listed && call->duration_ns >= dump->min_duration_ns &&
+           (outcome->is_error || !dump->failed_only) &&
+           (matches(&dump->threads, call->track->name) ||
+            matches_tid(dump, (uint64_t)call->track->tid)) &&
+           (matches(&dump->names, call->name) || matches_symbol(dump, reader, *call));
+}
+
+// These have no duration and a drop has no thread, so only some filters can apply.
+static void count_unlisted(struct dump *dump, const struct item *note,
+                           const struct outcome *outcome)
+{
+    uint64_t count = dump->failed_only ? outcome->errors : outcome->count;
+    if (!note_counts_calls(note) || count == 0 || !matches(&dump->names, outcome->call))
+        return;
+    const char *reason = strcmp(note->name, NOTE_DROPPED) == 0 ? "dropped" : "unrecorded";
+    struct total *row = totals_row(&dump->unlisted, outcome->call,
+                                   strcmp(note->name, NOTE_FOLDED) == 0 ? "folded" : reason);
+    if (!row)
+        out_of_memory();
+    row->count += count;
+}
+
+static void print_lines(struct dump *dump, bool drain)
+{
+    for (char *line; (line = line_sorter_take(&dump->sorter, drain)); free(line)) {
+        if (dump->as_json)
+            json_raw(&dump->json, NULL, line);
+        else
+            puts(line);
+        dump->has_lines = true;
+    }
+}
+
+static void add_stack(struct dump *dump, struct buffer *line, uint64_t id)
+{
+    const struct stack *stack = stacks_resolve(&dump->stacks, id);
+    if (dump->as_json) {
+        struct buffer call = *line;
+        *line = (struct buffer){.failed = call.failed};
+        struct json *json = &(struct json){.buffer = line};
+        json_object(json, NULL);
+        json_members(json, call.data, call.size);
+        json_stack(json, "stack", stack);
+        json_end(json);
+        buffer_free(&call);
+    } else {
+        append_word(line, "\n");
+        format_stack_text(line, stack, STACK_INDENT, true);
+        line->size -= strlen("\n");
+    }
+}
+
+void dump_trace(struct call_reader *reader, const char *path, void *context)
+{
+    struct dump *dump = context;
+    struct buffer line = {0};
+
+    for (struct item item; !ferror(stdout) && call_reader_next(reader, &item);) {
+        if (item.kind == ITEM_LEDGER) {
+            if (dump->shows_stacks && !stacks_define(&dump->stacks, item.begin_fields))
+                packet_reader_fail(&reader->events.packets, "has more stacks than fit in memory");
+            continue;
+        }
+        struct outcome outcome = item_outcome(reader, &item);
+        if (item_starts_process(&item)) {
+            print_lines(dump, true);
+            stacks_end_process(&dump->stacks);
+            dump->origin_ns = item.start_ns;
+            if (dump->has_several_inputs && !dump->as_json) {
+                printf("# process %d, in ", item.track->pid);
+                print_plain(stdout, path);
+                putchar('\n');
+            }
+        } else if (item.kind == ITEM_NOTE) {
+            count_unlisted(dump, &item, &outcome);
+        } else if (is_wanted(dump, reader, &item, &outcome)) {
+            line.size = 0;
+            if (dump->as_json)
+                format_call_json(&line, reader, &item, &outcome);
+            else
+                format_call_text(&line, reader, &item, &outcome, dump->origin_ns);
+            if (dump->shows_stacks && outcome.stack_id)
+                add_stack(dump, &line, outcome.stack_id);
+            if (line.failed)
+                out_of_memory();
+            line_sorter_add(&dump->sorter, item.start_ns, &line);
+            print_lines(dump, false);
+        }
+    }
+    print_lines(dump, true);
+    dump->unstored += reader->events.packets.unstored_calls;
+    buffer_free(&line);
+}
+
+static void finish_json(struct dump *dump)
+{
+    struct json *json = &dump->json;
+    json_end(json);
+    json_rows(json, "unlisted");
+    for (size_t i = 0; i < totals_count(&dump->unlisted); i++) {
+        const struct total *row = totals_at(&dump->unlisted, i);
+        json_object(json, NULL);
+        json_text(json, "name", row->name);
+        json_text(json, "reason", row->detail);
+        json_number(json, "count", row->count);
+        json_end(json);
+    }
+    json_end(json);
+    json_number(json, "unstored", dump->unstored);
+    json_end(json);
+}
+
+// On stderr, so that each line of the output is one call.
+static void print_unlisted_text(const struct dump *dump)
+{
+    for (size_t i = 0; i < totals_count(&dump->unlisted); i++) {
+        const struct total *row = totals_at(&dump->unlisted, i);
+        diagnostic("not listed: %s %s calls of %s, from all threads", format_count(row->count).text,
+                   row->detail, row->name);
+    }
+}
+
+void dump_start(struct dump *dump)
+{
+    if (dump->as_json) {
+        dump->json.file = stdout;
+        json_object(&dump->json, NULL);
+        json_rows(&dump->json, "calls");
+    }
+}
+
+void dump_finish(struct dump *dump, bool has_read_all)
+{
+    totals_sort(&dump->unlisted);
+    if (!dump->as_json)
+        print_unlisted_text(dump);
+    else if (has_read_all || dump->has_lines)
+        finish_json(dump);
+    else
+        json_abandon(&dump->json);
+    stacks_explain_missing_lines(&dump->stacks);
+    stacks_free(&dump->stacks);
+    totals_free(&dump->unlisted);
+    buffer_free(&dump->names);
+    buffer_free(&dump->threads);
+}
