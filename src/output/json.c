@@ -28,8 +28,7 @@ static void append_quoted(struct buffer *out, const char *text, size_t length)
     size_t copied = 0;
     for (size_t at = 0; at < length;) {
         bool is_special = bytes[at] == '"' || bytes[at] == '\\';
-        bool is_ascii = bytes[at] >= ' ' && bytes[at] <= '~';
-        size_t step = is_ascii ? !is_special : printable_length(bytes + at, length - at);
+        size_t step = is_special ? 0 : printable_length(bytes + at, length - at);
         if (step) {
             at += step;
             continue;

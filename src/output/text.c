@@ -2,10 +2,8 @@
 
 #include <inttypes.h>
 
-size_t printable_length(const uint8_t *text, size_t available)
+size_t printable_multibyte_length(const uint8_t *text, size_t available)
 {
-    if (text[0] < 0x80)
-        return text[0] >= ' ' && text[0] != 0x7f;
     size_t length = text[0] >= 0xf0 ? 4 : (text[0] >= 0xe0 ? 3 : 2);
     if (text[0] < 0xc2 || text[0] > 0xf4 || length > available)
         return 0;

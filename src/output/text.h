@@ -12,8 +12,6 @@ enum quoting {
     QUOTE_C,     // As the first, in double quotes.
 };
 
-// The length of the printable UTF-8 character at `text`, or 0.
-size_t printable_length(const uint8_t *text, size_t available);
 void append_text(struct buffer *out, const char *text, size_t length, enum quoting quoting);
 void print_plain(FILE *out, const char *text);
 // Cut to `width` bytes, with an ellipsis.
@@ -21,6 +19,15 @@ void append_clipped(struct buffer *out, const char *text, size_t width);
 void print_clipped(FILE *out, const char *text, size_t width);
 // 13020 is "13.2".
 struct short_text format_cuda_version(uint64_t version);
+
+size_t printable_multibyte_length(const uint8_t *text, size_t available);
+
+// The length of the printable UTF-8 character at `text`, or 0.
+static inline size_t printable_length(const uint8_t *text, size_t available)
+{
+    return text[0] < 0x80 ? text[0] >= ' ' && text[0] != 0x7f
+                          : printable_multibyte_length(text, available);
+}
 
 static inline void append_word(struct buffer *out, const char *word)
 {
