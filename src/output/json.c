@@ -21,10 +21,9 @@ static void flush(struct json *json)
     json->unwritten.size = 0;
 }
 
-static void append_quoted(struct buffer *out, const char *text, size_t length)
+static void append_escaped(struct buffer *out, const char *text, size_t length)
 {
     const uint8_t *bytes = (const uint8_t *)text;
-    append_word(out, "\"");
     size_t copied = 0;
     for (size_t at = 0; at < length;) {
         bool is_special = bytes[at] == '"' || bytes[at] == '\\';
@@ -41,7 +40,33 @@ static void append_quoted(struct buffer *out, const char *text, size_t length)
         copied = ++at;
     }
     buffer_append(out, text + copied, length - copied);
-    append_word(out, "\"");
+}
+
+static inline void append_mark(struct buffer *out, char mark)
+{
+    uint8_t *end = buffer_reserve(out, 1);
+    if (end) {
+        *end = (uint8_t)mark;
+        out->size++;
+    }
+}
+
+// Nearly every key and text is plain ASCII, which is checked as it is copied.
+static void append_quoted(struct buffer *out, const char *text, size_t length)
+{
+    static const bool is_plain[256] = {
+        [' ' ... '!'] = true, ['#' ... '['] = true, [']' ... '~'] = true};
+    uint8_t *end = buffer_reserve(out, 1 + length);
+    if (!end)
+        return;
+    *end++ = '"';
+    size_t plain = 0;
+    for (; plain < length && is_plain[(uint8_t)text[plain]]; plain++)
+        end[plain] = (uint8_t)text[plain];
+    out->size += 1 + plain;
+    if (plain < length)
+        append_escaped(out, text + plain, length - plain);
+    append_mark(out, '"');
 }
 
 static void append_digits(struct buffer *out, uint64_t value, size_t least)
@@ -58,17 +83,17 @@ static struct buffer *start_value(struct json *json, const char *key)
     struct buffer *out = sink(json);
     struct json_level *level = &json->levels[json->depth];
     if (json->depth && level->has_values)
-        append_word(out, ",");
+        append_mark(out, ',');
     if (level->has_rows)
-        append_word(out, "\n");
+        append_mark(out, '\n');
     else if (json->depth && level->has_values && !json->is_compact)
-        append_word(out, " ");
+        append_mark(out, ' ');
     level->has_values = true;
     if (key) {
         append_quoted(out, key, strlen(key));
-        append_word(out, ":");
+        append_mark(out, ':');
         if (!json->is_compact)
-            append_word(out, " ");
+            append_mark(out, ' ');
     }
     return out;
 }
@@ -76,7 +101,7 @@ static struct buffer *start_value(struct json *json, const char *key)
 static void end_value(struct json *json)
 {
     if (json->file && !json->depth) {
-        append_word(&json->unwritten, "\n");
+        append_mark(&json->unwritten, '\n');
         flush(json);
         buffer_free(&json->unwritten);
     } else if (json->file && json->levels[json->depth].has_rows) {
@@ -86,7 +111,7 @@ static void end_value(struct json *json)
 
 static void open_level(struct json *json, const char *key, const char *brackets, bool has_rows)
 {
-    buffer_append(start_value(json, key), brackets, 1);
+    append_mark(start_value(json, key), brackets[0]);
     // The code sets the depth, and never a trace.
     if (++json->depth == JSON_MAX_DEPTH)
         abort();
@@ -112,8 +137,8 @@ void json_end(struct json *json)
 {
     const struct json_level *level = &json->levels[json->depth--];
     if (level->has_rows && level->has_values)
-        append_word(sink(json), "\n");
-    buffer_append(sink(json), &level->closer, 1);
+        append_mark(sink(json), '\n');
+    append_mark(sink(json), level->closer);
     end_value(json);
 }
 
@@ -176,7 +201,7 @@ void json_signed(struct json *json, const char *key, int64_t value)
 {
     struct buffer *out = start_value(json, key);
     if (value < 0)
-        append_word(out, "-");
+        append_mark(out, '-');
     append_digits(out, value < 0 ? -(uint64_t)value : (uint64_t)value, 1);
     end_value(json);
 }
@@ -185,7 +210,7 @@ void json_thousandths(struct json *json, const char *key, uint64_t value)
 {
     struct buffer *out = start_value(json, key);
     append_digits(out, value / 1000, 1);
-    append_word(out, ".");
+    append_mark(out, '.');
     append_digits(out, value % 1000, 3);
     end_value(json);
 }
