@@ -161,10 +161,10 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
         "ld-linux-aarch64.so.1",
     }
     symbols = execute(["nm", "-D", "--defined-only", "-j", LIBRARY]).stdout.split()
-    hooks = re.findall(r"X\((\w+),", (ROOT / "src/preload/hook/process_calls.def").read_text())
+    hooks = re.findall(r"X\((\w+),", (ROOT / "src/preload/process/exit_calls.def").read_text())
     others = ["CUTRACE", "dlsym", "dlclose", "getenv", "mlockall", "__asan_default_options"]
     others += ["sigaction", "signal", "__sysv_signal"]
-    torch = re.findall(r"_ZN3c10\w+", (ROOT / "src/preload/hook/torch_calls.def").read_text())
+    torch = re.findall(r"_ZN3c10\w+", (ROOT / "src/preload/sources/torch/calls.def").read_text())
     others += [f"{symbol}@CUTRACE" for symbol in torch]
     others += ["libcudla.so.1", *(f"{s}@libcudla.so.1" for s, _ in TABLE if "dla" in s)]
     others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]

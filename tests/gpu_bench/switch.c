@@ -68,7 +68,7 @@ static void find_routes(void)
 #define FUNCTION(symbol, ...) ADD("libcuda.so.1", #symbol)
 #include "api/rows.h"
 #define X(name, symbol, ...) ADD("libc10.so", #symbol)
-#include "preload/hook/torch_calls.def"
+#include "preload/sources/torch/calls.def"
     add_route("libc.so.6", "getenv", (void *)getenv);
     qsort(tables->routes, route_count, sizeof *tables->routes, by_traced);
 }

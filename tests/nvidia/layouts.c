@@ -1,5 +1,5 @@
 // Holds the layouts that cutrace declares for itself against NVIDIA's headers. It only compiles.
-#include "preload/sources/timing/cupti_records.h"
+#include "preload/sources/cupti/records.h"
 
 #include <cupti.h>
 
@@ -38,9 +38,9 @@ _Static_assert((int)ACTIVITY_KERNEL == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, "k
 _Static_assert((int)ACTIVITY_PEER_COPY == CUPTI_ACTIVITY_KIND_MEMCPY2, "copies between devices");
 _Static_assert((int)ACTIVITY_ARRAY == CUPTI_ACTIVITY_MEMORY_KIND_ARRAY, "arrays");
 _Static_assert(offsetof(CUgraphNodeParams, host.fn) == 16,
-               "src/preload/sources/timing/callbacks.c");
+               "src/preload/sources/callbacks/callbacks.c");
 _Static_assert(offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kern) == 56,
-               "src/preload/sources/timing/graphs.c");
+               "src/preload/sources/graphs/graphs.c");
 _Static_assert(offsetof(CUgraphNodeParams, graph.ownership) == 24,
                "src/preload/sources/memory/graph_memory.c");
 _Static_assert(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION == 6 &&

@@ -2,13 +2,13 @@
 
 #include "base/message.h"
 #include "base/os/clock.h"
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/kernel_names/kernel_names.h"
+#include "preload/sources/kernel_params/kernel_params.h"
 #include "preload/sources/memory/allocations.h"
-#include "preload/sources/memory/kernel_params.h"
 #include "preload/sources/memory/usage.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/kernel_names.h"
 #include "preload/unwind/modules.h"
 
 struct begun_call {

@@ -3,8 +3,8 @@
 #include "base/os/clock.h"
 #include "preload/hook/call.h"
 #include "preload/session/session.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/kernel_names.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/kernel_names/kernel_names.h"
 
 typedef uint64_t word;
 

@@ -1,9 +1,9 @@
 #include "preload/hook/lookup.h"
 
 #include "base/os/peek.h"
+#include "preload/driver/driver.h"
 #include "preload/hook/slots.h"
-#include "preload/hook/torch.h"
-#include "preload/sources/timing/driver.h"
+#include "preload/sources/torch/torch.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/modules.h"
 

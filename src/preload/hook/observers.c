@@ -1,13 +1,13 @@
 #include "preload/hook/observers.h"
 
 #include "base/os/shield.h"
+#include "preload/driver/driver.h"
 #include "preload/hook/lookup.h"
 #include "preload/session/session.h"
 #include "preload/session/thread.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/kernel_names/kernel_names.h"
 #include "preload/sources/memory/calls.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/kernel_names.h"
 #include "preload/sources/timing/observe.h"
 
 #include <errno.h>

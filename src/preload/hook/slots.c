@@ -5,7 +5,7 @@
 #include "base/os/shield.h"
 #include "preload/session/pointees.h"
 #include "preload/session/session.h"
-#include "preload/sources/memory/kernel_params.h"
+#include "preload/sources/kernel_params/kernel_params.h"
 #include "preload/unwind/modules.h"
 
 // A function that the table lacks gets this many stack words: room for 38 integer arguments.

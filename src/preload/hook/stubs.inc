@@ -12,7 +12,7 @@ function \name
 
 diverted dlsym
 #define X(name, before) diverted name;
-#include "preload/hook/process_calls.def"
+#include "preload/process/exit_calls.def"
 
 .macro diverted_hidden name
 hidden_function divert_\name
@@ -21,7 +21,7 @@ hidden_function divert_\name
 .endm
 
 #define X(name, symbol, step, device_at) diverted_hidden name;
-#include "preload/hook/torch_calls.def"
+#include "preload/sources/torch/calls.def"
 
 #define X(symbol, form) .set .Lhas_short_cut_##symbol, 1;
 #include "preload/hook/launch_calls.def"

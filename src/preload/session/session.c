@@ -7,14 +7,14 @@
 #include "base/settings/output_path.h"
 #include "base/settings/ranks.h"
 #include "base/units.h"
-#include "preload/session/blocked.h"
-#include "preload/session/identity.h"
-#include "preload/session/ring_file.h"
 #include "preload/session/thread.h"
 #include "preload/session/thread_names.h"
 #include "preload/session/trouble.h"
-#include "preload/session/writer.h"
 #include "preload/unwind/python.h"
+#include "preload/writer/blocked.h"
+#include "preload/writer/identity.h"
+#include "preload/writer/ring_file.h"
+#include "preload/writer/writer.h"
 
 #include <errno.h>
 #include <stdio.h>

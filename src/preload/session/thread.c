@@ -3,7 +3,7 @@
 #include "base/os/clock.h"
 #include "preload/session/own_thread.h"
 #include "preload/session/session.h"
-#include "preload/session/writer.h"
+#include "preload/writer/writer.h"
 
 #include <errno.h>
 #include <signal.h>

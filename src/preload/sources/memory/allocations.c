@@ -1,12 +1,12 @@
 #include "preload/sources/memory/allocations.h"
 
+#include "preload/driver/driver.h"
+#include "preload/sources/capture/capture.h"
 #include "preload/sources/memory/array_size.h"
 #include "preload/sources/memory/calls.h"
 #include "preload/sources/memory/contexts.h"
 #include "preload/sources/memory/graph_memory.h"
 #include "preload/sources/memory/usage.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/driver.h"
 
 enum {
     LOCATION_DEVICE = 1,

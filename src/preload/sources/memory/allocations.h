@@ -1,8 +1,8 @@
 // The steps after calls that make memory or a handle. Each takes its kind from the call's rule.
 #pragma once
 
+#include "preload/ledger/objects.h"
 #include "preload/session/observer.h"
-#include "preload/sources/memory/objects.h"
 
 void allocations_sized(struct observed_call *observed);
 void allocations_pitched(struct observed_call *observed);

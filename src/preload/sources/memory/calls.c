@@ -1,8 +1,8 @@
 #include "preload/sources/memory/calls.h"
 
+#include "preload/sources/dla/dla.h"
 #include "preload/sources/memory/allocations.h"
 #include "preload/sources/memory/contexts.h"
-#include "preload/sources/memory/dla.h"
 #include "preload/sources/memory/frees.h"
 #include "preload/sources/memory/graph_memory.h"
 #include "preload/sources/memory/usage.h"

@@ -1,9 +1,9 @@
 #include "preload/sources/memory/contexts.h"
 
+#include "preload/driver/driver.h"
 #include "preload/sources/memory/allocations.h"
 #include "preload/sources/memory/frees.h"
 #include "preload/sources/memory/usage.h"
-#include "preload/sources/timing/driver.h"
 
 struct context_identity contexts_current(void)
 {

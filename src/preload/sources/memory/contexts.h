@@ -1,8 +1,8 @@
 // Which context owns an object, and when a context ends.
 #pragma once
 
+#include "preload/ledger/ledger.h"
 #include "preload/session/observer.h"
-#include "preload/sources/memory/ledger.h"
 
 struct context_identity {
     uint64_t handle; // Zero if the thread has no context.

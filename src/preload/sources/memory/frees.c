@@ -1,12 +1,12 @@
 #include "preload/sources/memory/frees.h"
 
 #include "preload/session/session.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/dla/dla.h"
 #include "preload/sources/memory/calls.h"
 #include "preload/sources/memory/contexts.h"
-#include "preload/sources/memory/dla.h"
 #include "preload/sources/memory/usage.h"
 #include "preload/sources/memory/virtual.h"
-#include "preload/sources/timing/capture.h"
 #include "preload/unwind/python_frames.h"
 
 enum {

@@ -2,12 +2,12 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "preload/driver/driver.h"
+#include "preload/driver/graph_nodes.h"
+#include "preload/ledger/ledger.h"
+#include "preload/sources/capture/capture.h"
 #include "preload/sources/memory/allocations.h"
 #include "preload/sources/memory/frees.h"
-#include "preload/sources/memory/ledger.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/graph_nodes.h"
 
 enum {
     NODE_CHILD_GRAPH = 4,

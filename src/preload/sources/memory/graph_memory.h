@@ -2,8 +2,8 @@
 // allocates and frees is the driver's scratch space, and stays out of the ledger.
 #pragma once
 
+#include "preload/ledger/objects.h"
 #include "preload/session/observer.h"
-#include "preload/sources/memory/objects.h"
 
 // False until some graph's launch changes the ledger.
 extern _Atomic bool graph_memory_is_used;

@@ -1,9 +1,9 @@
 #include "preload/sources/memory/usage.h"
 
 #include "base/allowance.h"
+#include "preload/driver/driver.h"
+#include "preload/sources/kernel_names/kernel_names.h"
 #include "preload/sources/memory/contexts.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/kernel_names.h"
 
 #define ROUTINE_PERIOD_NS (100 * NS_PER_MS)
 

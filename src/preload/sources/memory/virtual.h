@@ -1,8 +1,8 @@
 // Virtual memory. A physical allocation lives until its last handle and its last mapping are gone.
 #pragma once
 
+#include "preload/ledger/objects.h"
 #include "preload/session/observer.h"
-#include "preload/sources/memory/objects.h"
 
 void virtual_after_create(struct observed_call *observed);
 void virtual_after_import(struct observed_call *observed);

@@ -1,8 +1,8 @@
 #include "preload/sources/timing/describe.h"
 
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/graphs.h"
-#include "preload/sources/timing/kernel_names.h"
+#include "preload/driver/driver.h"
+#include "preload/sources/graphs/graphs.h"
+#include "preload/sources/kernel_names/kernel_names.h"
 
 #include <stdlib.h>
 

@@ -1,14 +1,14 @@
 #include "preload/sources/timing/observe.h"
 
 #include "preload/session/session.h"
-#include "preload/sources/timing/callbacks.h"
-#include "preload/sources/timing/cupti.h"
-#include "preload/sources/timing/dla_tasks.h"
-#include "preload/sources/timing/graphs.h"
-#include "preload/sources/timing/poller.h"
+#include "preload/sources/callbacks/callbacks.h"
+#include "preload/sources/cupti/cupti.h"
+#include "preload/sources/dla/tasks.h"
+#include "preload/sources/graphs/graphs.h"
+#include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/teardown.h"
 #include "preload/sources/timing/timing.h"
-#include "preload/sources/timing/waits.h"
+#include "preload/sources/waits/waits.h"
 
 static const struct observer work = {timing_before, timing_after, .gate = &gpu_gate_is_open};
 static const struct observer dla_task = {dla_tasks_before_submitting, timing_after,

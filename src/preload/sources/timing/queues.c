@@ -1,8 +1,8 @@
 #include "preload/sources/timing/queues.h"
 
 #include "base/message.h"
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
-#include "preload/sources/timing/driver.h"
 
 #include <stdlib.h>
 

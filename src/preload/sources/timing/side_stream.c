@@ -1,6 +1,6 @@
 #include "preload/sources/timing/side_stream.h"
 
-#include "preload/sources/timing/driver.h"
+#include "preload/driver/driver.h"
 
 enum {
     EVENT_WITHOUT_TIME = 2

@@ -1,8 +1,8 @@
 #include "preload/sources/timing/state.h"
 
 #include "base/memory.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/poller.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/timing/poller/poller.h"
 
 enum {
     OPERATION_PROBES = 8

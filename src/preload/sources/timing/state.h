@@ -8,7 +8,7 @@
 #include "base/os/shield.h"
 #include "pool/timeline_record.h"
 #include "preload/session/thread.h"
-#include "preload/sources/timing/device_clock.h"
+#include "preload/sources/timing/poller/device_clock.h"
 
 enum {
     MAX_CONTEXTS = 128,

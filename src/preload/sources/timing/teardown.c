@@ -1,11 +1,11 @@
 #include "preload/sources/timing/teardown.h"
 
 #include "base/os/clock.h"
+#include "preload/driver/driver.h"
 #include "preload/session/own_thread.h"
-#include "preload/sources/timing/callbacks.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/poller.h"
-#include "preload/sources/timing/reading.h"
+#include "preload/sources/callbacks/callbacks.h"
+#include "preload/sources/timing/poller/poller.h"
+#include "preload/sources/timing/poller/reading.h"
 
 // A poller that stays in one driver call for so long is waiting for something of the program's.
 #define PATIENCE_NS NS_PER_SECOND

@@ -1,13 +1,13 @@
 #include "preload/sources/timing/timing.h"
 
 #include "base/os/clock.h"
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/cupti/cupti.h"
 #include "preload/sources/timing/budget.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/cupti.h"
 #include "preload/sources/timing/describe.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/poller.h"
+#include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/queues.h"
 #include "preload/sources/timing/side_stream.h"
 
