@@ -19,20 +19,8 @@ enum api_id api_find(const char *symbol)
 
 const struct api_function *api_find_name(const char *name)
 {
-    // A symbol is its name and a suffix, so it lies among the rows that start with the name.
-    size_t low = 0;
-    for (size_t high = API_FUNCTION_COUNT; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(api_functions[middle].symbol, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    size_t length = strlen(name);
-    for (; low < API_FUNCTION_COUNT && strncmp(api_functions[low].symbol, name, length) == 0; low++)
-        if (strcmp(api_functions[low].name, name) == 0)
-            return &api_functions[low];
-    return NULL;
+    enum api_id id = api_find(name);
+    return id != API_UNKNOWN && api_functions[id].base == id ? &api_functions[id] : NULL;
 }
 
 bool api_is_device_fault(uint32_t result)

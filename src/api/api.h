@@ -175,6 +175,7 @@ struct api_function {
     const struct api_param *params;
     const struct api_copy *copy;
     const char *work_name; // For a launch of something other than a kernel.
+    uint16_t base; // The id of the symbol that is `name`, which stands for all of that name.
     uint8_t arity;
     uint8_t param_count;
     uint8_t category;
@@ -182,8 +183,8 @@ struct api_function {
     uint8_t effect;
     bool blocks : 1;   // A wait, or a copy or fill that is not asynchronous.
     bool may_fail : 1; // Programs call it to find something out, and expect errors.
-    bool per_thread_stream;
-    bool undeclared; // Nothing is known of its parameters.
+    bool per_thread_stream : 1;
+    bool undeclared : 1; // Nothing is known of its parameters.
     struct api_place kernel, kernel_params, kernel_extra;
     struct api_place stream;
 };
@@ -212,7 +213,7 @@ extern const struct api_type *const api_device_fault_type;
 extern const int api_table_version;
 
 enum api_id api_find(const char *symbol);
-// One of the functions with this name, or NULL. They agree on `effect`, `blocks` and `may_fail`.
+// NULL for an unknown name. All symbols of a name agree on `effect`, `blocks` and `may_fail`.
 const struct api_function *api_find_name(const char *name);
 // Whether the context or the process cannot go on after this result of a driver call.
 bool api_is_device_fault(uint32_t result);

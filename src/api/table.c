@@ -85,11 +85,15 @@ const struct api_function api_functions[] = {
 #define FUNCTION(symbol_, name_, category_, role_, ...)                                            \
     {.symbol = #symbol_,                                                                           \
      .name = #name_,                                                                               \
+     .base = API_##name_,                                                                          \
      .category = API_CATEGORY_##category_,                                                         \
      .role = API_##role_,                                                                          \
      __VA_ARGS__},
 #include "api/rows.h"
-    [API_UNKNOWN] = {.symbol = "(unknown)", .name = "(unknown)", .undeclared = true},
+    [API_UNKNOWN] = {.symbol = "(unknown)",
+                     .name = "(unknown)",
+                     .base = API_UNKNOWN,
+                     .undeclared = true},
 };
 
 const uint16_t api_getter_functions[] = {

@@ -34,6 +34,5 @@ static inline bool driver_is_described(void)
     return atomic_load_explicit(&driver_was_described, memory_order_relaxed);
 }
 
-// Each posts its notes once. Neither needs or makes a context.
+// Puts the driver's version on record, once. It needs no context.
 void driver_describe(void);
-void driver_describe_devices(void);

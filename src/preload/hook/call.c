@@ -4,11 +4,6 @@
 #include "base/os/clock.h"
 #include "preload/driver/driver.h"
 #include "preload/session/session.h"
-#include "preload/sources/capture/capture.h"
-#include "preload/sources/kernel_names/kernel_names.h"
-#include "preload/sources/kernel_params/kernel_params.h"
-#include "preload/sources/memory/allocations.h"
-#include "preload/sources/memory/usage.h"
 #include "preload/unwind/modules.h"
 
 struct begun_call {
@@ -53,21 +48,13 @@ static __attribute__((noinline)) name_id find_kernel(const struct finished_call 
                                                      bool is_captured)
 {
     const struct api_function *function = call->function;
-    if (function->category != API_CATEGORY_launch || !function->kernel.size || !call->succeeded ||
+    if (function->effect != API_ENQUEUES_KERNEL || !function->kernel.size || !call->succeeded ||
         is_captured)
         return kernel_name_of_call(call);
     struct launched_kernel launched = kernel_launched(place_read(call, function->kernel, 0));
     if (launched.is_first_launch)
-        observers_run(usage_after_suspect, &(struct observed_call){.call = *call});
+        sources_after_first_launch(&(struct observed_call){.call = *call});
     return launched.name;
-}
-
-static COLD_CODE size_t add_kernel_params(const struct finished_call *call, uintptr_t at)
-{
-    struct observed_call observed = {*call, .memo = at};
-    if (call->succeeded)
-        observers_run(kernel_params_copy, &observed);
-    return observed.memo - at;
 }
 
 static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *words,
@@ -104,8 +91,9 @@ static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *wo
         size += pointees_copy_lone_output(words[0], slot->lone_output_size, record);
     } else if (UNLIKELY(slot->pointee_bytes)) {
         size += pointees_copy(&call, slot->pointer_params, record);
-        if (UNLIKELY(slot->has_kernel_params))
-            size += add_kernel_params(&call, (uintptr_t)record + size);
+        if (UNLIKELY(slot->has_source_payload))
+            size += sources_write_payload(&slot_observers[slot - slots], &call,
+                                          (uint8_t *)record + size);
     }
     if (UNLIKELY(ended.stack)) {
         record->flags |= RECORD_HAS_STACK;
@@ -126,10 +114,11 @@ static ALWAYS_INLINE uint64_t finish(const struct slot *slot, const uint64_t *wo
     return ended.result;
 }
 
-// Gives a failed or slow call its stack, and puts a lack of memory on record.
+// Gives a failed or slow call its stack.
 static __attribute__((noinline)) stack_id examine(struct observed_call *observed)
 {
-    observers_run(allocations_after_failure, observed);
+    if (observed->result != CUDA_SUCCESS)
+        sources_after_failure(observed);
     return session_pool() ? observed_stack(observed) : 0;
 }
 
@@ -232,28 +221,21 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
         {slot->function, words, false}, .forwarded = frame->words, .origin = abi_origin(frame)};
     if (begun.queue)
         observed.site = (struct call_site){begun.queue->serial, begun.queue->tid, begun.ticks};
-    unsigned taking_part = observers_before(&slot_observers[slot - slots], &observed);
+    unsigned taking_part = sources_before(&slot_observers[slot - slots], &observed);
     struct ended_call ended = {.result = forward(slot, target, frame, slot->takes_integers)};
     observed.result = (uint32_t)ended.result;
     observed.call.succeeded = observed.result == CUDA_SUCCESS;
-    observers_after(&slot_observers[slot - slots], taking_part, &observed);
+    sources_after(&slot_observers[slot - slots], taking_part, &observed);
     ended.ticks = clock_ticks();
     ended.stack = deserves_stack(slot, begun, ended) ? examine(&observed) : observed.stack;
     return ended;
-}
-
-// cuBLAS and cuDNN ask for the same functions at every step. Only a new answer is worth observing.
-static ALWAYS_INLINE bool is_new_alias(const uint64_t *words, uint64_t result)
-{
-    return (uint32_t)result == CUDA_SUCCESS && words[0] &&
-           !kernel_recall(kernel_alias_key(*(const uint64_t *)as_pointer(words[0]), words[1]));
 }
 
 static COLD_CODE void observe_afterwards(const struct slot *slot, const uint64_t *words)
 {
     struct observed_call observed = {{slot->function, words, true}, .origin = ABI_CALLER_ORIGIN()};
     const struct observers *observers = &slot_observers[slot - slots];
-    observers_after(observers, observers_before(observers, &observed), &observed);
+    sources_after(observers, sources_before(observers, &observed), &observed);
 }
 
 // A forked child may be traced, with the functions that its parent looked up.
@@ -261,8 +243,7 @@ static COLD_CODE uint64_t forward_untraced(const struct slot *slot, void *target
                                            const struct abi_frame *frame, const uint64_t *words)
 {
     uint64_t result = forward(slot, target, frame, slot->takes_integers);
-    if ((slot->id == API_cuGetProcAddress || slot->id == API_cuGetProcAddress_v2) &&
-        (uint32_t)result == CUDA_SUCCESS)
+    if (slot->function->base == API_cuGetProcAddress && (uint32_t)result == CUDA_SUCCESS)
         observe_afterwards(slot, words);
     return result;
 }
@@ -283,11 +264,11 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(slot->pointee_bytes && !slot->lone_output_size))
         pointees_prefetch(slot->function, slot->pointer_params);
     struct ended_call ended = {0};
-    if (UNLIKELY(hook_wants_observers(slot))) {
+    if (UNLIKELY(sources_want_call(slot->observers_gate))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
         ended.result = forward(slot, target, frame, takes_integers);
-        if (slot->id == API_cuKernelGetFunction && UNLIKELY(is_new_alias(words, ended.result)))
+        if (sources_observe_only_news(slot->id) && UNLIKELY(sources_is_news(words, ended.result)))
             observe_afterwards(slot, words);
         ended.ticks = clock_ticks();
         if (UNLIKELY(deserves_stack(slot, begun, ended)))
@@ -317,8 +298,7 @@ static uint64_t refuse_call(const struct api_function *function)
 
 static bool is_same_call(const struct slot *a, const struct slot *b)
 {
-    return strcmp(a->function->name, b->function->name) == 0 &&
-           a->unknown_symbol == b->unknown_symbol;
+    return a->function->base == b->function->base && a->unknown_symbol == b->unknown_symbol;
 }
 
 // Binding, arguments other than integers, and calls that pass through another preload. Such a

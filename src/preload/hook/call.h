@@ -5,7 +5,7 @@
 #include "preload/hook/slots.h"
 #include "preload/hook/words.h"
 #include "preload/session/thread.h"
-#include "preload/sources/timing/observe.h"
+#include "preload/sources/hot_path.h"
 
 // The stubs call this, on whichever thread called them.
 uint64_t hook_call(uint32_t slot_number, struct abi_frame *frame);
@@ -26,13 +26,6 @@ COLD_CODE uint64_t hook_finish_call(const struct slot *slot, const uint64_t *wor
 static ALWAYS_INLINE bool hook_thread_is_ordinary(void)
 {
     return LIKELY(thread_is_attached()) && LIKELY(!this_thread.interposed_call);
-}
-
-// A false answer may use up one of the operations that device timing skips.
-static ALWAYS_INLINE bool hook_wants_observers(const struct slot *slot)
-{
-    return UNLIKELY(atomic_load_explicit(slot->observers_gate, memory_order_relaxed)) &&
-           !(slot->observers_gate == &gpu_gate_is_open && gpu_skips_this());
 }
 
 // Completes a begin record that has its arguments.

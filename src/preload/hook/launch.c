@@ -3,8 +3,6 @@
 #include "base/os/clock.h"
 #include "preload/hook/call.h"
 #include "preload/session/session.h"
-#include "preload/sources/capture/capture.h"
-#include "preload/sources/kernel_names/kernel_names.h"
 
 typedef uint64_t word;
 
@@ -29,7 +27,7 @@ enum {
 static ALWAYS_INLINE struct record *reserve_begin(const struct slot *slot, size_t arity)
 {
     if (!hook_thread_is_ordinary() || UNLIKELY(!clock_uses_cycles) ||
-        UNLIKELY(slot->has_kernel_params) || UNLIKELY(hook_wants_observers(slot)))
+        UNLIKELY(slot->has_source_payload) || UNLIKELY(sources_want_call(slot->observers_gate)))
         return NULL;
     return thread_reserve_in_block(sizeof(struct record) + arity * sizeof(word));
 }

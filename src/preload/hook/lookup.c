@@ -3,7 +3,6 @@
 #include "base/os/peek.h"
 #include "preload/driver/driver.h"
 #include "preload/hook/slots.h"
-#include "preload/sources/torch/torch.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/modules.h"
 
@@ -92,7 +91,8 @@ static void *wrap_mlockall(void *handle, const char *name)
     return found && found == module_function(&next, name) ? module_function(&own, name) : found;
 }
 
-void lookup_notice_unloads(void)
+// Forgets the addresses in any module that has been unloaded.
+static void notice_unloads(void)
 {
     static _Atomic uint64_t noticed;
     uint64_t count = module_unload_count();
@@ -100,15 +100,24 @@ void lookup_notice_unloads(void)
         return;
     slots_forget_unloaded();
     driver_forget_functions();
-    torch_forget_functions();
+    sources_after_unload();
     stack_notice_unload();
     atomic_store(&noticed, count);
+}
+
+// The runtime closes the driver when cuInit fails, and may load it again at another address.
+EXPORTED int dlclose(void *handle)
+{
+    static _Atomic(void *) next;
+    int result = ((int (*)(void *))module_next_definition(&next, "dlclose"))(handle);
+    notice_unloads();
+    return result;
 }
 
 static __attribute__((noinline)) void *choose_for_driver_name(const struct abi_frame *frame)
 {
     // A library loaded with RTLD_DEEPBIND can close the driver without our dlclose seeing it.
-    lookup_notice_unloads();
+    notice_unloads();
     void *handle = as_pointer(frame->words[0]);
     const char *name = as_pointer(frame->words[1]);
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
@@ -131,9 +140,11 @@ RUNS_FIRST void *choose_dlsym(const struct abi_frame *frame)
     return api_is_traced_name(name) ? choose_for_driver_name(frame) : (void *)next_dlsym;
 }
 
-void lookup_substitute(const char *name, void **function)
+static void after_get_proc_address(struct observed_call *observed)
 {
-    if (!name || !function || !*function || slots_is_stub(*function))
+    const char *name = as_pointer(observed->call.words[0]);
+    void **function = as_pointer(observed->call.words[1]);
+    if (!observed->call.succeeded || !name || !function || !*function || slots_is_stub(*function))
         return;
     // The version and flags that were asked for select among signatures in ways that only the
     // driver knows. The address says which one it chose.
@@ -147,6 +158,15 @@ void lookup_substitute(const char *name, void **function)
     bool is_lookup = strcmp(name, "cuGetProcAddress") == 0;
     *function = slots_wrap_as(is_lookup ? API_cuGetProcAddress : API_UNKNOWN, name, *function);
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    return function->base == API_cuGetProcAddress ? OBSERVER(.after = after_get_proc_address)
+                                                  : NULL;
+}
+
+// It records nothing, but needs a step after a call as the sources do.
+const struct source lookup_source = {.observer_for = observer_for};
 
 void lookup_bind_at_startup(void)
 {

@@ -2,9 +2,5 @@
 // Both return what they would have without cutrace, except that a driver's function is wrapped.
 #pragma once
 
-// After cuGetProcAddress has succeeded.
-void lookup_substitute(const char *name, void **function);
-// Forgets the addresses in any module that has been unloaded.
-void lookup_notice_unloads(void);
 // Binds the exported stubs through RTLD_NEXT, if the program was linked with the driver.
 void lookup_bind_at_startup(void);

@@ -5,7 +5,6 @@
 #include "base/os/shield.h"
 #include "preload/session/pointees.h"
 #include "preload/session/session.h"
-#include "preload/sources/kernel_params/kernel_params.h"
 #include "preload/unwind/modules.h"
 
 // A function that the table lacks gets this many stack words: room for 38 integer arguments.
@@ -41,8 +40,8 @@ static const _Atomic uint64_t *stack_threshold_for(const struct api_function *fu
 {
     static const _Atomic uint64_t always = 0, never = UINT64_MAX;
     enum stacks_mode mode = session_settings()->stacks;
-    bool is_launch = function->category == API_CATEGORY_launch ||
-                     function->category == API_CATEGORY_graph_launch;
+    bool is_launch =
+        function->effect == API_ENQUEUES_KERNEL || function->effect == API_ENQUEUES_GRAPH;
     if (mode == STACKS_NONE)
         return &never;
     return mode == STACKS_ALL || (mode == STACKS_LAUNCH && is_launch) ? &always
@@ -53,7 +52,7 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
 {
     const struct api_function *function = &api_functions[id];
     slot->function = function;
-    slot->observers_gate = observers_find(function, &slot_observers[slot - slots]);
+    slot->observers_gate = sources_find_observers(function, &slot_observers[slot - slots]);
     slot->stack_threshold = stack_threshold_for(function);
     slot->arity = function->arity;
     slot->names_kernel = function->kernel.size || function->work_name;
@@ -63,10 +62,9 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     slot->lone_output_size = pointees_lone_output_size(function);
     slot->unknown_symbol = unknown_symbol;
     slot->id = (uint16_t)id;
-    slot->has_kernel_params =
-        function->kernel_params.size && session_settings()->args == ARGS_KERNEL;
-    slot->pointee_bytes = (uint16_t)(pointees_max_size(function) +
-                                     (slot->has_kernel_params ? KERNEL_PARAMS_ROOM : 0));
+    size_t source_bytes = slot_observers[slot - slots].payload_room;
+    slot->has_source_payload = source_bytes != 0;
+    slot->pointee_bytes = (uint16_t)(pointees_max_size(function) + source_bytes);
     slot->stack_words =
         (uint8_t)(function->undeclared ? UNKNOWN_STACK_WORDS : abi_stack_words(function));
     slot->getter = NOT_A_GETTER;

@@ -5,7 +5,7 @@
 
 #include "base/arena/names.h"
 #include "preload/hook/abi.h"
-#include "preload/hook/observers.h"
+#include "preload/sources/sources.h"
 
 #include <stdatomic.h>
 
@@ -35,7 +35,7 @@ struct slot {
     uint8_t kernel_word; // The argument that is a kernel, from 1.
     uint8_t lone_output_size;
     bool names_kernel;
-    bool has_kernel_params;
+    bool has_source_payload;
 };
 
 _Static_assert(sizeof(struct slot) == 64, "a slot must fit a cache line");

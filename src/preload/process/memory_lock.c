@@ -1,5 +1,4 @@
-#include "preload/process/memory_lock.h"
-
+// Keeps cutrace's memory out of the program's mlockall(), and out of its limit.
 #include "base/buffer.h"
 #include "base/os/pages.h"
 #include "base/os/shield.h"
@@ -22,10 +21,8 @@ static struct address_span library;
 static struct address_span span_of_library(void)
 {
     struct module own = module_of_cutrace();
-    struct address_span span = {own.base, own.base};
-    for (const ElfW(Phdr) *at = own.segments; at < own.segments + own.segment_count; at++)
-        if (at->p_type == PT_LOAD)
-            span.end = round_up(own.base + at->p_vaddr + at->p_memsz, (size_t)getpagesize());
+    struct address_span span = module_span(&own);
+    span.end = round_up(span.end, (size_t)getpagesize());
     return span;
 }
 
@@ -98,8 +95,10 @@ static bool lock_one_by_one(int flags)
     return fits;
 }
 
-int memory_lock_program(int (*lock_all)(int flags), int flags)
+EXPORTED int mlockall(int flags)
 {
+    static _Atomic(void *) next;
+    int (*lock_all)(int flags) = module_next_definition(&next, "mlockall");
     int saved_errno = errno;
     int result = lock_all(flags);
     if (!(flags & MCL_CURRENT) || (result != 0 && errno != ENOMEM))

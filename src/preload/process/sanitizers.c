@@ -1,6 +1,5 @@
-#include "preload/process/sanitizers.h"
-
 #include "preload/hook/abi.h"
+#include "preload/process/start.h"
 #include "preload/unwind/modules.h"
 
 #include <dlfcn.h>

@@ -10,6 +10,7 @@
 #include "preload/session/thread.h"
 #include "preload/session/thread_names.h"
 #include "preload/session/trouble.h"
+#include "preload/sources/sources.h"
 #include "preload/unwind/python.h"
 #include "preload/writer/blocked.h"
 #include "preload/writer/identity.h"
@@ -48,7 +49,6 @@ static struct process_state {
     unsigned holders; // The threads that keep the writer alive: see end_thread().
     _Atomic bool is_exiting;
     _Atomic bool is_untraced;
-    _Atomic(const struct session_companion *) companion;
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static THREAD_LOCAL bool is_holder;
@@ -127,9 +127,7 @@ static void end_thread(void *unused)
     lock_take(&process.lock);
     is_holder = false;
     if (--process.holders == 0 && session_pool()) {
-        const struct session_companion *companion = atomic_load(&process.companion);
-        if (companion)
-            companion->stop();
+        sources_stop();
         writer_stop();
     }
     lock_release(&process.lock);
@@ -275,11 +273,6 @@ bool session_attach_own_thread(void)
     return take_queue(0);
 }
 
-void session_set_companion(const struct session_companion *companion)
-{
-    atomic_store(&process.companion, companion);
-}
-
 // A vfork child shares this memory, and must leave its parent's recording alone.
 static bool is_recording(void)
 {
@@ -289,9 +282,7 @@ static bool is_recording(void)
 static bool complete_trace(bool should_seal)
 {
     int saved_errno = errno;
-    const struct session_companion *companion = atomic_load(&process.companion);
-    if (companion)
-        companion->catch_up();
+    sources_flush();
     bool is_stored = writer_complete(should_seal);
     trouble_print();
     errno = saved_errno;

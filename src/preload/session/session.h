@@ -23,14 +23,6 @@ bool session_attach_thread(void);
 bool session_attach_own_thread(void);
 void session_detach_thread(void);
 
-// A higher layer's thread, which must follow the writer's life. Neither function may take a lock.
-struct session_companion {
-    void (*catch_up)(void); // Before the trace is completed.
-    void (*stop)(void);     // When the program's last thread may be ending.
-};
-
-void session_set_companion(const struct session_companion *companion);
-
 // These put everything so far in the file. They take no lock, so a signal handler may call them.
 void session_before_exec(bool (*will_succeed)(const char *), const char *program);
 void session_before_exit(void);

@@ -306,3 +306,25 @@ const char *module_name_of(const struct module *module, const void *address, con
     }
     return found;
 }
+
+void *module_next_definition(_Atomic(void *) *cache, const char *name)
+{
+    if (!atomic_load(cache)) {
+        struct module module = module_defining(name, module_of_cutrace().position);
+        atomic_store(cache, module_function(&module, name));
+    }
+    return atomic_load(cache);
+}
+
+struct address_span module_span(const struct module *module)
+{
+    struct address_span span = {UINTPTR_MAX, 0};
+    for (const ElfW(Phdr) *at = module->segments; at < module->segments + module->segment_count;
+         at++) {
+        if (at->p_type == PT_LOAD) {
+            span.start = min_u64(span.start, module->base + at->p_vaddr);
+            span.end = max_u64(span.end, module->base + at->p_vaddr + at->p_memsz);
+        }
+    }
+    return span;
+}

@@ -2,9 +2,10 @@
 // this leaves the program's dlerror, errno and reference counts alone. Any thread may call.
 #pragma once
 
-#include "base/common.h"
+#include "base/os/pages.h"
 
 #include <link.h>
+#include <stdatomic.h>
 
 struct module {
     unsigned position; // In load order, from 1. Zero is no module.
@@ -32,6 +33,8 @@ struct module module_of_driver(void);
 const ElfW(Phdr) * module_segment(const struct module *module, uint32_t type);
 // The loaded segment that holds the address, or NULL.
 const ElfW(Phdr) * module_segment_at(const struct module *module, uintptr_t address);
+// From its first loaded byte to its last.
+struct address_span module_span(const struct module *module);
 // What an entry of the dynamic section holds, or zero.
 uintptr_t module_dynamic_value(const struct module *module, int64_t tag);
 const void *module_dynamic_address(const struct module *module, int64_t tag);
@@ -42,5 +45,7 @@ const ElfW(Sym) * module_symbol(const struct module *module, const char *name);
 void *module_function(const struct module *module, const char *name);
 // The first module after `position` that defines the function.
 struct module module_defining(const char *name, unsigned position);
+// The function that a hook of cutrace's stands in front of. Only the first call asks the loader.
+void *module_next_definition(_Atomic(void *) *cache, const char *name);
 // The name under which a module exports an address, or NULL. Of several, one with this prefix.
 const char *module_name_of(const struct module *module, const void *address, const char *prefix);

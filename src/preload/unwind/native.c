@@ -23,13 +23,13 @@ static THREAD_LOCAL struct {
     uintptr_t start, end;
 } readable;
 
-static enum code_owner owner_of(const struct module *module)
+static enum code_owner owner_of(const struct module *module, uintptr_t address)
 {
     if (!module->position)
         return OWNER_NONE;
     if ((uintptr_t)module->segments == (uintptr_t)module_of_cutrace().segments)
         return OWNER_CUTRACE;
-    return python_is_interpreter(module) ? OWNER_INTERPRETER : OWNER_PROGRAM;
+    return python_owns(as_pointer(address)) ? OWNER_INTERPRETER : OWNER_PROGRAM;
 }
 
 static __attribute__((noinline)) arena_id learn(uintptr_t pc)
@@ -38,7 +38,7 @@ static __attribute__((noinline)) arena_id learn(uintptr_t pc)
     uintptr_t inside = pc - 1;
     struct module module = module_holding(as_pointer(inside));
     python_notice(&module);
-    struct call_point point = {pc, .owner = owner_of(&module),
+    struct call_point point = {pc, .owner = owner_of(&module, inside),
                                .runs_bytecode = python_runs_bytecode(inside)};
     binary_id binary = module.position ? binary_of(&module) : 0;
     point.frame = binary ? frame_add((struct frame){inside - module.base, .binary = binary})

@@ -64,8 +64,7 @@ static void adopt(const struct module *module, const char *version_text)
     struct module program = module_holding(as_pointer(getauxval(AT_PHDR)));
     const ElfW(Sym) *copy = module_symbol(&program, "PyCode_Type");
     arena_id id = arena_allocate(sizeof(struct interpreter) + sizeof(_Atomic bool));
-    const ElfW(Phdr) *code = loop ? module_segment_at(module, module->base + loop->st_value) : NULL;
-    if (!id || !code || !code_type) {
+    if (!id || !loop || !code_type) {
         python_give_up();
         return;
     }
@@ -75,9 +74,7 @@ static void adopt(const struct module *module, const char *version_text)
         as_pointer(copy ? program.base + copy->st_value : module->base + code_type->st_value),
         module_function(module, "PyGILState_GetThisThreadState"),
         module_function(module, "Py_IsFinalizing") ?: module_function(module, "_Py_IsFinalizing"),
-        module->segments,
-        module->base + code->p_vaddr,
-        code->p_memsz,
+        module_span(module),
         module->base + loop->st_value,
         loop->st_size,
         is_named_as_python(module),
@@ -114,18 +111,12 @@ void python_forget_if_unloaded(void)
     atomic_store(&noticed, NULL);
 }
 
-bool python_is_interpreter(const struct module *module)
+bool python_owns(const void *address)
 {
     const struct interpreter *interpreter = python_interpreter();
     return interpreter && interpreter->has_module_to_itself &&
-           interpreter->segments == module->segments;
-}
-
-bool python_owns(const void *function)
-{
-    const struct interpreter *interpreter = python_interpreter();
-    return interpreter && interpreter->has_module_to_itself &&
-           (uintptr_t)function - interpreter->code_start < interpreter->code_size;
+           (uintptr_t)address >= interpreter->module.start &&
+           (uintptr_t)address < interpreter->module.end;
 }
 
 bool python_runs_bytecode(uintptr_t address)

@@ -9,8 +9,8 @@ struct interpreter {
     const void *code_type;
     void *(*thread_state)(void);
     int (*is_finalizing)(void);
-    const void *segments;
-    uintptr_t code_start, code_size, loop_start, loop_size;
+    struct address_span module;
+    uintptr_t loop_start, loop_size;
     bool has_module_to_itself; // False if it is linked into a program with code of its own.
     // Until a whole walk has found what it expected, every pointer is probed before it is followed.
     _Atomic bool *is_proven;
@@ -29,8 +29,7 @@ void python_forget_if_unloaded(void);
 // The calling thread's state. NULL if it has none, or its frames cannot be read now.
 const void *python_own_state(void);
 
-bool python_is_interpreter(const struct module *module);
 // Whether it is in the interpreter's own code. This does not take the loader's lock.
-bool python_owns(const void *function);
+bool python_owns(const void *address);
 bool python_runs_bytecode(uintptr_t address);
 bool python_is_shutting_down(void);

@@ -2,7 +2,7 @@
 
 #include "preload/driver/driver.h"
 #include "preload/sources/capture/capture.h"
-#include "preload/sources/timing/state.h"
+#include "preload/sources/timing/timing.h"
 #include "preload/unwind/binaries.h"
 
 enum {
@@ -114,10 +114,10 @@ static const struct target *target_for(callback_function *function, bool has_sta
     return target;
 }
 
-void callbacks_before(struct observed_call *observed)
+static void before_enqueuing(struct observed_call *observed)
 {
     const uint64_t *words = observed->call.words;
-    bool has_status = strcmp(observed->call.function->name, "cuStreamAddCallback") == 0;
+    bool has_status = observed->call.function->base == API_cuStreamAddCallback;
     const struct target *target = words[1] ? target_for(as_pointer(words[1]), has_status) : NULL;
     if (!target) {
         if (words[1])
@@ -138,7 +138,7 @@ void callbacks_before(struct observed_call *observed)
     observed->forwarded[1] = (uintptr_t)thunks[target - targets];
 }
 
-void callbacks_after(struct observed_call *observed)
+static void after_enqueuing(struct observed_call *observed)
 {
     if (observed->call.succeeded || !observed->memo)
         return;
@@ -155,6 +155,7 @@ void callbacks_forget_queued(uint64_t context)
             queue[at % MAX_QUEUED].target = NULL;
 }
 
+// A captured callback is a graph's node, and the program must read its own function back.
 static void restore_function(callback_function **function)
 {
     gpu_lock();
@@ -164,15 +165,32 @@ static void restore_function(callback_function **function)
     gpu_unlock();
 }
 
-void callbacks_hide_in_host_node(struct observed_call *observed)
+static void hide_in_host_node(struct observed_call *observed)
 {
     if (observed->call.succeeded)
         restore_function(as_pointer(observed->call.words[1]));
 }
 
-void callbacks_hide_in_any_node(struct observed_call *observed)
+static void hide_in_any_node(struct observed_call *observed)
 {
     uint64_t params = observed->call.words[1];
     if (observed->call.succeeded && load_integer(as_pointer(params), 4) == HOST_NODE_TYPE)
         restore_function(as_pointer(params + NODE_UNION_OFFSET));
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    if (function->effect == API_ENQUEUES_CALLBACK)
+        return OBSERVER(before_enqueuing, .after = after_enqueuing);
+    switch (function->base) {
+    case API_cuGraphHostNodeGetParams:
+        return OBSERVER(.after = hide_in_host_node);
+    case API_cuGraphNodeGetParams:
+        return OBSERVER(.after = hide_in_any_node);
+    default:
+        return NULL;
+    }
+}
+
+const struct source callbacks_source = {.observer_for = observer_for,
+                                        .admits = timing_admits_thread};

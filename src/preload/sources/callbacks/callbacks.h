@@ -3,12 +3,7 @@
 // callback that is skipped after an error or replayed by a graph needs no care.
 #pragma once
 
-#include "preload/sources/timing/observe.h"
+#include "base/common.h"
 
-void callbacks_before(struct observed_call *observed);
-void callbacks_after(struct observed_call *observed);
-// A captured callback is a graph's node, and the program must read its own function back.
-void callbacks_hide_in_host_node(struct observed_call *observed);
-void callbacks_hide_in_any_node(struct observed_call *observed);
 // When a context ends, its callbacks will never run. This expects the lock.
 void callbacks_forget_queued(uint64_t context);

@@ -1,6 +1,7 @@
 #include "preload/sources/capture/capture.h"
 
 #include "preload/driver/driver.h"
+#include "preload/sources/source.h"
 
 #include <errno.h>
 
@@ -10,15 +11,17 @@ enum {
 
 HOT_DATA _Atomic uint64_t captures_open;
 
-void capture_notice_begin(void)
+static void after_begin(struct observed_call *observed)
 {
-    atomic_fetch_add(&captures_open, 1);
+    if (observed->call.succeeded)
+        atomic_fetch_add(&captures_open, 1);
 }
 
-// If it began in some way that cutrace does not know, then so may others, at any time.
-void capture_notice_end(void)
+// After a failure the capture may still be open. And an end with no begin shows that captures begin
+// in a way that cutrace does not see, so from then on one may always be open.
+static void after_end(struct observed_call *observed)
 {
-    if (atomic_fetch_sub(&captures_open, 1) == 0)
+    if (observed->call.succeeded && atomic_fetch_sub(&captures_open, 1) == 0)
         atomic_store(&captures_open, INT64_MAX);
 }
 
@@ -50,3 +53,18 @@ bool capture_ask_driver(const struct finished_call *call)
     errno = saved_errno;
     return status != NOT_CAPTURING;
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    switch (function->base) {
+    case API_cuStreamBeginCapture:
+    case API_cuStreamBeginCaptureToGraph:
+        return OBSERVER(.after = after_begin);
+    case API_cuStreamEndCapture:
+        return OBSERVER(.after = after_end);
+    default:
+        return NULL;
+    }
+}
+
+const struct source capture_source = {.observer_for = observer_for};

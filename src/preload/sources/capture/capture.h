@@ -13,9 +13,6 @@ static inline bool capture_may_be_open(void)
     return atomic_load_explicit(&captures_open, memory_order_relaxed);
 }
 
-void capture_notice_begin(void);
-void capture_notice_end(void);
-
 enum {
     HANDLE_LEGACY = 1,
     HANDLE_PER_THREAD = 2

@@ -5,6 +5,7 @@
 #include "base/os/clock.h"
 #include "preload/session/session.h"
 #include "preload/sources/cupti/records.h"
+#include "preload/sources/timing/timing.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -137,7 +138,8 @@ static int subscribe(void)
     return 0;
 }
 
-void cupti_start_if_asked(struct observed_call *observed)
+// If CUPTI is missing or taken, this says so, and events time everything.
+static void start_if_asked(struct observed_call *observed)
 {
     static atomic_flag was_tried = ATOMIC_FLAG_INIT;
     if (session_settings()->gpu != GPU_CUPTI || !observed->call.succeeded ||
@@ -277,3 +279,10 @@ void cupti_collect(bool is_urgent)
                     sizeof(struct work_record));
     buffer_free(&records);
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    return function->base == API_cuInit ? OBSERVER(.after = start_if_asked) : NULL;
+}
+
+const struct source cupti_source = {.observer_for = observer_for, .admits = timing_admits_thread};

@@ -2,11 +2,8 @@
 // time. Graph launches and the program's events are still timed by events.
 #pragma once
 
-#include "preload/sources/timing/observe.h"
 #include "preload/sources/timing/state.h"
 
-// After cuInit. If CUPTI is missing or taken, this says so, and events time everything.
-void cupti_start_if_asked(struct observed_call *observed);
 bool cupti_is_active(void);
 // CUPTI's number for the API call that this thread entered last.
 uint32_t cupti_last_correlation(void);

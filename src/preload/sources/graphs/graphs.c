@@ -5,7 +5,7 @@
 #include "preload/driver/graph_nodes.h"
 #include "preload/session/session.h"
 #include "preload/sources/kernel_names/kernel_names.h"
-#include "preload/sources/timing/state.h"
+#include "preload/sources/timing/timing.h"
 
 enum {
     MAX_NAMES = 128,
@@ -77,34 +77,34 @@ static void remember(uint64_t executable, uint64_t graph)
     gpu_unlock();
 }
 
-void graphs_after_instantiate(struct observed_call *observed)
+static void after_instantiate(struct observed_call *observed)
 {
     const uint64_t *words = observed->call.words;
     if (observed->call.succeeded)
         remember(load_integer(as_pointer(words[0]), sizeof *words), words[1]);
 }
 
+static void forget(struct observed_call *observed)
+{
+    gpu_lock();
+    map_remove(&nodes_by_executable, observed->call.words[0]);
+    gpu_unlock();
+}
+
 // Some servers update their graph for every token. An update may change kernels, so a list that
 // there is no time to read again is dropped.
-void graphs_after_update(struct observed_call *observed)
+static void after_update(struct observed_call *observed)
 {
     static struct allowance allowance;
     if (!observed->call.succeeded)
         return;
     uint64_t start_ns = clock_now_ns();
     if (allowance_is_spent(&allowance, start_ns)) {
-        graphs_forget(observed);
+        forget(observed);
         return;
     }
     remember(observed->call.words[0], observed->call.words[1]);
     allowance_charge(&allowance, start_ns, clock_now_ns());
-}
-
-void graphs_forget(struct observed_call *observed)
-{
-    gpu_lock();
-    map_remove(&nodes_by_executable, observed->call.words[0]);
-    gpu_unlock();
 }
 
 name_id graphs_nodes_of(uint64_t executable)
@@ -114,3 +114,21 @@ name_id graphs_nodes_of(uint64_t executable)
     gpu_unlock();
     return nodes;
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    switch (function->base) {
+    case API_cuGraphInstantiate:
+    case API_cuGraphInstantiateWithFlags:
+    case API_cuGraphInstantiateWithParams:
+        return OBSERVER(.after = after_instantiate);
+    case API_cuGraphExecUpdate:
+        return OBSERVER(.after = after_update);
+    case API_cuGraphExecDestroy:
+        return OBSERVER(.before = forget);
+    default:
+        return NULL;
+    }
+}
+
+const struct source graphs_source = {.observer_for = observer_for, .admits = timing_admits_thread};

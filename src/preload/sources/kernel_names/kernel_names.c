@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "preload/driver/driver.h"
+#include "preload/sources/source.h"
 
 #include <errno.h>
 
@@ -67,15 +68,20 @@ static void remember(uint64_t handle, name_id name, bool is_library_kernel, uint
     while (!atomic_compare_exchange_weak(bucket_of(handle), &head, id));
 }
 
-void kernel_names_learn(const uint64_t *handle, const char *name, bool is_library_kernel)
+static void after_finding(struct observed_call *observed)
 {
-    if (handle && name)
-        remember(*handle, names_add(name), is_library_kernel, atomic_load(&kernel_epoch));
+    const uint64_t *handle = as_pointer(observed->call.words[0]);
+    const char *name = as_pointer(observed->call.words[2]);
+    if (observed->call.succeeded && handle && name)
+        remember(*handle, names_add(name), observed_function(observed) == API_cuLibraryGetKernel,
+                 atomic_load(&kernel_epoch));
 }
 
-void kernel_names_doubt_all(void)
+// Handles may be reused from here on, so each is checked with the driver at its next use.
+static void after_unloading(struct observed_call *observed)
 {
-    atomic_fetch_add(&kernel_epoch, 1);
+    if (observed->call.succeeded)
+        atomic_fetch_add(&kernel_epoch, 1);
 }
 
 static const char *ask_driver(uint64_t handle, bool is_library_kernel)
@@ -141,8 +147,12 @@ struct launched_kernel kernel_launched(uint64_t handle)
     return (struct launched_kernel){name, is_first};
 }
 
-void kernel_names_alias(const uint64_t *function, uint64_t kernel)
+static void after_getting_function(struct observed_call *observed)
 {
+    if (!observed->call.succeeded)
+        return;
+    const uint64_t *function = as_pointer(observed->call.words[0]);
+    uint64_t kernel = observed->call.words[1];
     uint32_t as_of = atomic_load(&kernel_epoch);
     name_id name = kernel_name(kernel, true);
     if (!function || !name)
@@ -169,3 +179,24 @@ int kernel_param_layout(uint64_t handle, unsigned position, uint64_t *offset, ui
                ? DRIVER(cuKernelGetParamInfo, handle, position, offset, size)
                : DRIVER(cuFuncGetParamInfo, handle, position, offset, size);
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    if (function->effect == API_FINDS_FUNCTION)
+        return OBSERVER(.after = after_finding);
+    switch (function->base) {
+    case API_cuKernelGetFunction:
+        return OBSERVER(.after = after_getting_function);
+    case API_cuModuleUnload:
+    case API_cuLibraryUnload:
+    case API_cuCtxDestroy:
+    case API_cuCtxDetach:
+    case API_cuDevicePrimaryCtxReset:
+    case API_cuDevicePrimaryCtxRelease:
+        return OBSERVER(.after = after_unloading);
+    default:
+        return NULL;
+    }
+}
+
+const struct source kernel_names_source = {.observer_for = observer_for};

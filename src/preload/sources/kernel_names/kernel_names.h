@@ -7,10 +7,6 @@
 
 #include <stdatomic.h>
 
-void kernel_names_learn(const uint64_t *handle, const char *name, bool is_library_kernel);
-void kernel_names_alias(const uint64_t *function, uint64_t kernel);
-// After an unload, each handle is checked with the driver at its next use.
-void kernel_names_doubt_all(void);
 // Zero if the name is unknown. Only a handle that the driver has just accepted is asked about.
 name_id kernel_name(uint64_t handle, bool was_accepted);
 
@@ -41,7 +37,7 @@ static inline uint32_t kernel_tag(uint64_t handle, uint32_t epoch)
     return (uint32_t)(handle * GOLDEN_RATIO >> (32 - RECENT_KERNEL_BITS)) + epoch;
 }
 
-// Stands for a pair that kernel_names_alias() has seen, among the recent handles.
+// The key, among the recent handles, of an answer that cuKernelGetFunction has given before.
 static inline uint64_t kernel_alias_key(uint64_t function, uint64_t kernel)
 {
     return function + kernel * GOLDEN_RATIO;

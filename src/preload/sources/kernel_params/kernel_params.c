@@ -1,10 +1,11 @@
-#include "preload/sources/kernel_params/kernel_params.h"
-
+// CUTRACE_ARGS=kernel: a kernel's parameters, and the allocations that they point into.
 #include "base/message.h"
 #include "preload/driver/driver.h"
 #include "preload/ledger/ledger.h"
 #include "preload/ledger/spans.h"
+#include "preload/session/session.h"
 #include "preload/sources/kernel_names/kernel_names.h"
+#include "preload/sources/source.h"
 
 // The keys of a launch's `extra`.
 enum {
@@ -14,6 +15,7 @@ enum {
 };
 
 enum {
+    PAYLOAD_ROOM = 3072,
     MOST_PARAMS = 255,
     MOST_EXTRAS = 8,
     LOWEST_ALLOCATION = 1 << 16
@@ -102,14 +104,12 @@ static void say_layouts_are_unknown(void)
                       "for CUDA 12.4 or later");
 }
 
-void kernel_params_copy(struct observed_call *observed)
+static size_t write_payload(const struct finished_call *call, uint8_t *start)
 {
-    const struct finished_call *call = &observed->call;
     uint64_t kernel = place_read(call, call->function->kernel, 0);
     uint64_t pointers = place_read(call, call->function->kernel_params, 0);
     struct span buffer = packed_buffer(place_read(call, call->function->kernel_extra, 0));
-    struct output out = {as_pointer(observed->memo),
-                         as_pointer(observed->memo + KERNEL_PARAMS_ROOM - sizeof(struct pointee))};
+    struct output out = {start, start + PAYLOAD_ROOM - sizeof(struct pointee)};
     bool is_whole = true;
     int result = CUDA_SUCCESS;
     for (unsigned position = 0; is_whole && kernel && (pointers || buffer.address); position++) {
@@ -129,5 +129,14 @@ void kernel_params_copy(struct observed_call *observed)
     out.end += sizeof(struct pointee);
     if (!is_whole)
         put(&out, &(struct pointee){.param = POINTEE_OF_CUT}, "");
-    observed->memo = (uintptr_t)out.at;
+    return (size_t)(out.at - start);
 }
+
+static size_t payload_room(const struct api_function *function)
+{
+    return function->kernel_params.size && session_settings()->args == ARGS_KERNEL ? PAYLOAD_ROOM
+                                                                                   : 0;
+}
+
+const struct source kernel_params_source = {.payload_room = payload_room,
+                                            .write_payload = write_payload};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "preload/ledger/objects.h"
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
 void allocations_sized(struct observed_call *observed);
 void allocations_pitched(struct observed_call *observed);

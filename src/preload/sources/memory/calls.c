@@ -1,6 +1,5 @@
 #include "preload/sources/memory/calls.h"
 
-#include "preload/sources/dla/dla.h"
 #include "preload/sources/memory/allocations.h"
 #include "preload/sources/memory/contexts.h"
 #include "preload/sources/memory/frees.h"
@@ -13,115 +12,117 @@
     (BIT(device) | BIT(pitched) | BIT(managed) | BIT(async) | BIT(graph_memory) |                  \
      BIT(external_buffer))
 
-// clang-format off
-#define MAKES(what, step, ...) \
-    {{usage_before_change, .after = step}, .kind = KIND_##what, __VA_ARGS__}
-#define HANDLE(what, ...) {{.after = allocations_handle}, .kind = KIND_##what, __VA_ARGS__}
-#define FREES_ANY(what, set) {{frees_before, .after = frees_after}, set, .kind = KIND_##what}
+#define MAKES(what, step, ...) RULE(usage_before_change, step, .kind = KIND_##what, __VA_ARGS__)
+#define HANDLE(what, ...) RULE(NULL, allocations_handle, .kind = KIND_##what, __VA_ARGS__)
+#define FREES_ANY(what, set) RULE(frees_before, frees_after, set, .kind = KIND_##what)
 #define FREES(what) FREES_ANY(what, BIT(what))
-#define DLA(what, ...) {{.after = dla_after_making}, .kind = KIND_##what, __VA_ARGS__}
-#define AROUND(first, second) {.observer = {first, .after = second}}
-#define LOOKS(first, second) {.observer = {first, .after = second, .only_looks = true}}
-#define AFTER(step) {.observer = {.after = step}}
+#define AFTER(step) RULE(NULL, step)
 
-static const struct {
-    const char *calls; // Each ends with a space.
-    struct call_rule rule;
-} rules[] = {
-    {"cuMemAlloc ", MAKES(device, allocations_sized, .size_at = 1)},
-    {"cuMemAllocPitch ", MAKES(pitched, allocations_pitched)},
-    {"cuMemAllocManaged ", MAKES(managed, allocations_sized, .size_at = 1)},
-    {"cuMemAllocHost cuMemHostAlloc ", MAKES(pinned, allocations_sized, .size_at = 1)},
-    {"cuMemHostRegister ", MAKES(registered, allocations_sized, .size_at = 1)},
-    {"cuArrayCreate cuArray3DCreate ", MAKES(array, allocations_array)},
-    {"cuMipmappedArrayCreate ", MAKES(mipmap, allocations_array)},
-    {"cuMemAllocAsync cuMemAllocFromPoolAsync ", MAKES(async, allocations_async, .size_at = 1)},
-    {"cuIpcOpenMemHandle cuMemPoolImportPointer ", MAKES(ipc, allocations_shared)},
-    {"cuImportExternalMemory ", MAKES(external, allocations_external)},
-    {"cuExternalMemoryGetMappedBuffer ", MAKES(external_buffer, allocations_external)},
-    {"cuExternalMemoryGetMappedMipmappedArray ", MAKES(external_mipmap, allocations_sized)},
-    {"cuMemAddressReserve ", MAKES(reservation, allocations_sized, .size_at = 1)},
-
-    {"cuMemFree cuMemFreeAsync ", FREES_ANY(device, DEVICE_KINDS)},
-    {"cuMemFreeHost ", FREES(pinned)},
-    {"cuMemHostUnregister ", FREES(registered)},
-    {"cuArrayDestroy ", FREES(array)},
-    {"cuMipmappedArrayDestroy ", FREES_ANY(mipmap, BIT(mipmap) | BIT(external_mipmap))},
-    {"cuIpcCloseMemHandle ", FREES(ipc)},
-    {"cuDestroyExternalMemory ", FREES(external)},
-    {"cuMemAddressFree ", FREES(reservation)},
-
-    {"cuMemCreate ", MAKES(virtual, virtual_after_create, .size_at = 1)},
-    {"cuMemImportFromShareableHandle ", MAKES(virtual, virtual_after_import)},
-    {"cuMulticastCreate ", HANDLE(multicast)},
-    {"cuMemMap ", MAKES(mapping, virtual_after_map, .size_at = 1)},
-    {"cuMemUnmap ", MAKES(mapping, virtual_after_unmap)},
-    {"cuMemRetainAllocationHandle ", AFTER(virtual_after_retain)},
-    {"cuMemRelease ", FREES_ANY(virtual, BIT(virtual) | BIT(multicast))},
-
-    {"cuGraphAddMemAllocNode cuGraphAddNode ", AFTER(graph_memory_after_adding_node)},
-    {"cuGraphInstantiate cuGraphInstantiateWithFlags cuGraphInstantiateWithParams ",
-     {{.after = graph_memory_after_instantiate}, .kind = KIND_graph_exec}},
-    {"cuGraphExecUpdate ", AFTER(graph_memory_after_update)},
-    {"cuGraphLaunch ", {.observer = {.after = graph_memory_after_launch, &graph_memory_is_used}}},
-    {"cuGraphExecDestroy ",
-     {{graph_memory_before_destroy, .after = frees_after}, BIT(graph_exec), .kind = KIND_graph_exec}},
-    {"cuGraphCreate cuGraphClone ", HANDLE(graph)},
-    {"cuStreamBeginCaptureToGraph ", AFTER(graph_memory_after_lending_graph)},
-    {"cuStreamEndCapture ", {{.after = graph_memory_after_capture}, .kind = KIND_graph, .key_at = 1}},
-    {"cuGraphDestroy ", FREES(graph)},
-
-    {"cuCtxCreate cuGLCtxCreate cuVDPAUCtxCreate ", AFTER(contexts_after_create)},
-    {"cuGreenCtxCreate ", AFTER(contexts_after_create_green)},
-    {"cuCtxAttach ", AFTER(contexts_after_attach)},
-    {"cuCtxDestroy cuCtxDetach ", FREES(context)},
-    {"cuGreenCtxDestroy ",
-     {{frees_before, .after = contexts_after_destroy_green}, BIT(context), .kind = KIND_context}},
-    {"cuDevicePrimaryCtxRetain ", AFTER(contexts_after_retain)},
-    {"cuDevicePrimaryCtxRelease cuDevicePrimaryCtxReset ",
-     AROUND(contexts_before_ending_primary, contexts_after_ending_primary)},
-
-    {"cuStreamCreate cuStreamCreateWithPriority cuGreenCtxStreamCreate ", HANDLE(stream)},
-    {"cuEventCreate cuEventCreateFromEGLSync cuIpcOpenEventHandle ", HANDLE(event)},
-    {"cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary ", HANDLE(module)},
-    {"cuLibraryLoadData cuLibraryLoadFromFile ", HANDLE(library)},
-    {"cuLinkCreate ", HANDLE(link_state, .key_at = 3)},
-    {"cuTexObjectCreate ", HANDLE(texture)},
-    {"cuSurfObjectCreate ", HANDLE(surface)},
-    {"cuMemPoolCreate cuMemPoolImportFromShareableHandle ", HANDLE(pool)},
-    {"cuMemGetDefaultMemPool cuMemGetMemPool ", AFTER(allocations_after_finding_pool)},
-    {"cuImportExternalSemaphore ", HANDLE(semaphore)},
-    {"cuStreamDestroy ", FREES(stream)},
-    {"cuEventDestroy ", FREES(event)},
-    {"cuModuleUnload ", FREES(module)},
-    {"cuLibraryUnload ", FREES(library)},
-    {"cuLinkDestroy ", FREES(link_state)},
-    {"cuTexObjectDestroy ", FREES(texture)},
-    {"cuSurfObjectDestroy ", FREES(surface)},
-    {"cuMemPoolDestroy ", FREES(pool)},
-    {"cuDestroyExternalSemaphore ", FREES(semaphore)},
-
-    {"cudlaCreateDevice ", DLA(dla_device, .key_at = 1)},
-    {"cudlaModuleLoadFromMemory ", DLA(dla_module, .key_at = 3)},
-    {"cudlaMemRegister ", DLA(dla_memory, .key_at = 3, .size_at = 2)},
-    {"cudlaImportExternalMemory cudlaImportExternalSemaphore ", DLA(dla_memory, .key_at = 2)},
-    {"cudlaDestroyDevice ", FREES(dla_device)},
-    {"cudlaModuleUnload ", FREES(dla_module)},
-    {"cudlaMemUnregister ",
-     {{frees_before, .after = frees_after}, .kind = KIND_dla_memory, .key_at = 1}},
-
-    {"cuModuleGetFunction cuKernelGetFunction cuLibraryGetModule cuFuncLoad cuCtxSetLimit "
-     "cuGraphUpload cuMemPoolTrimTo cuDeviceGraphMemTrim ", LOOKS(NULL, usage_after_suspect)},
-    {"cuCtxSynchronize cuStreamSynchronize cuEventSynchronize ", LOOKS(usage_before_wait, NULL)},
-};
-// clang-format on
-
-const struct observer *memory_observer_for(const struct api_function *function)
+static const struct observer *observer_for(const struct api_function *function)
 {
-    size_t length = strlen(function->name);
-    for (size_t i = 0; i < COUNT_OF(rules) && !function->undeclared; i++)
-        for (const char *call = rules[i].calls; *call; call += strcspn(call, " ") + 1)
-            if (strncmp(call, function->name, length) == 0 && call[length] == ' ')
-                return &rules[i].rule.observer;
-    return NULL;
+    if (function->category == API_CATEGORY_sync)
+        return OBSERVER(.before = usage_before_wait);
+    // clang-format off
+    switch (function->base) {
+    case API_cuMemAlloc: return MAKES(device, allocations_sized, .size_at = 1);
+    case API_cuMemAllocPitch: return MAKES(pitched, allocations_pitched);
+    case API_cuMemAllocManaged: return MAKES(managed, allocations_sized, .size_at = 1);
+    case API_cuMemAllocHost: case API_cuMemHostAlloc:
+        return MAKES(pinned, allocations_sized, .size_at = 1);
+    case API_cuMemHostRegister: return MAKES(registered, allocations_sized, .size_at = 1);
+    case API_cuArrayCreate: case API_cuArray3DCreate: return MAKES(array, allocations_array);
+    case API_cuMipmappedArrayCreate: return MAKES(mipmap, allocations_array);
+    case API_cuMemAllocAsync: case API_cuMemAllocFromPoolAsync:
+        return MAKES(async, allocations_async, .size_at = 1);
+    case API_cuIpcOpenMemHandle: case API_cuMemPoolImportPointer:
+        return MAKES(ipc, allocations_shared);
+    case API_cuImportExternalMemory: return MAKES(external, allocations_external);
+    case API_cuExternalMemoryGetMappedBuffer: return MAKES(external_buffer, allocations_external);
+    case API_cuExternalMemoryGetMappedMipmappedArray:
+        return MAKES(external_mipmap, allocations_sized);
+    case API_cuMemAddressReserve: return MAKES(reservation, allocations_sized, .size_at = 1);
+
+    case API_cuMemFree: case API_cuMemFreeAsync: return FREES_ANY(device, DEVICE_KINDS);
+    case API_cuMemFreeHost: return FREES(pinned);
+    case API_cuMemHostUnregister: return FREES(registered);
+    case API_cuArrayDestroy: return FREES(array);
+    case API_cuMipmappedArrayDestroy: return FREES_ANY(mipmap, BIT(mipmap) | BIT(external_mipmap));
+    case API_cuIpcCloseMemHandle: return FREES(ipc);
+    case API_cuDestroyExternalMemory: return FREES(external);
+    case API_cuMemAddressFree: return FREES(reservation);
+
+    case API_cuMemCreate: return MAKES(virtual, virtual_after_create, .size_at = 1);
+    case API_cuMemImportFromShareableHandle: return MAKES(virtual, virtual_after_import);
+    case API_cuMulticastCreate: return HANDLE(multicast);
+    case API_cuMemMap: return MAKES(mapping, virtual_after_map, .size_at = 1);
+    case API_cuMemUnmap: return MAKES(mapping, virtual_after_unmap);
+    case API_cuMemRetainAllocationHandle: return AFTER(virtual_after_retain);
+    case API_cuMemRelease: return FREES_ANY(virtual, BIT(virtual) | BIT(multicast));
+
+    case API_cuGraphAddMemAllocNode: case API_cuGraphAddNode:
+        return AFTER(graph_memory_after_adding_node);
+    case API_cuGraphInstantiate: case API_cuGraphInstantiateWithFlags:
+    case API_cuGraphInstantiateWithParams:
+        return RULE(NULL, graph_memory_after_instantiate, .kind = KIND_graph_exec);
+    case API_cuGraphExecUpdate: return AFTER(graph_memory_after_update);
+    case API_cuGraphLaunch:
+        return OBSERVER(NULL, graph_memory_after_launch, &graph_memory_is_used, true);
+    case API_cuGraphExecDestroy:
+        return RULE(graph_memory_before_destroy, frees_after, BIT(graph_exec),
+                    .kind = KIND_graph_exec);
+    case API_cuGraphCreate: case API_cuGraphClone: return HANDLE(graph);
+    case API_cuStreamBeginCaptureToGraph: return AFTER(graph_memory_after_lending_graph);
+    case API_cuStreamEndCapture:
+        return RULE(NULL, graph_memory_after_capture, .kind = KIND_graph, .key_at = 1);
+    case API_cuGraphDestroy: return FREES(graph);
+
+    case API_cuCtxCreate: case API_cuGLCtxCreate: case API_cuVDPAUCtxCreate:
+        return AFTER(contexts_after_create);
+    case API_cuGreenCtxCreate: return AFTER(contexts_after_create_green);
+    case API_cuCtxAttach: return AFTER(contexts_after_attach);
+    case API_cuCtxDestroy: case API_cuCtxDetach: return FREES(context);
+    case API_cuGreenCtxDestroy:
+        return RULE(frees_before, contexts_after_destroy_green, BIT(context), .kind = KIND_context);
+    case API_cuDevicePrimaryCtxRetain: return AFTER(contexts_after_retain);
+    case API_cuDevicePrimaryCtxRelease: case API_cuDevicePrimaryCtxReset:
+        return RULE(contexts_before_ending_primary, contexts_after_ending_primary);
+
+    case API_cuStreamCreate: case API_cuStreamCreateWithPriority: case API_cuGreenCtxStreamCreate:
+        return HANDLE(stream);
+    case API_cuEventCreate: case API_cuEventCreateFromEGLSync: case API_cuIpcOpenEventHandle:
+        return HANDLE(event);
+    case API_cuModuleLoad: case API_cuModuleLoadData: case API_cuModuleLoadDataEx:
+    case API_cuModuleLoadFatBinary: return HANDLE(module);
+    case API_cuLibraryLoadData: case API_cuLibraryLoadFromFile: return HANDLE(library);
+    case API_cuLinkCreate: return HANDLE(link_state, .key_at = 3);
+    case API_cuTexObjectCreate: return HANDLE(texture);
+    case API_cuSurfObjectCreate: return HANDLE(surface);
+    case API_cuMemPoolCreate: case API_cuMemPoolImportFromShareableHandle: return HANDLE(pool);
+    case API_cuMemGetDefaultMemPool: case API_cuMemGetMemPool:
+        return AFTER(allocations_after_finding_pool);
+    case API_cuImportExternalSemaphore: return HANDLE(semaphore);
+    case API_cuStreamDestroy: return FREES(stream);
+    case API_cuEventDestroy: return FREES(event);
+    case API_cuModuleUnload: return FREES(module);
+    case API_cuLibraryUnload: return FREES(library);
+    case API_cuLinkDestroy: return FREES(link_state);
+    case API_cuTexObjectDestroy: return FREES(texture);
+    case API_cuSurfObjectDestroy: return FREES(surface);
+    case API_cuMemPoolDestroy: return FREES(pool);
+    case API_cuDestroyExternalSemaphore: return FREES(semaphore);
+
+    // These may take or free device memory without making an object.
+    case API_cuModuleGetFunction: case API_cuKernelGetFunction: case API_cuLibraryGetModule:
+    case API_cuFuncLoad: case API_cuCtxSetLimit: case API_cuGraphUpload: case API_cuMemPoolTrimTo:
+    case API_cuDeviceGraphMemTrim:
+        return OBSERVER(.after = usage_after_suspect);
+    default: return NULL;
+    }
+    // clang-format on
 }
+
+const struct source memory_source = {.observer_for = observer_for,
+                                     .admits = source_has_recording,
+                                     .after_failure = allocations_after_failure,
+                                     .after_first_launch = usage_after_suspect,
+                                     .after_fork = ledger_after_fork};

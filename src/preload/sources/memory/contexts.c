@@ -143,7 +143,7 @@ void contexts_before_ending_primary(struct observed_call *observed)
 void contexts_after_ending_primary(struct observed_call *observed)
 {
     uint8_t device = device_or_none(observed_value(observed, 0));
-    bool is_reset = strcmp(observed->call.function->name, "cuDevicePrimaryCtxReset") == 0;
+    bool is_reset = observed->call.function->base == API_cuDevicePrimaryCtxReset;
     bool is_last = false;
     ledger_lock();
     if (observed->call.succeeded && device != DEVICE_NONE)

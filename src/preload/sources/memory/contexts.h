@@ -2,7 +2,7 @@
 #pragma once
 
 #include "preload/ledger/ledger.h"
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
 struct context_identity {
     uint64_t handle; // Zero if the thread has no context.

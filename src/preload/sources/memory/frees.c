@@ -2,7 +2,6 @@
 
 #include "preload/session/session.h"
 #include "preload/sources/capture/capture.h"
-#include "preload/sources/dla/dla.h"
 #include "preload/sources/memory/calls.h"
 #include "preload/sources/memory/contexts.h"
 #include "preload/sources/memory/usage.h"
@@ -45,8 +44,8 @@ static struct site_key explain_absence(enum memory_kind kind, uint64_t key)
 
 static uint64_t key_of(const struct observed_call *observed)
 {
-    if (api_is_dla(observed->call.function))
-        return dla_key(observed);
+    if (rule_of(observed)->key_of)
+        return rule_of(observed)->key_of(observed);
     return contexts_qualify_key(rule_of(observed)->kind, observed_value(observed, 0));
 }
 

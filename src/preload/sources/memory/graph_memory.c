@@ -82,7 +82,7 @@ static void settle_moved_child(const struct observed_call *observed)
 
 void graph_memory_after_adding_node(struct observed_call *observed)
 {
-    if (observed->call.succeeded && strcmp(observed->call.function->name, "cuGraphAddNode") == 0)
+    if (observed->call.succeeded && observed->call.function->base == API_cuGraphAddNode)
         settle_moved_child(observed);
     unsigned type = 0;
     struct allocation_node node = {0};

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "preload/ledger/objects.h"
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
 // False until some graph's launch changes the ledger.
 extern _Atomic bool graph_memory_is_used;

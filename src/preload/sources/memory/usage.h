@@ -2,7 +2,7 @@
 // this, within a budget: only they are sure to have a context that is not being destroyed.
 #pragma once
 
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
 // Around a call that changes the ledger. No reading is taken while one is in flight.
 void usage_before_change(struct observed_call *observed);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "preload/ledger/objects.h"
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
 void virtual_after_create(struct observed_call *observed);
 void virtual_after_import(struct observed_call *observed);

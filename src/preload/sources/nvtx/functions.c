@@ -223,13 +223,10 @@ static int push_in(uintptr_t domain, const void *attributes)
 static void install(const struct nvtx_callbacks *callbacks, int module, void *const *functions,
                     size_t count)
 {
-    void ***table = NULL;
-    unsigned last = 0;
-    if (!callbacks->get_functions(module, &table, &last) || !table)
-        return;
-    for (size_t id = 1; id <= count && id <= last && table[id]; id++)
+    void **entry;
+    for (unsigned id = 1; id <= count && (entry = nvtx_entry(callbacks, module, id)); id++)
         if (functions[id - 1])
-            *table[id] = functions[id - 1];
+            *entry = functions[id - 1];
 }
 
 // Each list is in the order of its module's callback ids, which start at 1.

@@ -1,10 +1,16 @@
 #include "preload/sources/nvtx/loader.h"
 
+#include "preload/hook/abi.h"
 #include "preload/session/session.h"
+#include "preload/sources/nvtx/ranges.h"
+#include "preload/sources/source.h"
 #include "preload/unwind/modules.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
 
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 #define OWN_NAME "libcutrace.so"
 #define ENTRY_POINT "InitializeInjectionNvtx2"
 #define EXTENSION_ENTRY_POINT "InitializeInjectionNvtxExtension"
@@ -32,7 +38,7 @@ struct nvtx_globals {
     const void *set_version;
 };
 
-static THREAD_LOCAL bool is_rehearsing, has_rehearsed;
+static THREAD_LOCAL bool is_probing, has_probed;
 // An extension's loader calls nvtxInitialize() just before it asks.
 static THREAD_LOCAL const void *initializer;
 
@@ -68,16 +74,21 @@ static struct nvtx_globals *find_globals(const struct module *module)
     return found;
 }
 
+void **nvtx_entry(const struct nvtx_callbacks *callbacks, int module, unsigned id)
+{
+    void ***table = NULL;
+    unsigned last = 0;
+    return callbacks->get_functions(module, &table, &last) && table && id <= last ? table[id]
+                                                                                  : NULL;
+}
+
 static bool has_functions(const struct nvtx_callbacks *callbacks)
 {
-    for (int module = NVTX_CORE; module <= NVTX_LAST_MODULE; module++) {
-        void ***table = NULL;
-        unsigned last = 0;
-        callbacks->get_functions(module, &table, &last);
-        for (unsigned id = 1; table && id <= last && table[id]; id++)
-            if (*table[id])
+    void **entry;
+    for (int module = NVTX_CORE; module <= NVTX_LAST_MODULE; module++)
+        for (unsigned id = 1; (entry = nvtx_entry(callbacks, module, id)); id++)
+            if (*entry)
                 return true;
-    }
     return false;
 }
 
@@ -88,11 +99,10 @@ static bool is_stub(const struct nvtx_globals *globals, uintptr_t function)
     static _Atomic uintptr_t stubs[NVTX_LAST_MODULE + 1][MOST_IDS];
     bool is_found = false;
     for (int module = NVTX_CORE; module <= NVTX_LAST_MODULE; module++) {
-        void ***table = NULL;
-        unsigned last = 0;
-        globals->callbacks.get_functions(module, &table, &last);
-        for (unsigned id = 1; table && id <= last && id < MOST_IDS && table[id]; id++) {
-            uintptr_t entry = (uintptr_t)*table[id];
+        void **place;
+        for (unsigned id = 1;
+             id < MOST_IDS && (place = nvtx_entry(&globals->callbacks, module, id)); id++) {
+            uintptr_t entry = (uintptr_t)*place;
             if (entry && atomic_load(&globals->state) == LOAD_FRESH)
                 stubs[module][id] = entry;
             is_found |= entry == function || stubs[module][id] == function;
@@ -122,21 +132,20 @@ static bool is_loading(const struct module *module, const struct nvtx_globals *g
 // A tool that is linked in comes after the variable, and shows only by loading. So the loader runs
 // once from in here, with the variable unset, and cutrace takes the tables if they stay empty. The
 // outer run must then be given a path, or it would load that tool again, or empty the tables.
-static void rehearse(struct nvtx_globals *globals)
+static void probe_for_tool(struct nvtx_globals *globals)
 {
-    void ***table = NULL;
-    unsigned last = 0;
-    if (!globals->callbacks.get_functions(NVTX_DOMAINS, &table, &last) || last < INITIALIZE_ID)
+    void **entry = nvtx_entry(&globals->callbacks, NVTX_DOMAINS, INITIALIZE_ID);
+    if (!entry)
         return;
-    void (*initialize)(const void *reserved) = *table[INITIALIZE_ID];
-    has_rehearsed = true;
+    void (*initialize)(const void *reserved) = *entry;
+    has_probed = true;
     // Another thread is ahead.
     if (!initialize || atomic_load(&globals->state) == LOAD_COMPLETE)
         return;
-    is_rehearsing = true;
+    is_probing = true;
     atomic_store(&globals->state, LOAD_FRESH);
     initialize(NULL);
-    is_rehearsing = false;
+    is_probing = false;
     if (!has_functions(&globals->callbacks))
         nvtx_install(&globals->callbacks);
 }
@@ -173,18 +182,35 @@ static bool is_asked_by_loader(const char *name, struct registers caller)
         return has_older_loader(&module, name);
     if (!is_loading(&module, globals, caller))
         return follows_initialize && is_among_same_constants(&module, name, EXTENSION_ENTRY_POINT);
-    rehearse(globals);
+    probe_for_tool(globals);
     return true;
 }
 
-char *nvtx_tool_for(const char *name, struct registers caller)
+// What getenv gives for the variable while it is unset. `name` is the caller's own string.
+static __attribute__((noinline)) char *tool_for(const char *name, struct registers caller)
 {
     int saved_errno = errno;
-    bool is_wanted = !is_rehearsing && !session_leaves_rank_out() && !session_is_untraced() &&
+    bool is_wanted = !is_probing && !session_leaves_rank_out() && !session_is_untraced() &&
                      session_settings()->nvtx != NVTX_OFF &&
                      (session_settings()->nvtx == NVTX_ALL || is_asked_by_loader(name, caller));
     errno = saved_errno;
     return is_wanted ? OWN_NAME : NULL;
+}
+
+HOT_DATA static _Atomic(void *) next_getenv;
+
+EXPORTED RUNS_FIRST char *getenv(const char *name)
+{
+    char *(*next)(const char *) = next_getenv;
+    char *value = next ? next(name) : NULL;
+    // Before the constructor it is too early to ask the loader for the real one.
+    for (char **entry = next ? NULL : environ; entry && *entry && !value; entry++) {
+        char *rest = *name ? after_prefix(*entry, name) : NULL;
+        value = rest && *rest == '=' ? rest + 1 : NULL;
+    }
+    if (!value && is_same_text(name, NVTX_VARIABLE))
+        return tool_for(name, ABI_CALLER_ORIGIN());
+    return value;
 }
 
 EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
@@ -193,8 +219,15 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id))
     const struct nvtx_callbacks *callbacks = get_table(TABLE_OF_CALLBACKS);
     if (!callbacks || callbacks->size < sizeof *callbacks)
         return false;
-    if (!has_rehearsed)
+    if (!has_probed)
         nvtx_install(callbacks);
-    has_rehearsed = false;
+    has_probed = false;
     return true;
 }
+
+static void find_getenv(void)
+{
+    module_next_definition(&next_getenv, "getenv");
+}
+
+const struct source nvtx_source = {.start = find_getenv, .after_fork = ranges_after_fork};

@@ -3,12 +3,7 @@
 // it is, and a tool of its own comes first.
 #pragma once
 
-#include "preload/unwind/native.h"
-
-#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
-
-// What getenv gives for that variable while it is unset. `name` is the caller's own string.
-char *nvtx_tool_for(const char *name, struct registers caller);
+#include "base/common.h"
 
 struct nvtx_callbacks {
     size_t size;
@@ -23,7 +18,9 @@ enum nvtx_module {
     NVTX_LAST_MODULE = 6
 };
 
-// nvtx.c: fills one copy's tables.
+// Where a copy keeps the function with this id, from 1. NULL past the module's last.
+void **nvtx_entry(const struct nvtx_callbacks *callbacks, int module, unsigned id);
+// functions.c: fills one copy's tables.
 void nvtx_install(const struct nvtx_callbacks *callbacks);
 // For those tables, as nvtxInitialize().
 void nvtx_initialize(void);

@@ -1,9 +1,11 @@
 #include "preload/sources/nvtx/ranges.h"
 
+#include "base/map.h"
 #include "base/os/clock.h"
+#include "base/os/shield.h"
 #include "format/schema.h"
 #include "preload/session/session.h"
-#include "preload/sources/timing/state.h"
+#include "preload/session/thread.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,7 +15,7 @@ enum {
     MAX_CATEGORY_NAMES = 1 << 16
 };
 
-// All of this is under the lock that the device's state has, which a forked child gets back.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // For all that threads share below.
 static name_id domain_names[MAX_DOMAINS];
 static struct map category_names;
 static struct {
@@ -29,15 +31,20 @@ static struct {
 static THREAD_LOCAL uint32_t depths[MAX_DOMAINS];
 static THREAD_LOCAL unsigned early_pushes;
 
+void ranges_after_fork(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 uint8_t ranges_domain_named(name_id name)
 {
-    gpu_lock();
+    lock_take(&lock);
     uint8_t domain = 1;
     while (domain < MAX_DOMAINS && domain_names[domain] && domain_names[domain] != name)
         domain++;
     if (domain < MAX_DOMAINS && !domain_names[domain])
         domain_names[domain] = name;
-    gpu_unlock();
+    lock_release(&lock);
     return domain % MAX_DOMAINS;
 }
 
@@ -48,10 +55,10 @@ static uint64_t category_key(uint8_t domain, uint32_t category)
 
 void ranges_name_category(uint8_t domain, uint32_t category, name_id name)
 {
-    gpu_lock();
+    lock_take(&lock);
     if (name && category_names.count < MAX_CATEGORY_NAMES)
         map_put(&category_names, category_key(domain, category), name);
-    gpu_unlock();
+    lock_release(&lock);
 }
 
 static void add_names(struct range_record *range, enum range_action action)
@@ -60,10 +67,10 @@ static void add_names(struct range_record *range, enum range_action action)
     range->domain_name = domain_names[range->domain];
     if (!range->category)
         return;
-    gpu_lock();
+    lock_take(&lock);
     range->category_name =
         (name_id)map_get(&category_names, category_key(range->domain, range->category));
-    gpu_unlock();
+    lock_release(&lock);
 }
 
 static size_t size_of(const struct range_record *range)
@@ -87,9 +94,9 @@ static bool is_recording(void)
     shield_raise();
     for (int level = 0; level < TRACE_MAX_DEPTH; level++) {
         for (size_t i = 0; i < MAX_EARLY_PUSHES; i++) {
-            gpu_lock();
+            lock_take(&lock);
             bool is_due = early[i].tid == tid && early[i].range.level == level;
-            gpu_unlock();
+            lock_release(&lock);
             if (is_due)
                 emit(&early[i].range);
         }
@@ -103,7 +110,7 @@ static void keep_early_push(struct range_record *range)
 {
     int tid = (int)syscall(SYS_gettid);
     range->earlier_ns = clock_now_ns();
-    gpu_lock();
+    lock_take(&lock);
     size_t place = 0;
     while (place < MAX_EARLY_PUSHES && early[place].tid)
         place++;
@@ -112,13 +119,13 @@ static void keep_early_push(struct range_record *range)
         memcpy(&early[place].range, range, size_of(range));
         early_pushes++;
     }
-    gpu_unlock();
+    lock_release(&lock);
 }
 
 static void drop_early_push(uint8_t domain, uint32_t level)
 {
     int tid = (int)syscall(SYS_gettid);
-    gpu_lock();
+    lock_take(&lock);
     for (size_t i = 0; i < MAX_EARLY_PUSHES; i++) {
         if (early[i].tid == tid && early[i].range.domain == domain &&
             early[i].range.level == level) {
@@ -126,7 +133,7 @@ static void drop_early_push(uint8_t domain, uint32_t level)
             early_pushes--;
         }
     }
-    gpu_unlock();
+    lock_release(&lock);
 }
 
 void ranges_mark(struct range_record *range)
@@ -167,7 +174,7 @@ void ranges_pop(uint8_t domain)
 uint64_t ranges_start(struct range_record *range)
 {
     add_names(range, RANGE_STOP);
-    gpu_lock();
+    lock_take(&lock);
     uint16_t place = 0;
     while (place < MAX_OPEN_RANGES && started[place].id)
         place++;
@@ -178,7 +185,7 @@ uint64_t ranges_start(struct range_record *range)
         started[place].id = id;
         memcpy(&started[place].range, range, size_of(range));
     }
-    gpu_unlock();
+    lock_release(&lock);
     if (place == MAX_OPEN_RANGES)
         thread_count_lost_events(1);
     return id;
@@ -187,17 +194,17 @@ uint64_t ranges_start(struct range_record *range)
 void ranges_stop(uint64_t id)
 {
     size_t place = id % MAX_OPEN_RANGES;
-    gpu_lock();
+    lock_take(&lock);
     bool is_open = id && started[place].id == id;
     // The place is held until the record has its time, so that the next range starts after it.
     if (is_open)
         started[place].id = UINT64_MAX;
-    gpu_unlock();
+    lock_release(&lock);
     if (!is_open)
         return;
     if (is_recording())
         emit(&started[place].range);
-    gpu_lock();
+    lock_take(&lock);
     started[place].id = 0;
-    gpu_unlock();
+    lock_release(&lock);
 }

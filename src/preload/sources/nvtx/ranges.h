@@ -9,6 +9,8 @@ enum {
     NO_DEPTH_TRACKING = -2
 };
 
+void ranges_after_fork(void);
+
 // Domain 0 is the default one, and also stands in once there are MAX_DOMAINS.
 uint8_t ranges_domain_named(name_id name);
 void ranges_name_category(uint8_t domain, uint32_t category, name_id name);

@@ -13,7 +13,7 @@
 // The contexts that this thread's call in flight has paused.
 static THREAD_LOCAL bool is_paused_here[MAX_CONTEXTS];
 
-void teardown_before_stream(struct observed_call *observed)
+static void before_destroying_stream(struct observed_call *observed)
 {
     gpu_name_stream(observed->call.words[0], 0);
 }
@@ -84,19 +84,19 @@ static uint8_t forget_made(uint64_t handle)
     return device;
 }
 
-void teardown_after_creating_context(struct observed_call *observed)
+static void after_creating_context(struct observed_call *observed)
 {
     note_made(observed, DEVICE_NONE);
 }
 
-void teardown_before_context(struct observed_call *observed)
+static void before_destroying_context(struct observed_call *observed)
 {
     pause_contexts(observed->call.words[0], DEVICE_NONE);
     forget_made(observed->call.words[0]);
 }
 
 // Some drivers drop the retains too, so from here on any release may be the last.
-void teardown_before_reset(struct observed_call *observed)
+static void before_reset(struct observed_call *observed)
 {
     uint8_t device = device_or_none(observed->call.words[0]);
     gpu_lock();
@@ -106,13 +106,14 @@ void teardown_before_reset(struct observed_call *observed)
 }
 
 // Even a call that fails, as after a sticky error, may have destroyed the context.
-void teardown_after(struct observed_call *observed)
+static void after_destroying(struct observed_call *observed)
 {
     (void)observed;
     resume_contexts(true);
 }
 
-// `memo` gets the device, under one more than the retains that had ended. Zero means no pause.
+// Only the last release of a primary context destroys it. If this may be the last, `memo` gets the
+// device in its low byte, and above that one more than the count of retains that have returned.
 static void before_release_of(uint8_t ordinal, struct observed_call *observed)
 {
     struct device *device = &gpu.devices[ordinal];
@@ -127,17 +128,18 @@ static void before_release_of(uint8_t ordinal, struct observed_call *observed)
     pause_contexts(0, ordinal);
 }
 
-void teardown_before_release(struct observed_call *observed)
+static void before_release(struct observed_call *observed)
 {
     before_release_of(device_or_none(observed->call.words[0]), observed);
 }
 
-void teardown_before_green_context(struct observed_call *observed)
+// A green context holds a retain of the primary one.
+static void before_destroying_green_context(struct observed_call *observed)
 {
     before_release_of(forget_made(observed->call.words[0]), observed);
 }
 
-void teardown_after_release(struct observed_call *observed)
+static void after_release(struct observed_call *observed)
 {
     if (!observed->memo)
         return;
@@ -163,7 +165,7 @@ static uint8_t retained_device(const struct observed_call *observed)
     return device_or_none(observed->call.words[creates_green_context(observed) ? 2 : 1]);
 }
 
-void teardown_before_retain(struct observed_call *observed)
+static void before_retain(struct observed_call *observed)
 {
     struct device *device = &gpu.devices[retained_device(observed)];
     gpu_lock();
@@ -172,7 +174,7 @@ void teardown_before_retain(struct observed_call *observed)
     gpu_unlock();
 }
 
-void teardown_after_retain(struct observed_call *observed)
+static void after_retain(struct observed_call *observed)
 {
     struct device *device = &gpu.devices[retained_device(observed)];
     gpu_lock();
@@ -181,4 +183,30 @@ void teardown_after_retain(struct observed_call *observed)
     gpu_unlock();
     if (creates_green_context(observed))
         note_made(observed, retained_device(observed));
+}
+
+const struct observer *teardown_observer_for(const struct api_function *function)
+{
+    switch (function->base) {
+    case API_cuStreamDestroy:
+        return OBSERVER(.before = before_destroying_stream);
+    case API_cuCtxCreate:
+    case API_cuGLCtxCreate:
+    case API_cuVDPAUCtxCreate:
+        return OBSERVER(.after = after_creating_context);
+    case API_cuCtxDestroy:
+    case API_cuCtxDetach:
+        return OBSERVER(before_destroying_context, .after = after_destroying);
+    case API_cuGreenCtxDestroy:
+        return OBSERVER(before_destroying_green_context, .after = after_release);
+    case API_cuDevicePrimaryCtxRetain:
+    case API_cuGreenCtxCreate:
+        return OBSERVER(before_retain, .after = after_retain);
+    case API_cuDevicePrimaryCtxReset:
+        return OBSERVER(before_reset, .after = after_destroying);
+    case API_cuDevicePrimaryCtxRelease:
+        return OBSERVER(before_release, .after = after_release);
+    default:
+        return NULL;
+    }
 }

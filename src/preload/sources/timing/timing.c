@@ -10,6 +10,7 @@
 #include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/queues.h"
 #include "preload/sources/timing/side_stream.h"
+#include "preload/sources/timing/teardown.h"
 
 HOT_DATA _Atomic bool gpu_gate_is_open = true;
 HOT_DATA _Atomic uint64_t gpu_skips_left;
@@ -233,11 +234,11 @@ static void finish(struct operation *operation, const struct finished_call *call
 
 static enum work_kind kind_of(const struct api_function *function)
 {
-    if (function->category == API_CATEGORY_launch)
+    if (function->effect == API_ENQUEUES_KERNEL)
         return WORK_KERNEL;
-    if (function->category == API_CATEGORY_graph_launch)
+    if (function->effect == API_ENQUEUES_GRAPH)
         return WORK_GRAPH;
-    return function->category == API_CATEGORY_copy ? WORK_COPY : WORK_FILL;
+    return function->effect == API_ENQUEUES_COPY ? WORK_COPY : WORK_FILL;
 }
 
 void timing_before(struct observed_call *observed)
@@ -271,3 +272,36 @@ void timing_follow_event(struct observed_call *observed, uint64_t event)
     operation->marked_ns = clock_now_ns();
     finish(operation, &observed->call);
 }
+
+bool timing_admits_thread(void)
+{
+    if (!thread_is_attached())
+        return false;
+    if (UNLIKELY(!poller_is_running()))
+        poller_resume();
+    return true;
+}
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    switch (function->effect) {
+    case API_ENQUEUES_KERNEL:
+    case API_ENQUEUES_GRAPH:
+    case API_ENQUEUES_COPY:
+    case API_ENQUEUES_FILL:
+        // The launch on several devices has several streams. cuDLA's source picks the tasks to
+        // time.
+        if (session_settings()->gpu == GPU_OFF || api_is_dla(function) ||
+            function->base == API_cuLaunchCooperativeKernelMultiDevice)
+            return NULL;
+        return OBSERVER(timing_before, timing_after, .gate = &gpu_gate_is_open);
+    default:
+        return teardown_observer_for(function);
+    }
+}
+
+const struct source timing_source = {.observer_for = observer_for,
+                                     .admits = timing_admits_thread,
+                                     .flush = poller_catch_up,
+                                     .stop = poller_stop,
+                                     .after_fork = gpu_after_fork};

@@ -2,9 +2,12 @@
 // leaves the pair for the poller.
 #pragma once
 
-#include "preload/sources/timing/observe.h"
+#include "preload/sources/source.h"
+#include "preload/sources/timing/gate.h"
 #include "preload/sources/timing/state.h"
 
+// For `admits`, in a source that uses the state or the poller.
+bool timing_admits_thread(void);
 void timing_before(struct observed_call *observed);
 void timing_after(struct observed_call *observed);
 // Times the moment at which the device reaches an event that the program has just recorded.

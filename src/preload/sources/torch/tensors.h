@@ -1,7 +1,7 @@
 // The blocks inside PyTorch's cache. Its allocator reports each one while it holds its own lock.
 #pragma once
 
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
 // These are steps, whose words are the arguments of PyTorch's function.
 // (address, size or minus it, allocated, reserved, device)

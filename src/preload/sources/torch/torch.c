@@ -1,7 +1,5 @@
-#include "preload/sources/torch/torch.h"
-
+// The hooks on the functions through which PyTorch's caching allocator reports its blocks.
 #include "preload/hook/abi.h"
-#include "preload/hook/observers.h"
 #include "preload/hook/words.h"
 #include "preload/session/session.h"
 #include "preload/sources/torch/tensors.h"
@@ -38,7 +36,7 @@ static ALWAYS_INLINE void observe(void (*step)(struct observed_call *),
                                   const struct abi_frame *frame, size_t device_at)
 {
     if (session_settings()->tensors && tensors_is_on_gpu(frame->words[device_at]))
-        observers_run(
+        source_run(
             step, &(struct observed_call){.call.words = frame->words, .origin = abi_origin(frame)});
 }
 
@@ -66,10 +64,12 @@ typedef void report_function(WORDS_5(DECLARED));
     }
 #include "preload/sources/torch/calls.def"
 
-void torch_forget_functions(void)
+static void forget_targets(void)
 {
     for (size_t i = 0; i < CALL_COUNT; i++) {
         atomic_store(&targets[i], NULL);
         atomic_store(&unwatched[i], NULL);
     }
 }
+
+const struct source torch_source = {.after_unload = forget_targets};

@@ -1,5 +1,5 @@
-#include "preload/sources/waits/waits.h"
-
+// Flows from an event's record to the waits on it, and from a blocking call to the work that it
+// waits for.
 #include "preload/driver/driver.h"
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/timing/poller/poller.h"
@@ -62,7 +62,7 @@ static void note_waiter(uint64_t work, struct call_site site)
         operation->work.waiter = site;
 }
 
-void waits_after_record(struct observed_call *observed)
+static void after_record(struct observed_call *observed)
 {
     if (!observed->call.succeeded)
         return;
@@ -77,7 +77,7 @@ void waits_after_record(struct observed_call *observed)
     timing_follow_event(observed, handle);
 }
 
-void waits_forget_event(struct observed_call *observed)
+static void forget_event(struct observed_call *observed)
 {
     gpu_lock();
     map_remove(&event_places, observed->call.words[0]);
@@ -96,18 +96,18 @@ static void link_to_record(uint64_t handle, struct call_site wait, bool blocks)
         thread_emit(RECORD_LINK, 0, &link, sizeof link);
 }
 
-void waits_after_stream_wait(struct observed_call *observed)
+static void after_stream_wait(struct observed_call *observed)
 {
     if (observed->call.succeeded)
         link_to_record(observed->call.words[1], observed->site, false);
 }
 
-void waits_before_event_sync(struct observed_call *observed)
+static void before_event_sync(struct observed_call *observed)
 {
     link_to_record(observed->call.words[0], observed->site, true);
 }
 
-void waits_before_stream_sync(struct observed_call *observed)
+static void before_stream_sync(struct observed_call *observed)
 {
     uint64_t stream = stream_spelled_out(observed->call.words[0], observed->call.function);
     uint64_t context = context_of(stream);
@@ -116,7 +116,7 @@ void waits_before_stream_sync(struct observed_call *observed)
     gpu_unlock();
 }
 
-void waits_before_context_sync(struct observed_call *observed)
+static void before_context_sync(struct observed_call *observed)
 {
     uint64_t given = observed->call.function->arity ? observed->call.words[0] : 0;
     uint64_t handle = given ?: context_of(HANDLE_LEGACY);
@@ -126,3 +126,23 @@ void waits_before_context_sync(struct observed_call *observed)
             note_waiter(last_work_of(at), observed->site);
     gpu_unlock();
 }
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    switch (function->effect) {
+    case API_RECORDS_EVENT:
+        return OBSERVER(.after = after_record);
+    case API_ENQUEUES_EVENT_WAIT:
+        return OBSERVER(.after = after_stream_wait);
+    case API_WAITS_FOR_EVENT:
+        return OBSERVER(.before = before_event_sync);
+    case API_WAITS_FOR_STREAM:
+        return OBSERVER(.before = before_stream_sync);
+    case API_WAITS_FOR_CONTEXT:
+        return OBSERVER(.before = before_context_sync);
+    default:
+        return function->base == API_cuEventDestroy ? OBSERVER(.before = forget_event) : NULL;
+    }
+}
+
+const struct source waits_source = {.observer_for = observer_for, .admits = timing_admits_thread};

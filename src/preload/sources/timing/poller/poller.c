@@ -94,7 +94,7 @@ void poller_catch_up(void)
 }
 
 // A thread that is stuck in the driver is left to end by itself, and is not replaced.
-static void stop(void)
+void poller_stop(void)
 {
     enum phase running = RUNNING;
     if (poller.pid != getpid() ||
@@ -112,20 +112,18 @@ static void finish_at_exit(void)
     if (poller.pid != getpid())
         return;
     atomic_store(&poller.is_closing, true);
-    stop();
+    poller_stop();
     atomic_store(&poller.phase, FINISHED);
 }
 
 static bool start_if_stopped(void)
 {
-    static const struct session_companion companion = {poller_catch_up, stop};
     enum phase phase = STOPPED;
     if (!atomic_compare_exchange_strong(&poller.phase, &phase, STARTING))
         return phase <= RUNNING;
     if (!poller.pid)
         atexit(finish_at_exit);
     poller.pid = getpid();
-    session_set_companion(&companion);
     bool is_started = own_thread_start(&poller.thread, run) == 0;
     if (!is_started)
         message_print(

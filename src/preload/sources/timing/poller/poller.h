@@ -12,5 +12,7 @@ void poller_resume(void);
 bool poller_is_running(void);
 // Waits, but not for long, until everything that the device has finished is recorded.
 void poller_catch_up(void);
+// Has it catch up and end.
+void poller_stop(void);
 // In a forked child.
 void poller_forget(void);

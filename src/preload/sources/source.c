@@ -1,9 +1,26 @@
-#include "preload/session/observer.h"
+#include "preload/sources/source.h"
 
+#include "base/os/shield.h"
 #include "preload/session/session.h"
 #include "preload/session/thread.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/python.h"
+
+#include <errno.h>
+
+bool source_has_recording(void)
+{
+    return session_pool() != NULL;
+}
+
+void source_run(void (*step)(struct observed_call *), struct observed_call *observed)
+{
+    if (shield_is_up() || !session_pool())
+        return;
+    int saved_errno = errno;
+    step(observed);
+    errno = saved_errno;
+}
 
 stack_id observed_stack(struct observed_call *observed)
 {
