@@ -112,7 +112,7 @@ def test_work_that_outlives_the_thread_that_launched_it(run):
     assert len(run.same("linked", "outlives_its_thread").slices("gpu_kernel")) == 1
 
 
-def test_auto_times_the_first_ten_thousand_and_then_whole_windows(run):
+def test_auto_times_the_first_ten_thousand_and_then_whole_bursts(run):
     traced = run.traced("linked", "bursts", 60, 2000, 50)
     items = traced.calls("--timeline")
     launches = [item for item in items if item["category"] == "launch"]

@@ -8,7 +8,7 @@
 enum {
     ALLOWANCE_ONE_IN = 1000
 };
-// The work may run this far ahead, for a program's start.
+// The budget starts with this much time's share saved up, since start-up needs more than the rest.
 #define ALLOWANCE_CREDIT_NS (20 * NS_PER_SECOND)
 
 // All zeros is the start.
@@ -21,7 +21,7 @@ static inline bool allowance_is_spent(const struct allowance *allowance, uint64_
     return atomic_load(&allowance->paid_until_ns) > now_ns + ALLOWANCE_CREDIT_NS;
 }
 
-// One piece of work that was held up must not silence the next hour.
+// The charge is capped, or one piece of work that was descheduled could use up an hour's budget.
 static inline void allowance_charge(struct allowance *allowance, uint64_t start_ns, uint64_t end_ns)
 {
     uint64_t cost = min_u64((end_ns - start_ns) * ALLOWANCE_ONE_IN, ALLOWANCE_CREDIT_NS / 2);

@@ -12,7 +12,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define EXPORTED __attribute__((visibility("default")))
-// On a declaration, this spares each use the detour that another module's symbol would need.
+// On a declaration, this lets each use address the symbol directly, and not through the GOT.
 #define HIDDEN __attribute__((visibility("hidden")))
 // For hooks that sanitizers and allocators call while they start, before instrumented code can run.
 #define RUNS_FIRST __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -48,7 +48,8 @@ static inline size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
-// The rest of `text` if it starts with `prefix`, or NULL. Unlike strncmp, it can run first.
+// The rest of `text` if it starts with `prefix`, or NULL. Unlike strncmp, it is safe before a
+// sanitizer has started.
 RUNS_FIRST static inline char *after_prefix(const char *text, const char *prefix)
 {
     for (; *prefix && *text == *prefix; prefix++)

@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-// 2^64 divided by it. Multiplying by this spreads any pattern over the high bits.
+// 2^64 divided by the golden ratio. Multiplying by this spreads any pattern over the high bits.
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 struct map_entry {

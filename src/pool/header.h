@@ -1,4 +1,4 @@
-// The start of a ring file: whose it is, and what a stranger needs to finish its trace.
+// The start of a ring file: whose it is, and what another process needs to finish its trace.
 #pragma once
 
 #include "base/arena/names.h"

@@ -154,7 +154,7 @@ static struct drop_tally *find_tally(struct pool *pool, struct dropped_call call
         if ((!held && atomic_compare_exchange_strong(&tally->key, &held, key)) || held == key)
             return tally;
     }
-    // The table is crowded: give up the name, and keep the function's count.
+    // No slot is free for this name, so the call is counted under its function alone.
     struct drop_tally *nameless = &pool->drops[DROP_TALLY_COUNT + call.function];
     atomic_store(&nameless->key, drop_key((struct dropped_call){.function = call.function}));
     return nameless;

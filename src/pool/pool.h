@@ -80,7 +80,7 @@ struct drop_tally {
     _Atomic uint64_t errors;
 };
 
-// What the writer has found in symbol tables, which a stranger may be unable to read.
+// What the writer has found in symbol tables, which the recovering process may be unable to read.
 struct function_names {
     _Atomic uint32_t count;
     struct {

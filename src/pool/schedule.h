@@ -1,5 +1,5 @@
 // When calls are recorded. Threads queue them all regardless, and the writer only counts those that
-// began outside a window. So an edge is exact, and nothing else depends on it.
+// began outside a recording period. So a period's start and end, its edges, are exact.
 #pragma once
 
 #include "base/os/clock.h"
@@ -23,7 +23,7 @@ struct schedule {
     _Atomic uint32_t answered;
     _Atomic bool is_locked;
     bool starts_off;
-    uint64_t duration_ns;                       // Of each window. Zero for no limit.
+    uint64_t duration_ns;                       // Of each recording period. Zero for no limit.
     _Atomic uint64_t starts_at_ns, stops_at_ns; // Zero for never.
     _Atomic uint64_t edge_count;
     _Atomic uint64_t edges[SCHEDULE_EDGES]; // The latest, in ticks.

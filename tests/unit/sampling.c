@@ -14,7 +14,7 @@ enum {
 SCENARIO(a_launch_bound_job_pays_a_quarter_percent_and_every_place_is_sampled)
 {
     struct budget budget = {0};
-    uint64_t now_ns = 1, spent_ns = 0, windows = 0, timed_at[STEP] = {0};
+    uint64_t now_ns = 1, spent_ns = 0, bursts = 0, timed_at[STEP] = {0};
     bool was_timed = true;
     for (uint64_t i = 0; i < 20000000; i++, now_ns += 50000) {
         bool is_timed = budget_admits(&budget, now_ns);
@@ -24,12 +24,12 @@ SCENARIO(a_launch_bound_job_pays_a_quarter_percent_and_every_place_is_sampled)
         if (is_timed && i >= BUDGET_FREE_OPERATIONS) {
             spent_ns += COST_NS;
             timed_at[i % STEP]++;
-            windows += !was_timed;
+            bursts += !was_timed;
         }
         was_timed = is_timed;
     }
     EXPECT(spent_ns <= now_ns / 400 + COST_NS && spent_ns > now_ns / 410);
-    EXPECT(spent_ns / COST_NS / windows >= 50);
+    EXPECT(spent_ns / COST_NS / bursts >= 50);
     double mean = (double)spent_ns / COST_NS / STEP;
     for (size_t i = 0; i < STEP; i++)
         EXPECT(fabs((double)timed_at[i] - mean) < 0.15 * mean);

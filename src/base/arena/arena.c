@@ -9,7 +9,8 @@ _Atomic(char *) arena_start;
 static _Atomic uint32_t next_unit = ARENA_FIXED_PART + ARENA_FIXED_UNITS;
 static _Atomic size_t usable_size;
 
-// It gains access as it is used, because mlockall() fills in all that can be written.
+// The arena is made writable only as it is used, because mlockall() would make every writable page
+// resident.
 static COLD_CODE bool extend(size_t size)
 {
     int saved_errno = errno;
@@ -50,8 +51,8 @@ size_t arena_used(void)
     return (size_t)atomic_load_explicit(&next_unit, memory_order_relaxed) * ARENA_UNIT;
 }
 
-// While a mirror starts, this also meets memory that other threads are filling in. It skips zeros,
-// so that it never undoes what they publish.
+// The first copy to a mirror races with threads that are still filling in their blocks. Zeros are
+// skipped, so that it never overwrites what those threads have published.
 RUNS_FIRST void arena_publish(arena_id id, size_t size)
 {
     volatile uint64_t *mirror = (volatile uint64_t *)atomic_load(&recording.arena_mirror);

@@ -17,7 +17,8 @@ size_t arena_used(void);
 // The arena itself stays private, because a forked child goes on using it.
 void arena_start_mirror(char *mirror);
 void arena_publish(arena_id id, size_t size);
-// For a stranger with an empty arena: takes that many units, and returns where to read them in.
+// For another process, with an empty arena: reserves that many units, and returns where to copy a
+// mirror to.
 void *arena_adopt(uint64_t units);
 
 #define ARENA_SIZE (64 * MIB)

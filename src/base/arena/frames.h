@@ -34,7 +34,7 @@ struct frame {
     uint32_t line;
 };
 
-// Stacks leave the rest of the arena to names.
+// No stack is added once the arena holds this much, so that names still find room.
 #define STACKS_ARENA_LIMIT (48 * MIB)
 
 static inline frame_id frame_add(struct frame frame)

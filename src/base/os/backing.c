@@ -57,7 +57,8 @@ void backing_forget(void)
     recording = (struct recording){0};
 }
 
-// Where the program would get a signal, the kernel gets an error. So it writes first.
+// A store to a page that the file has no room for raises SIGBUS, where a system call only fails. So
+// the kernel is made to write to each page first.
 static bool touch(char *unit)
 {
     for (char *page = unit; page < unit + BACKING_UNIT; page += SMALLEST_PAGE) {
@@ -70,7 +71,7 @@ static bool touch(char *unit)
 
 static enum unit_state open_unit(const struct backing *backing, char *unit)
 {
-    // A process that may have no more mappings can still join some.
+    // At the limit on mappings, splitting one fails. Opening the whole pool merges them instead.
     if (mprotect(unit, BACKING_UNIT, PROT_READ | PROT_WRITE) != 0)
         mprotect(backing->start, backing->size, PROT_READ | PROT_WRITE);
     if (!backing->has_room || (backing->has_room() && touch(unit)))

@@ -1,6 +1,7 @@
-// The pool is mapped with no access, and each part of it is provided for before its first use. So
-// mlockall() fills in only what is used, and a full disk raises no SIGBUS: a part that the file has
-// no room for becomes private memory. Any thread may call these, and they keep errno.
+// The pool is mapped with no access, and each part gets access and storage just before its first
+// use. So mlockall() makes only the used parts resident, and a full disk raises no SIGBUS: a part
+// that the file has no room for becomes private memory. Any thread may call these, and they keep
+// errno.
 #pragma once
 
 #include "base/os/cpu.h"
@@ -16,8 +17,8 @@ struct backing {
     bool (*has_room)(void); // Asked before each unit that the file takes. NULL if there is no file.
 };
 
-// What belongs to this process's recording. A forked child finds zeros here, even one that was
-// forked behind glibc's back.
+// What belongs to this process's recording. A forked child finds zeros here, even after a raw
+// clone(), which runs no pthread_atfork handler.
 struct recording {
     _Alignas(LARGEST_PAGE) _Atomic uint64_t run_id; // Set last.
     _Atomic(void *) pool;

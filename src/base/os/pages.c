@@ -29,7 +29,7 @@ static void *map_past_lock_limit(size_t size, int flags, int fd)
     return grown;
 }
 
-// The kernel does not fill in locked pages that have no access.
+// The kernel does not make locked pages resident while they have no access.
 void *pages_map(size_t size, int protection, int flags, int fd)
 {
     void *start = mmap(NULL, size, PROT_NONE, flags, fd, 0);

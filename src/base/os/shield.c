@@ -78,7 +78,7 @@ void shield_raise_briefly(void)
     }
 }
 
-// The mask comes last, since a handler that was kept waiting may never return.
+// The signal mask is restored last, since a pending handler then runs, and may never return.
 void shield_lower(void)
 {
     bool unblocks = shield.blocking_depth == shield.depth;
@@ -100,7 +100,8 @@ bool shield_is_up(void)
     return shield.depth > 0;
 }
 
-// The wait has a bound, since a child that was forked behind glibc's back lacks those threads.
+// The wait has a bound, since the threads that it waits for do not exist in a child of a raw
+// clone().
 void shield_before_new_handler(void)
 {
     atomic_fetch_add(&handlers.installs, INSTALL_BEGINS);

@@ -7,7 +7,7 @@
 
 #define SPACES " \t\r\n"
 
-// An inner launcher comes before an outer one: under `srun torchrun`, a node's ranks share their
+// An inner launcher's variable takes precedence: under `srun torchrun`, a node's ranks share their
 // SLURM_PROCID.
 static const char *const rank_variables[] = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
                                              "PMI_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID"};

@@ -258,7 +258,7 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     struct begun_call begun = record_begin(slot, words, 0, abi_origin(frame));
     if (UNLIKELY(!begun.queue) && session_is_untraced())
         return forward_untraced(slot, target, frame, words);
-    // These arrive while the driver works.
+    // Prefetches what the end record needs, while the driver works.
     if (LIKELY(slot->kernel_word))
         __builtin_prefetch(kernel_recent_place(words[slot->kernel_word - 1]));
     if (UNLIKELY(slot->pointee_bytes && !slot->lone_output_size))
@@ -278,7 +278,8 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     return finish(slot, words, begun, ended);
 }
 
-// Without cutrace, the loader would have ended the program or left its weak reference NULL.
+// Nothing defines the function. Without cutrace, the loader would have ended the program or left
+// its weak reference NULL.
 static uint64_t refuse_call(const struct api_function *function)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;

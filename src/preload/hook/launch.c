@@ -23,7 +23,7 @@ enum {
                         POINTEE_MAX_ELEMENTS * sizeof(struct launch_attribute)
 };
 
-// NULL if the launch has to take the long way.
+// NULL if the launch has to go through call.c.
 static ALWAYS_INLINE struct record *reserve_begin(const struct slot *slot, size_t arity)
 {
     if (!hook_thread_is_ordinary() || UNLIKELY(!clock_uses_cycles) ||
@@ -71,7 +71,7 @@ static ALWAYS_INLINE size_t copy_config(word address, struct record *record)
     return size + sizeof *pointee + count * sizeof *attributes;
 }
 
-// False, with nothing written, unless the end is as plain as the begin was.
+// False, with nothing written, if the call failed, was slow, may be captured or has a new kernel.
 static ALWAYS_INLINE bool write_end(const struct slot *slot, const struct returned_call *call,
                                     word kernel_handle, const word *config)
 {

@@ -82,8 +82,8 @@ static void *wrap_from_handle(void *handle, const char *name)
     return is_driver && found && !slots_is_stub(found) ? slots_wrap(name, found) : found;
 }
 
-// ctypes asks glibc's own handle, which passes any preload by. If another preload has the function,
-// it may be the one that asks, and must get the real one.
+// ctypes looks mlockall up in libc's own handle, which bypasses any preload. If another preload has
+// the function, it may be the one that asks, and must get the real one.
 static void *wrap_mlockall(void *handle, const char *name)
 {
     void *found = next_dlsym(handle, name);

@@ -96,7 +96,7 @@ void ledger_settle(object_id id, enum change change, stack_id stack)
         ledger_let_go(held, change);
 }
 
-// Its key is in use again, so the call that releases it is still in flight, or passed cutrace by.
+// The driver has reused this object's key, so its release is still in flight, or was not traced.
 static void displace(object_id id)
 {
     struct object *object = ledger_at(id);

@@ -19,8 +19,8 @@ struct thread {
     uint8_t *limit;
     // A slot, while this thread is inside another preload's version of its function.
     const void *interposed_call;
-    // Each is a place on the stack, so that a jump out of a signal handler shows. The first is set
-    // while a record is half written: a handler that calls CUDA must not write too.
+    // Both are stack addresses, so that a longjmp out of a signal handler can be detected. The
+    // first is set while a record is half written: a handler that calls CUDA must not write too.
     uintptr_t busy_frame;
     uintptr_t changing_frame; // Set during a call that changes the ledger.
     bool is_between_blocks;
@@ -44,7 +44,8 @@ void thread_end_change(uintptr_t frame);
 // For a thread that is ending, or ending its process.
 void thread_give_up_change(void);
 
-// False if the half-written record is still somebody's.
+// False if the half-written record belongs to a frame that is still running, under a signal
+// handler.
 COLD_CODE bool thread_recover_from_jump(uintptr_t frame);
 
 static ALWAYS_INLINE void thread_set_busy(bool is_busy)
@@ -54,7 +55,7 @@ static ALWAYS_INLINE void thread_set_busy(bool is_busy)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-// False before the first call, and in a child that was forked behind glibc's back.
+// False before the first call, and in a child of a raw clone(), which runs no fork handler.
 static inline bool thread_is_attached(void)
 {
     return LIKELY(this_thread.run_id ==

@@ -83,7 +83,7 @@ static __attribute__((noinline)) bool extend_readable(uintptr_t sp, uintptr_t ad
     return true;
 }
 
-// It reads between the program's variables, where AddressSanitizer keeps its guards.
+// Not instrumented: it may read the red zones that AddressSanitizer puts between stack variables.
 RUNS_FIRST static ALWAYS_INLINE bool load(uintptr_t sp, uintptr_t address, uintptr_t *value)
 {
     bool is_known = sp >= readable.start && address >= sp && address < readable.end;

@@ -7,7 +7,8 @@
 
 #define FIRST_REPORT_NS (500 * NS_PER_MS)
 #define LONGEST_SILENCE_NS (60 * NS_PER_SECOND)
-// Far longer than any processor keeps a store to itself. It spares each call a barrier.
+// Far longer than a store takes to become visible to other cores. Waiting this long here spares
+// every call a memory barrier.
 #define SETTLING_NS (NS_PER_MS / 4)
 
 // The serial of the queue whose thread is being walked.

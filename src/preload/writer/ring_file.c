@@ -21,7 +21,8 @@ static char path[PATH_MAX];
 static _Atomic bool exists;
 static struct pool *mapping;
 
-// Elsewhere, a page that was written once may find no room the second time, or no server.
+// On other file systems a later store to a mapped page can raise SIGBUS: copy-on-write may find no
+// room, or the server may be gone.
 static bool is_safe_to_map(const struct statfs *system)
 {
     return system->f_type == TMPFS_MAGIC || system->f_type == RAMFS_MAGIC ||
@@ -107,7 +108,8 @@ struct pool *ring_file_create(const struct settings *settings, uint64_t run_id)
     return mapping;
 }
 
-// It is marked first, so that of many processes that end together, the last counts them all.
+// The ring is marked before leftovers are counted, so that when many processes end together, the
+// last one sees all of their rings.
 void ring_file_leave_behind(void)
 {
     if (ring_file_exists() && !atomic_exchange(&mapping->header.is_left_behind, true))

@@ -26,7 +26,8 @@
 // A process that is still there this long after its last request is not about to go.
 #define SEAL_NS NS_PER_SECOND
 
-// The first only begins the trace. Marked as whole, it would hide a kill that came soon after.
+// The first request only creates the file. If it also marked the trace as complete, a kill soon
+// afterwards would look like a clean exit.
 enum {
     REQUEST_FOR_FILE = 1
 };
@@ -257,7 +258,7 @@ static int start_thread(void)
     return error;
 }
 
-// It ends by itself, since the thread that is leaving may jump away instead.
+// A seal expires, since the exiting thread may longjmp away and never end the process.
 static void extend_seal(void)
 {
     atomic_store(&writer->sealed_until_ns, clock_now_ns() + PATIENCE_NS + SEAL_NS);
@@ -367,7 +368,7 @@ bool writer_is_draining(void)
     return !atomic_load(&writer->is_failing) && writer->pid == getpid();
 }
 
-// One stall is waited out only once.
+// If an earlier request timed out and is still unanswered, this does not wait again.
 bool writer_complete(bool should_seal)
 {
     bool is_stalled = !is_answered(atomic_load(&writer->abandoned));

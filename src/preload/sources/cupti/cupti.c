@@ -197,7 +197,7 @@ static uint32_t read_transfer(const struct activity_transfer *transfer, struct w
     return is_peer ? transfer->peer.correlation : transfer->own.correlation;
 }
 
-// Work with no call of ours is the driver's own, or so old that its call is forgotten.
+// False for work with no traced call: the driver's own, or so old that its entry was reused.
 static bool join_to_call(struct work_record *work, uint32_t correlation)
 {
     gpu_lock();

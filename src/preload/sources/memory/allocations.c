@@ -105,7 +105,8 @@ static void enter_sized(struct observed_call *observed, uint64_t bytes)
 
 static void finish_sized(struct observed_call *observed, uint64_t bytes)
 {
-    // A failure changed nothing, and must not keep its own reading from being taken.
+    // No reading of the device's usage is taken during a change. A failure ends the change first,
+    // so that an out-of-memory report gets a reading.
     if (!observed->call.succeeded)
         usage_after_change(observed);
     enter_sized(observed, bytes);

@@ -39,7 +39,7 @@ object_id contexts_owner(struct context_identity context)
         known->context_id = known->context_id ?: context.id;
         return id;
     }
-    // Old runtimes retain the primary context by a private route.
+    // Old runtimes retain the primary context through an export table, which is not traced.
     primary->handle = primary->handle ?: context.handle;
     return context.handle ? ledger_add_unaccounted(object_for(context)) : 0;
 }

@@ -198,7 +198,8 @@ void graph_memory_before_destroy(struct observed_call *observed)
     frees_before(observed);
 }
 
-// The capture's end will return this graph, which may be a node's body and nobody's to destroy.
+// cuStreamEndCapture will return this existing graph, and must not enter it as a new one. It may be
+// a conditional node's body, which the program does not have to destroy.
 void graph_memory_after_lending_graph(struct observed_call *observed)
 {
     uint64_t graph = observed_value(observed, 1);

@@ -7,7 +7,7 @@
 // Around a call that changes the ledger. No reading is taken while one is in flight.
 void usage_before_change(struct observed_call *observed);
 void usage_after_change(struct observed_call *observed);
-// A reading costs nothing while the thread would be waiting anyway.
+// A reading before a synchronisation overlaps with the device's work, and so costs nothing.
 void usage_before_wait(struct observed_call *observed);
 
 // After a call that may take memory with no allocation: a load, a first launch, a new context.

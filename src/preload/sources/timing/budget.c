@@ -5,15 +5,17 @@
 enum {
     // A pair of events delays its stream by about this much, however quick the host was.
     LEAST_COST_NS = 4300,
-    // Longer than this, the thread was waiting for room in a full stream, as it would have anyway.
+    // The most that one operation is charged. Any more was a wait for room in a full stream, which
+    // the program would have had without cutrace.
     MOST_COST_NS = 20000,
     READING_COST_NS = 700,
-    WINDOW_NS = 64 * LEAST_COST_NS,
-    // Longer than most steps, so that a window is as likely to start anywhere in one.
+    BURST_NS = 64 * LEAST_COST_NS,
+    // Longer than most steps, so that a burst is as likely to start anywhere in one.
     MOST_SKIPS = 2048,
-    // A job so slow that this much gathers during the skips does not have to finish them.
+    // If this much credit gathers while operations are being skipped, the job is slow enough to
+    // time all of them, and the skipping ends early.
     OVERDUE_NS = 1024 * LEAST_COST_NS,
-    // Saved credit lets a job queue a burst of long kernels at once and still have all timed.
+    // Saved credit lets a job queue thousands of long kernels at once and still have all timed.
     MOST_CREDIT_NS = BUDGET_FREE_OPERATIONS * LEAST_COST_NS,
 };
 
@@ -32,7 +34,7 @@ static void add_credit(struct budget *budget, uint64_t now_ns)
 bool budget_wakes(struct budget *budget, uint64_t now_ns)
 {
     add_credit(budget, now_ns);
-    if (budget->phase == BUDGET_RESTING && budget->credit_ns >= WINDOW_NS) {
+    if (budget->phase == BUDGET_RESTING && budget->credit_ns >= BURST_NS) {
         budget->phase = BUDGET_SKIPPING;
         budget->skips_left = hash_integer(hash_integer(++budget->draws) ^ now_ns) % MOST_SKIPS;
     }

@@ -11,8 +11,8 @@ enum {
 
 enum budget_phase {
     BUDGET_TIMING,
-    BUDGET_RESTING,  // Until there is credit for a window.
-    BUDGET_SKIPPING, // A random number of operations, so that no step's place is favoured.
+    BUDGET_RESTING,  // Until there is credit for a burst.
+    BUDGET_SKIPPING, // A random number of operations, so that bursts start anywhere in a step.
 };
 
 // All zeros is the start.
@@ -29,7 +29,7 @@ struct budget {
 bool budget_admits(struct budget *budget, uint64_t now_ns);
 // Takes the host time that timing an operation took.
 void budget_charge(struct budget *budget, uint64_t host_ns);
-// Asked now and then. False while it is still resting.
+// For the poller to call periodically. False while there is too little credit for a burst.
 bool budget_wakes(struct budget *budget, uint64_t now_ns);
 // Whether the skips that are left should be given up.
 bool budget_is_overdue(const struct budget *budget);

@@ -45,7 +45,7 @@ static void describe_kernel(struct work_record *work, const struct finished_call
     work->kernel.registers = kernel_attribute(handle, ATTRIBUTE_REGISTERS, work->stream.device);
 }
 
-// This form of the question has an answer, and not an error, for memory that CUDA does not know.
+// Unlike cuPointerGetAttribute, cuPointerGetAttributes succeeds for memory that CUDA does not know.
 static uint8_t resolve_side(struct work_record *work, uint32_t asked, uint64_t address)
 {
     int attribute = POINTER_MEMORY_TYPE;

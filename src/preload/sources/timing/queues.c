@@ -39,7 +39,8 @@ bool queues_allow_events(void)
     return false;
 }
 
-// The poller reads events only now and then, so most streams that look busy have finished.
+// The poller reads events only every few milliseconds, so most streams that look busy have
+// finished.
 static void notice_idle_streams(struct context *context)
 {
     struct {

@@ -6,7 +6,8 @@ enum {
     EVENT_WITHOUT_TIME = 2
 };
 
-// The others, up to the newest, concern one kernel alone: its shape, caches, memory and priority.
+// The attributes that order kernels. The other known ones concern one kernel alone: its shape,
+// caches, memory and priority.
 enum launch_attribute {
     PROGRAMMATIC_SERIALIZATION = 6,
     PROGRAMMATIC_EVENT = 7,

@@ -47,7 +47,7 @@ struct context *context_find(uint64_t handle)
 static struct context *context_for(const struct stream_identity *identity)
 {
     struct context *context = context_find(identity->context);
-    // The handle outlives a reset, which a library that passes cutrace by may have made.
+    // The handle outlives a reset, which an untraced library may have made.
     if (context && context->id != identity->context_id)
         context_forget(context);
     else if (context)
@@ -80,7 +80,7 @@ static void stream_unlist(struct stream *stream)
         map_remove(&gpu.stream_places, stream->key);
 }
 
-// Streams are never told apart by their end, so the oldest idle one makes room.
+// A destroyed stream keeps its entry, so when the table is full an idle entry is reused.
 static struct stream *vacant_stream(void)
 {
     if (gpu.stream_count < MAX_STREAMS)
@@ -116,7 +116,7 @@ static struct stream *add_stream(const struct stream_identity *identity, struct 
                                .position = (uint16_t)(stream - gpu.streams),
                                .device = (uint8_t)context->device,
                                .kind = (uint8_t)kind_of_stream(identity->handle)},
-                              .window = gpu.window};
+                              .burst = gpu.burst};
     return map_put(&gpu.stream_places, stream->key, stream->tag.position + 1U) ? stream : NULL;
 }
 
@@ -173,7 +173,7 @@ struct operation *operation_take(struct stream *stream)
             continue;
         *operation = (struct operation){number,
                                         .is_in_use = true,
-                                        .window = gpu.window,
+                                        .burst = gpu.burst,
                                         .generation = stream->context->generation,
                                         .stream = stream,
                                         .work.stream = stream->tag};

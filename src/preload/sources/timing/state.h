@@ -31,7 +31,7 @@ struct context {
     struct device_clock clock; // The poller's alone, while it is reading.
 };
 
-// Times that share an anchor can be compared to the nanosecond.
+// Two times are exactly comparable only if they were measured from the same anchor event.
 struct event_time {
     uint64_t ns;
     uint64_t anchor_ns;
@@ -49,13 +49,13 @@ struct stream {
     struct stream_tag tag;
     struct operation *first, *last; // Waiting for the poller, oldest first.
     unsigned users;                 // Operations that have begun and are not done with.
-    unsigned held_queues;           // At most: see queues.h.
+    unsigned held_queues;           // An upper bound: see queues.h.
     bool has_overlaps;              // Some launch asked to overlap with its neighbours.
     struct side_stream side;        // While it has users.
     uint64_t newest_operation;
     uint64_t last_work; // An operation's number.
-    uint32_t window;    // Of its last timed operation.
-    bool has_missed;    // Since then, inside that window.
+    uint32_t burst;     // Of its last timed operation.
+    bool has_missed;    // Since then, inside that burst.
     uint64_t measured_until_ns;
     struct event_time last_end_event;
 };
@@ -67,7 +67,7 @@ struct operation {
     bool was_reported, was_reported_running; // As overdue.
     bool starts_after_return;                // False if it may run while its call is still at work.
     bool ends_before_return;
-    uint32_t window;
+    uint32_t burst;
     uint32_t generation; // Of its context.
     uint32_t correlation;
     struct stream *stream;
@@ -81,7 +81,7 @@ struct operation {
 
 struct device {
     name_id name;
-    uint32_t window;
+    uint32_t burst;
     uint64_t measured_until_ns;
     int known_retains;
     unsigned retains_in_flight;
@@ -91,7 +91,7 @@ struct device {
 struct gpu_state {
     pthread_mutex_t lock;
     bool is_shut_down;
-    uint32_t window; // Grows each time operations start to go untimed.
+    uint32_t burst; // The current burst's number. It grows when a burst ends.
     uint32_t stream_serial;
     unsigned stream_count, next_eviction;
     uint64_t operation_count;
@@ -138,7 +138,8 @@ struct stream *stream_find(uint64_t handle, uint64_t owner);
 // Adds what is new. NULL if there is no room.
 struct stream *stream_for(const struct stream_identity *identity);
 void stream_hold_queues(struct stream *stream, unsigned count);
-// Drops everything of a context without a word to the driver, which has freed it or will.
+// Drops a context's streams, events and operations. It calls no driver function, since the driver
+// frees them along with the context.
 void context_forget(struct context *context);
 
 // NULL if too many are waiting.

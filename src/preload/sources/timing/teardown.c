@@ -7,7 +7,8 @@
 #include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/poller/reading.h"
 
-// A poller that stays in one driver call for so long is waiting for something of the program's.
+// A poller that stays in one driver call for this long is blocked by the program, so waiting any
+// longer could deadlock.
 #define PATIENCE_NS NS_PER_SECOND
 
 // The contexts that this thread's call in flight has paused.
@@ -18,7 +19,8 @@ static void before_destroying_stream(struct observed_call *observed)
     gpu_name_stream(observed->call.words[0], 0);
 }
 
-// A primary context can be retained by a private route, so it is known by not having been made.
+// The runtime can retain a primary context through an export table, unseen. So any context that the
+// program did not create is taken to be primary.
 static bool is_primary_of(const struct context *context, uint8_t device)
 {
     return context->device == device && !map_get(&gpu.made_contexts, context->handle);

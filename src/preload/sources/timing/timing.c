@@ -35,7 +35,7 @@ static bool is_admitted(uint64_t now_ns)
     if (!is_recording()) {
         bool can_reopen = poller_start();
         gpu_lock();
-        gpu.window++;
+        gpu.burst++;
         atomic_store(&gpu_gate_is_open, !can_reopen || is_recording());
         gpu_unlock();
         return false;
@@ -46,7 +46,7 @@ static bool is_admitted(uint64_t now_ns)
     bool was_timing = budget.phase == BUDGET_TIMING;
     bool admits = !gpu.is_shut_down &&
                   (session_settings()->gpu != GPU_AUTO || budget_admits(&budget, now_ns));
-    gpu.window += was_timing && !admits;
+    gpu.burst += was_timing && !admits;
     if (budget.phase == BUDGET_SKIPPING && poller_is_running()) {
         atomic_store(&gpu_skips_left, budget.skips_left);
         budget.skips_left = 0;
@@ -58,7 +58,7 @@ static bool is_admitted(uint64_t now_ns)
     return admits;
 }
 
-// Some questions need the stream's context to be current, and it nearly always is.
+// Some driver calls need the stream's context to be current, and it nearly always is.
 static bool borrow_context(uint64_t context)
 {
     uint64_t current = 0;
@@ -163,7 +163,7 @@ static struct operation *begin(const struct observed_call *observed, enum work_k
     bool overlaps = queues_count() > 1 && launch_asks_for_overlap(&observed->call);
     gpu_lock();
     struct stream *stream = stream_for(&identity);
-    // For good, since nothing tells that a kernel will have an overlapping one after it.
+    // Never cleared, since there is no telling whether a kernel's successor will ask to overlap it.
     if (stream)
         stream->has_overlaps |= overlaps;
     struct needs needs = {needs_end && kind != WORK_EVENT, needs_end,
@@ -199,9 +199,9 @@ static void submit_locked(struct operation *operation)
         operation_release(operation);
         return;
     }
-    operation->follows_gap = stream->has_missed || stream->window != operation->window;
+    operation->follows_gap = stream->has_missed || stream->burst != operation->burst;
     stream->has_missed = false;
-    stream->window = operation->window;
+    stream->burst = operation->burst;
     if (operation->work.kind != WORK_EVENT)
         stream->last_work = operation->number;
     if (cupti_is_active())

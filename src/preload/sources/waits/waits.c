@@ -51,7 +51,7 @@ static uint64_t context_of(uint64_t stream)
 // Zero if untimed work may have come after the stream's last timed operation.
 static uint64_t last_work_of(const struct stream *stream)
 {
-    return stream && stream->window == gpu.window && !stream->has_missed ? stream->last_work : 0;
+    return stream && stream->burst == gpu.burst && !stream->has_missed ? stream->last_work : 0;
 }
 
 // Work that has ended by the time of the call gets no flow; the encoder sees to that.

@@ -101,7 +101,7 @@ bool device_clock_refresh(struct device_clock *clock)
         !clock->anchor_ns || now - max_u64(clock->anchor_ns, clock->waited_ns) > OVERDUE_NS;
     if (is_overdue)
         clock->waited_ns = now;
-    // A new anchor has to be about as sure as the old one is by now.
+    // A new anchor is taken only if its uncertainty is about that of the old one, drift included.
     uint64_t best_doubt_ns = clock->anchor_ns ? clock->doubt_ns + USUAL_JITTER_NS +
                                                     (now - clock->anchor_ns) / DRIFT_ONE_IN
                                               : UINT64_MAX;

@@ -16,7 +16,7 @@ struct device_clock {
     uint64_t stream;
     uint64_t anchor, spares[2];
     uint64_t anchor_ns; // Zero until there is an anchor.
-    uint64_t doubt_ns;  // The width of the span in which it was reached.
+    uint64_t doubt_ns;  // The uncertainty of `anchor_ns`.
     uint64_t tried_ns;
     uint64_t waited_ns;          // When it last waited long for one.
     uint64_t event_gap_ns;       // Between two events that were queued back to back, once seen.

@@ -93,7 +93,7 @@ void poller_catch_up(void)
         ask();
 }
 
-// A thread that is stuck in the driver is left to end by itself, and is not replaced.
+// If the poller is stuck in the driver, it is left to end by itself, and is never started again.
 void poller_stop(void)
 {
     enum phase running = RUNNING;

@@ -66,9 +66,9 @@ static struct work_record take_measured(struct operation *operation, struct devi
     work.end_ns = work.start_ns + (span.end_ns - span.start_ns);
 
     *stream_gap = operation->follows_gap ? stream->measured_until_ns : 0;
-    *device_gap = operation->window > device->window ? device->measured_until_ns : 0;
-    device->window = (uint32_t)max_u64(device->window, operation->window);
-    // One past the end, which leaves room for the nanosecond that an event lasts.
+    *device_gap = operation->burst > device->burst ? device->measured_until_ns : 0;
+    device->burst = (uint32_t)max_u64(device->burst, operation->burst);
+    // One past the end, since an event's slice is stored as lasting a nanosecond.
     stream->measured_until_ns = max_u64(stream->measured_until_ns, work.end_ns + 1);
     device->measured_until_ns = max_u64(device->measured_until_ns, work.end_ns + 1);
     return work;
@@ -168,7 +168,7 @@ void reading_list_unmeasured(struct context *context, struct buffer *gaps)
     uint64_t now_ns = clock_now_ns();
     for (struct stream *stream = gpu.streams; stream < gpu.streams + gpu.stream_count; stream++) {
         if (stream->context != context ||
-            !(stream->first || stream->has_missed || stream->window != gpu.window))
+            !(stream->first || stream->has_missed || stream->burst != gpu.burst))
             continue;
         uint64_t start_ns =
             stream->measured_until_ns ?: (stream->first ? stream->first->began_ns : 0);
@@ -177,7 +177,7 @@ void reading_list_unmeasured(struct context *context, struct buffer *gaps)
         stream->measured_until_ns = now_ns;
     }
     struct device *device = &gpu.devices[context->device];
-    if (device->window != gpu.window) {
+    if (device->burst != gpu.burst) {
         struct work_record work =
             gap(tag_of_device(context->device), device->measured_until_ns, now_ns);
         buffer_append(gaps, &work, sizeof work);
