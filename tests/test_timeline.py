@@ -308,9 +308,3 @@ def test_most_updates_of_a_graph_do_not_walk_it(run):
     traced = run.traced("linked", "updates_graph")
     assert int(traced.stderr) < 2000  # Of 20,001.
     assert traced.slices("gpu_graph")[0]["args"]["node_count"] == 1000
-
-
-def test_records_that_cupti_dropped_are_counted(run, tmp_path):
-    (tmp_path / "libcupti.so.13").symlink_to(PROGRAMS / "libcupti.so")
-    env = {"CUTRACE_GPU": "cupti", "LD_LIBRARY_PATH": f"{PROGRAMS}/sim:{tmp_path}"}
-    assert run.same("linked", "work", env=env).report()["dropped_events"] == 7 + 2

@@ -32,6 +32,7 @@ static __thread struct context *context_stack[MAX_CONTEXT_DEPTH + 1];
 static __thread int context_depth;
 
 static _Atomic unsigned long green_misuses;
+static void (*_Atomic watcher)(const struct api_function *function);
 
 void sim_hold_off_signals(void)
 {
@@ -69,6 +70,11 @@ void sim_inside_next_call(const char *symbol, void (*function)(void))
     injected[api_find(symbol)].visitor = function;
 }
 
+void sim_watch_calls(void (*function)(const struct api_function *))
+{
+    watcher = function;
+}
+
 unsigned long sim_calls(const char *symbol)
 {
     return call_counts[api_find(symbol)];
@@ -88,6 +94,8 @@ int sim_enter(enum api_id id, enum need need)
 {
     if (is_counting)
         call_counts[id]++;
+    if (watcher)
+        watcher(&api_functions[id]);
     void (*visitor)(void) = injected[id].visitor;
     if (visitor) {
         injected[id].visitor = NULL;

@@ -115,6 +115,9 @@ enum need {
     NEEDS_CONTEXT
 };
 
+// For the simulated CUPTI: has the function called at the start of every call.
+void sim_watch_calls(void (*function)(const struct api_function *));
+
 INTERNAL int sim_enter(enum api_id id, enum need need);
 #define REQUIRE(condition, status)                                                                 \
     do {                                                                                           \
