@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -155,10 +156,12 @@ static uint64_t own_time(uint64_t ns)
 DEFINE(void, sim_cupti_add_kernel, uint32_t correlation, uint64_t start_ns, uint64_t end_ns,
        uint32_t graph_node, const char *name)
 {
+    static char names[MOST_RECORDS][32];
+    snprintf(names[record_count], sizeof *names, "%s", name);
     add(&(union activity){.kernel = {ACTIVITY_KERNEL, .registers = 33, .start = own_time(start_ns),
                                      .end = own_time(end_ns), .grid = {2, 3, 4}, .block = {5, 6, 7},
                                      .static_shared = 100, .dynamic_shared = 20,
-                                     .correlation = correlation, .name = strdup(name),
+                                     .correlation = correlation, .name = names[record_count],
                                      .graph_node = graph_node}});
 }
 
