@@ -1,9 +1,9 @@
 #include "preload/sources/memory/contexts.h"
 
+#include "preload/driver/driver.h"
 #include "preload/sources/memory/allocations.h"
 #include "preload/sources/memory/frees.h"
 #include "preload/sources/memory/usage.h"
-#include "preload/sources/timing/driver.h"
 
 struct context_identity contexts_current(void)
 {
@@ -39,7 +39,7 @@ object_id contexts_owner(struct context_identity context)
         known->context_id = known->context_id ?: context.id;
         return id;
     }
-    // Old runtimes retain the primary context by a private route.
+    // Old runtimes retain the primary context through an export table, which is not traced.
     primary->handle = primary->handle ?: context.handle;
     return context.handle ? ledger_add_unaccounted(object_for(context)) : 0;
 }
@@ -143,7 +143,7 @@ void contexts_before_ending_primary(struct observed_call *observed)
 void contexts_after_ending_primary(struct observed_call *observed)
 {
     uint8_t device = device_or_none(observed_value(observed, 0));
-    bool is_reset = strcmp(observed->call.function->name, "cuDevicePrimaryCtxReset") == 0;
+    bool is_reset = observed->call.function->base == API_cuDevicePrimaryCtxReset;
     bool is_last = false;
     ledger_lock();
     if (observed->call.succeeded && device != DEVICE_NONE)

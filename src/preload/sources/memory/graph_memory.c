@@ -2,12 +2,12 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "preload/driver/driver.h"
+#include "preload/driver/graph_nodes.h"
+#include "preload/ledger/ledger.h"
+#include "preload/sources/capture/capture.h"
 #include "preload/sources/memory/allocations.h"
 #include "preload/sources/memory/frees.h"
-#include "preload/sources/memory/ledger.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/graph_nodes.h"
 
 enum {
     NODE_CHILD_GRAPH = 4,
@@ -82,7 +82,7 @@ static void settle_moved_child(const struct observed_call *observed)
 
 void graph_memory_after_adding_node(struct observed_call *observed)
 {
-    if (observed->call.succeeded && strcmp(observed->call.function->name, "cuGraphAddNode") == 0)
+    if (observed->call.succeeded && observed->call.function->base == API_cuGraphAddNode)
         settle_moved_child(observed);
     unsigned type = 0;
     struct allocation_node node = {0};
@@ -198,7 +198,8 @@ void graph_memory_before_destroy(struct observed_call *observed)
     frees_before(observed);
 }
 
-// The capture's end will return this graph, which may be a node's body and nobody's to destroy.
+// cuStreamEndCapture will return this existing graph, and must not enter it as a new one. It may be
+// a conditional node's body, which the program does not have to destroy.
 void graph_memory_after_lending_graph(struct observed_call *observed)
 {
     uint64_t graph = observed_value(observed, 1);

@@ -1,8 +1,8 @@
 #include "preload/sources/timing/queues.h"
 
 #include "base/message.h"
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
-#include "preload/sources/timing/driver.h"
 
 #include <stdlib.h>
 
@@ -39,7 +39,8 @@ bool queues_allow_events(void)
     return false;
 }
 
-// The poller reads events only now and then, so most streams that look busy have finished.
+// The poller reads events only every few milliseconds, so most streams that look busy have
+// finished.
 static void notice_idle_streams(struct context *context)
 {
     struct {

@@ -1,15 +1,16 @@
 #include "preload/sources/timing/timing.h"
 
 #include "base/os/clock.h"
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/cupti/cupti.h"
 #include "preload/sources/timing/budget.h"
-#include "preload/sources/timing/capture.h"
-#include "preload/sources/timing/cupti.h"
 #include "preload/sources/timing/describe.h"
-#include "preload/sources/timing/driver.h"
-#include "preload/sources/timing/poller.h"
+#include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/queues.h"
 #include "preload/sources/timing/side_stream.h"
+#include "preload/sources/timing/teardown.h"
 
 HOT_DATA _Atomic bool gpu_gate_is_open = true;
 HOT_DATA _Atomic uint64_t gpu_skips_left;
@@ -34,7 +35,7 @@ static bool is_admitted(uint64_t now_ns)
     if (!is_recording()) {
         bool can_reopen = poller_start();
         gpu_lock();
-        gpu.window++;
+        gpu.burst++;
         atomic_store(&gpu_gate_is_open, !can_reopen || is_recording());
         gpu_unlock();
         return false;
@@ -45,7 +46,7 @@ static bool is_admitted(uint64_t now_ns)
     bool was_timing = budget.phase == BUDGET_TIMING;
     bool admits = !gpu.is_shut_down &&
                   (session_settings()->gpu != GPU_AUTO || budget_admits(&budget, now_ns));
-    gpu.window += was_timing && !admits;
+    gpu.burst += was_timing && !admits;
     if (budget.phase == BUDGET_SKIPPING && poller_is_running()) {
         atomic_store(&gpu_skips_left, budget.skips_left);
         budget.skips_left = 0;
@@ -57,7 +58,7 @@ static bool is_admitted(uint64_t now_ns)
     return admits;
 }
 
-// Some questions need the stream's context to be current, and it nearly always is.
+// Some driver calls need the stream's context to be current, and it nearly always is.
 static bool borrow_context(uint64_t context)
 {
     uint64_t current = 0;
@@ -162,7 +163,7 @@ static struct operation *begin(const struct observed_call *observed, enum work_k
     bool overlaps = queues_count() > 1 && launch_asks_for_overlap(&observed->call);
     gpu_lock();
     struct stream *stream = stream_for(&identity);
-    // For good, since nothing tells that a kernel will have an overlapping one after it.
+    // Never cleared, since there is no telling whether a kernel's successor will ask to overlap it.
     if (stream)
         stream->has_overlaps |= overlaps;
     struct needs needs = {needs_end && kind != WORK_EVENT, needs_end,
@@ -198,9 +199,9 @@ static void submit_locked(struct operation *operation)
         operation_release(operation);
         return;
     }
-    operation->follows_gap = stream->has_missed || stream->window != operation->window;
+    operation->follows_gap = stream->has_missed || stream->burst != operation->burst;
     stream->has_missed = false;
-    stream->window = operation->window;
+    stream->burst = operation->burst;
     if (operation->work.kind != WORK_EVENT)
         stream->last_work = operation->number;
     if (cupti_is_active())
@@ -233,11 +234,11 @@ static void finish(struct operation *operation, const struct finished_call *call
 
 static enum work_kind kind_of(const struct api_function *function)
 {
-    if (function->category == API_CATEGORY_launch)
+    if (function->effect == API_ENQUEUES_KERNEL)
         return WORK_KERNEL;
-    if (function->category == API_CATEGORY_graph_launch)
+    if (function->effect == API_ENQUEUES_GRAPH)
         return WORK_GRAPH;
-    return function->category == API_CATEGORY_copy ? WORK_COPY : WORK_FILL;
+    return function->effect == API_ENQUEUES_COPY ? WORK_COPY : WORK_FILL;
 }
 
 void timing_before(struct observed_call *observed)
@@ -271,3 +272,36 @@ void timing_follow_event(struct observed_call *observed, uint64_t event)
     operation->marked_ns = clock_now_ns();
     finish(operation, &observed->call);
 }
+
+bool timing_admits_thread(void)
+{
+    if (!thread_is_attached())
+        return false;
+    if (UNLIKELY(!poller_is_running()))
+        poller_resume();
+    return true;
+}
+
+static const struct observer *observer_for(const struct api_function *function)
+{
+    switch (function->effect) {
+    case API_ENQUEUES_KERNEL:
+    case API_ENQUEUES_GRAPH:
+    case API_ENQUEUES_COPY:
+    case API_ENQUEUES_FILL:
+        // The launch on several devices has several streams. cuDLA's source picks the tasks to
+        // time.
+        if (session_settings()->gpu == GPU_OFF || api_is_dla(function) ||
+            function->base == API_cuLaunchCooperativeKernelMultiDevice)
+            return NULL;
+        return OBSERVER(timing_before, timing_after, .gate = &gpu_gate_is_open);
+    default:
+        return teardown_observer_for(function);
+    }
+}
+
+const struct source timing_source = {.observer_for = observer_for,
+                                     .admits = timing_admits_thread,
+                                     .flush = poller_catch_up,
+                                     .stop = poller_stop,
+                                     .after_fork = gpu_after_fork};
