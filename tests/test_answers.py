@@ -13,7 +13,7 @@ import pytest
 from harness import CUTRACE, ROOT, cutrace, cutrace_json, environment
 
 FIXTURES = ROOT / "tests/fixtures"
-RULES = re.findall(r"^ +X\((\w+)\)", (ROOT / "src/analysis/rules/rule.h").read_text(), re.M)
+RULES = re.findall(r"^ +X\((\w+)\)", (ROOT / "src/analysis/findings/rule.h").read_text(), re.M)
 MS = 1_000_000
 
 

@@ -58,7 +58,7 @@ def test_the_server_wants_its_token_and_a_loopback_name():
 
 def test_a_build_without_node_says_what_is_missing(tmp_path):
     shutil.copytree(
-        BUILD / "obj/src", tmp_path / "obj/src", ignore=shutil.ignore_patterns("view_page.*", "*.d")
+        BUILD / "obj/src", tmp_path / "obj/src", ignore=shutil.ignore_patterns("page.*", "*.d")
     )
     done = execute(
         ["make", "-s", f"BUILD={tmp_path}", f"PAGE={tmp_path}/none", "NPM=", tmp_path / "cutrace"],

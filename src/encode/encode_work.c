@@ -112,7 +112,7 @@ static void describe_kernel(struct event_writer *events, const struct work_recor
     if (work->name)
         event_set_name(events, demangled_label(events, LABEL_EVENT, work->name), CATEGORY_KERNEL);
     else
-        name_slice(events, "(unnamed)", CATEGORY_KERNEL);
+        name_slice(events, NAME_OF_UNNAMED, CATEGORY_KERNEL);
     for (size_t i = 0; i < 6 && work->kernel.grid[0]; i++)
         event_add_number(events, keys[i / 3][i % 3], ARG_UNSIGNED,
                          (i < 3 ? work->kernel.grid : work->kernel.block)[i % 3]);
@@ -127,7 +127,7 @@ static void describe_copy(struct event_writer *events, const struct work_record 
     const char *direction = copy_direction(work->copy.source, work->copy.target);
     const char *asked = copy_direction(work->copy.asked.source, work->copy.asked.target);
     if (work->kind == WORK_FILL || !direction) {
-        name_slice(events, work->kind == WORK_FILL ? "Memset" : "Memcpy",
+        name_slice(events, work->kind == WORK_FILL ? NAME_OF_FILLS : "Memcpy",
                    work->kind == WORK_FILL ? CATEGORY_FILL : CATEGORY_COPY);
     } else {
         char name[16];
@@ -168,7 +168,7 @@ static void add_node_fact(struct event_writer *events, unsigned position, bool i
 
 static void describe_graph(struct event_writer *events, const struct work_record *work)
 {
-    name_slice(events, "Graph", CATEGORY_GRAPH);
+    name_slice(events, NAME_OF_GRAPHS, CATEGORY_GRAPH);
     uint64_t total = 0;
     char *rest = work->name ? (char *)names_text(work->name) : "";
     for (unsigned position = 0; *rest >= '0' && *rest <= '9'; position++, rest++) {
@@ -227,6 +227,7 @@ static void tally_work(struct encoder *encoder, const struct work_record *work)
 void encode_work(struct encoder *encoder, const struct work_record *work, uint64_t ticks)
 {
     tally_work(encoder, work);
+    encode_means_take(encoder, work);
     overdue_settle(&encoder->progress.overdue, work);
     if (!encoder_is_recording(encoder, work->launch.ticks ?: ticks))
         return;
@@ -245,9 +246,10 @@ void encode_work(struct encoder *encoder, const struct work_record *work, uint64
 
     event_open_at(events, sequence, EVENT_BEGIN, start);
     describe_work(events, work, duration_ns);
+    // These two join the work to its call, whose start lies exactly that long before.
     if (launch.track) {
         event_add_number(events, KEY_THREAD, ARG_UNSIGNED, (uint64_t)work->launch.tid);
-        event_add_number(events, KEY_QUEUED, ARG_UNSIGNED, start.time_ns - launch.time_ns);
+        event_add_number(events, KEY_QUEUED, ARG_UNSIGNED, start.time_ns - (launch.time_ns - 1));
     }
     event_close(&encoder->events);
     add_flow(encoder, launch, start);

@@ -52,6 +52,7 @@ void segment_start(struct encoder *encoder)
     for (size_t i = 0; i < encoder->progress.notes_written && notes_get(i, &note); i++)
         encode_note(encoder, &note);
     encode_running_totals(encoder);
+    encode_means(encoder);
     const struct overdue_list *overdue = &encoder->progress.overdue;
     for (size_t i = 0; i < overdue->count && i < COUNT_OF(overdue->each); i++)
         encode_overdue_work(encoder, &overdue->each[i]);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "format/event_writer.h"
+#include "format/means.h"
 #include "pool/timeline_record.h"
 
 // Slices on a track must nest, so work that overlaps goes to another lane of its stream.
@@ -24,6 +25,8 @@ struct timeline {
     } devices[MAX_DEVICES];
     bool is_range_described[MAX_OPEN_RANGES];
     struct map callback_names;
+    struct means means;     // Of all that was timed so far. No checkpoint has them.
+    struct map kernel_keys; // By name.
 };
 
 struct thread_ranges {
@@ -38,6 +41,8 @@ struct call_track;
 // For a new file.
 void timeline_forget_tracks(struct timeline *timeline);
 void encode_work(struct encoder *encoder, const struct work_record *work, uint64_t ticks);
+void encode_means_take(struct encoder *encoder, const struct work_record *work);
+void encode_means(struct encoder *encoder);
 void encode_link(struct encoder *encoder, const struct link_record *link);
 // Fills and closes the begin event that is open on the thread's track.
 void encode_callback(struct encoder *encoder, const struct call_track *track,

@@ -8,22 +8,31 @@ struct label {
     enum key known;
 };
 
+// A trace can have a million streams, so a track takes no more room than its name needs.
+struct stored_track {
+    int pid, tid;
+    uint32_t name_offset, name_length;
+};
+
 struct sequence_state {
     uint64_t time_ns;
-    uint64_t track; // Zero if its events name their tracks, and have absolute times.
-    uint64_t track_position;
-    struct buffer labels; // Label N is element N - 1.
+    uint64_t track;               // Zero if its events name their tracks, and have absolute times.
+    struct trace_track described; // That track.
+    uint64_t descriptors;         // One more than had been read when it was looked up.
+    struct buffer labels;         // Label N is element N - 1.
     struct buffer text;
 };
 
 // The parts of a packet that matter here.
 struct packet_parts {
     uint64_t sequence_id, flags, timestamp;
-    struct bytes event, labels, defaults, snapshot, track, ledger;
+    struct bytes event, labels, defaults, snapshot, track;
+    struct bytes own; // A message that only cutrace reads, of this type.
+    enum event_type own_type;
     const char *problem;
 };
 
-static bool out_of_memory(struct event_reader *reader)
+static bool cannot_hold(struct event_reader *reader)
 {
     return packet_reader_fail(&reader->packets, "cannot be read: out of memory");
 }
@@ -52,42 +61,63 @@ static void *element_for(struct event_reader *reader, struct buffer *elements, s
     void *element = buffer_push(elements, size);
     if (element && map_put(positions, key, elements->size / size))
         return element;
-    out_of_memory(reader);
+    cannot_hold(reader);
     return NULL;
 }
 
-static const struct trace_track *find_track(const struct event_reader *reader, uint64_t uuid)
+static const struct stored_track *stored_track(const struct event_reader *reader, uint64_t uuid)
 {
     uint64_t position = map_get(&reader->track_positions, uuid);
-    return position ? &BUFFER_ITEMS(&reader->tracks, struct trace_track)[position - 1] : NULL;
+    return position ? &BUFFER_ITEMS(&reader->tracks, struct stored_track)[position - 1] : NULL;
+}
+
+// Returns `track`, or NULL if there is none with that uuid.
+static struct trace_track *find_track(const struct event_reader *reader, uint64_t uuid,
+                                      struct trace_track *track)
+{
+    const struct stored_track *stored = stored_track(reader, uuid);
+    if (!stored)
+        return NULL;
+    *track = (struct trace_track){uuid, stored->pid, .tid = stored->tid};
+    if (stored->name_length)
+        memcpy(track->name, reader->track_names.data + stored->name_offset, stored->name_length);
+    return track;
 }
 
 static bool take_track(struct event_reader *reader, struct bytes descriptor)
 {
-    struct trace_track described = {.uuid = proto_find(descriptor, TRACK_UUID).value};
+    struct stored_track described = {0};
     struct bytes thread = proto_find(descriptor, TRACK_THREAD).bytes;
     struct bytes name = proto_find(descriptor, TRACK_NAME).bytes;
-    const struct trace_track *parent =
-        find_track(reader, proto_find(descriptor, TRACK_PARENT).value);
+    const struct stored_track *parent =
+        stored_track(reader, proto_find(descriptor, TRACK_PARENT).value);
     if (thread.size) {
         described.pid = (int)proto_find(thread, THREAD_PID).value;
         described.tid = (int)proto_find(thread, THREAD_TID).value;
         name = proto_find(thread, THREAD_NAME).bytes;
     } else if (parent) {
-        described.pid = parent->pid;
-        described.tid = parent->tid;
+        described = *parent;
     } else {
         struct bytes process = proto_find(descriptor, TRACK_PROCESS).bytes;
         described.pid = (int)proto_find(process, PROCESS_PID).value;
     }
-    if (name.size)
-        memcpy(described.name, name.data, min_u64(name.size, sizeof described.name - 1));
-    struct trace_track *track =
+    struct stored_track *track =
         element_for(reader, &reader->tracks, sizeof *track, &reader->track_positions,
-                    described.uuid, TRACE_MAX_TRACKS);
-    if (track)
-        *track = described;
-    return track != NULL;
+                    proto_find(descriptor, TRACK_UUID).value, TRACE_MAX_TRACKS);
+    if (!track)
+        return false;
+    struct buffer *names = &reader->track_names;
+    described.name_length = (uint32_t)min_u64(name.size, sizeof reader->named_track.name - 1);
+    bool fits_in_place = described.name_length <= track->name_length;
+    described.name_offset = fits_in_place ? track->name_offset : (uint32_t)names->size;
+    if (!fits_in_place &&
+        (names->size > TRACE_MAX_LABEL_BYTES || !buffer_push(names, described.name_length)))
+        return cannot_hold(reader);
+    if (described.name_length)
+        memcpy(names->data + described.name_offset, name.data, described.name_length);
+    *track = described;
+    reader->descriptors++;
+    return true;
 }
 
 static void clear_labels(struct event_reader *reader, struct sequence_state *sequence)
@@ -103,7 +133,7 @@ static void restart_sequence(struct event_reader *reader, struct sequence_state 
     clear_labels(reader, sequence);
     struct bytes event_defaults = proto_find(parts->defaults, DEFAULTS_TRACK_EVENT).bytes;
     sequence->track = proto_find(event_defaults, EVENT_TRACK).value;
-    sequence->track_position = 0;
+    sequence->descriptors = 0;
     reader->restarts++;
     struct bytes clocks = parts->snapshot;
     for (struct proto_field clock; proto_next(&clocks, &clock);)
@@ -132,7 +162,7 @@ static bool take_labels(struct event_reader *reader, struct sequence_state *sequ
             label.known = key_for_text((const char *)sequence->text.data + label.offset);
         buffer_append(&sequence->labels, &label, sizeof label);
         if (sequence->labels.failed || sequence->text.failed)
-            return out_of_memory(reader);
+            return cannot_hold(reader);
     }
     return entries.size == 0 || damaged(reader, "labels are malformed");
 }
@@ -164,7 +194,9 @@ static ALWAYS_INLINE struct packet_parts split_packet(struct bytes packet)
             parts.snapshot = field.bytes;
             break;
         case PACKET_LEDGER:
-            parts.ledger = field.bytes;
+        case PACKET_MEANS:
+            parts.own = field.bytes;
+            parts.own_type = field.number == PACKET_LEDGER ? EVENT_LEDGER : EVENT_MEANS;
             break;
         case PACKET_TRACK_DESCRIPTOR:
             parts.track = field.bytes;
@@ -185,12 +217,12 @@ static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes 
                                       struct trace_event *event)
 {
     struct packet_parts parts = split_packet(packet);
-    *event = (struct trace_event){parts.ledger.size ? EVENT_LEDGER : 0, .fields = parts.ledger};
+    *event = (struct trace_event){parts.own.size ? parts.own_type : 0, .fields = parts.own};
     if (UNLIKELY(parts.problem))
         return damaged(reader, parts.problem);
     if (parts.track.size && !take_track(reader, parts.track))
         return false;
-    if (parts.ledger.size || (!parts.sequence_id && !parts.event.size))
+    if (parts.own.size || (!parts.sequence_id && !parts.event.size))
         return true;
     if (parts.sequence_id != reader->last_sequence_id || !reader->last_sequence)
         reader->last_sequence =
@@ -218,12 +250,13 @@ static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes 
                          parts.event.data[1] < 0x80;
     uint64_t type = is_type_first ? parts.event.data[1] : proto_find(parts.event, EVENT_TYPE).value;
     event->type = type <= EVENT_COUNTER ? (enum event_type)type : 0;
-    if (UNLIKELY(sequence->track && !sequence->track_position))
-        sequence->track_position = map_get(&reader->track_positions, sequence->track);
-    event->track =
-        sequence->track_position
-            ? &BUFFER_ITEMS(&reader->tracks, struct trace_track)[sequence->track_position - 1]
-            : find_track(reader, sequence->track ?: proto_find(parts.event, EVENT_TRACK).value);
+    if (!sequence->track)
+        event->track =
+            find_track(reader, proto_find(parts.event, EVENT_TRACK).value, &reader->named_track);
+    else if (LIKELY(sequence->descriptors > reader->descriptors))
+        event->track = &sequence->described;
+    else if ((event->track = find_track(reader, sequence->track, &sequence->described)))
+        sequence->descriptors = reader->descriptors + 1;
     return event->track || !event->type || event->type == EVENT_COUNTER ||
            damaged(reader, "an event has no track");
 }
@@ -251,6 +284,7 @@ void event_reader_close(struct event_reader *reader)
         clear_labels(reader, sequence_at(reader, i));
     buffer_free(&reader->sequences);
     buffer_free(&reader->tracks);
+    buffer_free(&reader->track_names);
     map_free(&reader->sequence_positions);
     map_free(&reader->track_positions);
 }

@@ -36,7 +36,9 @@ struct event_reader {
     struct packet_reader packets;
     struct buffer sequences;
     struct map sequence_positions;
-    struct buffer tracks;
+    struct buffer tracks, track_names;
+    uint64_t descriptors;
+    struct trace_track named_track; // By the latest event.
     struct map track_positions;
     size_t label_bytes;
     uint64_t restarts; // Of any sequence, whose labels then mean something else.

@@ -34,6 +34,14 @@
     X(STREAM, KEY_STREAM)                                                                          \
     X(HOST_MEMORY, "host_memory")                                                                  \
     X(STREAM_HANDLE, "hStream")                                                                    \
+    X(NEW_STREAM, "phStream")                                                                      \
+    X(EVENT_HANDLE, "hEvent")                                                                      \
+    X(GRAPH_HANDLE, "hGraph")                                                                      \
+    X(GRAPH_EXEC_HANDLE, "hGraphExec")                                                             \
+    X(CONTEXT, "ctx")                                                                              \
+    X(NEW_CONTEXT, "pctx")                                                                         \
+    X(DEVICE_HANDLE, "dev")                                                                        \
+    X(STARTED, KEY_STARTED)                                                                        \
     X(GRID_X, "gridDimX")                                                                          \
     X(GRID_Y, "gridDimY")                                                                          \
     X(GRID_Z, "gridDimZ")                                                                          \

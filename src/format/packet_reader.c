@@ -81,8 +81,8 @@ static bool reach_end(struct packet_reader *reader, bool between_packets)
         return packet_reader_fail(reader, "is empty");
     if (!reader->has_header)
         return packet_reader_fail(reader, "is not a cutrace trace, or is cut inside its header");
-    bool is_whole = between_packets && error == Z_OK && reader->ends_complete && !reader->has_gap;
-    reader->state = is_whole ? READ_COMPLETE : READ_CUT;
+    reader->ends_complete &= between_packets && error == Z_OK;
+    reader->state = reader->ends_complete && !reader->has_gap ? READ_COMPLETE : READ_CUT;
     return false;
 }
 

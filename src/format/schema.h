@@ -36,6 +36,7 @@ enum {
     PACKET_ZSTD_CHUNK = 133,
     PACKET_CUTRACE = 10777,
     PACKET_LEDGER = 10778, // See memory_schema.h.
+    PACKET_MEANS = 10779,  // See means.h.
 };
 enum {
     SEQUENCE_CLEARED = 1,
@@ -111,7 +112,9 @@ enum event_type {
     EVENT_END = 2,
     EVENT_INSTANT = 3,
     EVENT_COUNTER = 4,
-    EVENT_LEDGER = 100 // Never stored. The reader gives a PACKET_LEDGER this type.
+    // Never stored. The reader gives these types to a PACKET_LEDGER and a PACKET_MEANS.
+    EVENT_LEDGER = 100,
+    EVENT_MEANS
 };
 enum {
     ARG_NAME = 1

@@ -68,10 +68,9 @@ static void put_value(struct json *json, const struct trace_arg *arg)
 }
 
 // The result, the stack and the exact symbol are shown apart from the arguments.
-static bool next_listed_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg,
-                            const char **symbol)
+static bool next_listed_arg(struct item *rest, struct trace_arg *arg, const char **symbol)
 {
-    while (item_next_arg(reader, rest, arg)) {
+    while (item_next_arg(rest, arg)) {
         if (strcmp(arg->key, KEY_SYMBOL) == 0 && arg->type == ARG_LABEL)
             *symbol = arg->text;
         else if (strcmp(arg->key, KEY_RESULT) != 0 && strcmp(arg->key, KEY_STACK) != 0 &&
@@ -82,10 +81,10 @@ static bool next_listed_arg(struct call_reader *reader, struct item *rest, struc
 }
 
 // Returns the exact symbol.
-static const char *append_args(struct buffer *out, struct call_reader *reader, struct item call)
+static const char *append_args(struct buffer *out, struct item call)
 {
     const char *symbol = call.name, *separator = "";
-    for (struct trace_arg arg; next_listed_arg(reader, &call, &arg, &symbol); separator = ", ") {
+    for (struct trace_arg arg; next_listed_arg(&call, &arg, &symbol); separator = ", ") {
         append_word(out, separator);
         append_text(out, arg.key, strlen(arg.key), QUOTE_NONE);
         append_word(out, "=");
@@ -95,12 +94,11 @@ static const char *append_args(struct buffer *out, struct call_reader *reader, s
 }
 
 // Returns the exact symbol.
-static const char *put_args(struct json *json, const char *key, struct call_reader *reader,
-                            struct item call)
+static const char *put_args(struct json *json, const char *key, struct item call)
 {
     const char *symbol = call.name;
     json_object(json, key);
-    for (struct trace_arg arg; next_listed_arg(reader, &call, &arg, &symbol);)
+    for (struct trace_arg arg; next_listed_arg(&call, &arg, &symbol);)
         put_value(json, &arg);
     json_end(json);
     return symbol;
@@ -112,8 +110,8 @@ static void append_plain(struct buffer *out, const char *before, const char *tex
     append_text(out, text, strlen(text), QUOTE_NONE);
 }
 
-void format_call_text(struct buffer *out, struct call_reader *reader, const struct item *call,
-                      const struct outcome *outcome, uint64_t origin_ns)
+void format_call_text(struct buffer *out, const struct item *call,
+                      const struct attributes *attributes, uint64_t origin_ns)
 {
     uint64_t us = (max_u64(call->start_ns, origin_ns) - origin_ns) / 1000;
     buffer_printf(out, "%4" PRIu64 ".%06" PRIu64 " [", us / 1000000, us % 1000000);
@@ -125,17 +123,18 @@ void format_call_text(struct buffer *out, struct call_reader *reader, const stru
         append_plain(out, " ", call->category);
     append_plain(out, "] ", call->name);
     append_word(out, "(");
-    const char *symbol = append_args(out, reader, *call);
+    const char *symbol = append_args(out, *call);
     append_word(out, ")");
     if (call->kind == ITEM_CALL)
-        append_plain(out, " = ", outcome->has_returned ? outcome->result : "(never returned)");
+        append_plain(out, " = ",
+                     attributes->has_returned ? attributes->result : "(never returned)");
     buffer_printf(out, " <%s>", format_duration(call->duration_ns).text);
     if (symbol != call->name)
         append_plain(out, " via ", symbol);
 }
 
-void format_call_json(struct buffer *out, struct call_reader *reader, const struct item *call,
-                      const struct outcome *outcome)
+void format_call_json(struct buffer *out, const struct item *call,
+                      const struct attributes *attributes)
 {
     struct json *json = &(struct json){.buffer = out};
     json_object(json, NULL);
@@ -146,13 +145,13 @@ void format_call_json(struct buffer *out, struct call_reader *reader, const stru
     json_signed(json, "tid", call->track->tid);
     json_number(json, "start_ns", call->start_ns);
     json_number(json, "duration_ns", call->duration_ns);
-    json_text(json, "result", outcome->has_returned ? outcome->result : NULL);
-    const char *symbol = put_args(json, "args", reader, *call);
+    json_text(json, "result", attributes->has_returned ? attributes->result : NULL);
+    const char *symbol = put_args(json, "args", *call);
     json_text(json, "symbol", symbol);
     json_end(json);
 }
 
-void format_args_json(struct buffer *out, struct call_reader *reader, const struct item *call)
+void format_args_json(struct buffer *out, const struct item *call)
 {
-    put_args(&(struct json){.buffer = out}, NULL, reader, *call);
+    put_args(&(struct json){.buffer = out}, NULL, *call);
 }

@@ -30,37 +30,35 @@ static bool matches_tid(const struct dump *dump, uint64_t tid)
     return matches(&dump->threads, digits);
 }
 
-static bool matches_symbol(const struct dump *dump, struct call_reader *reader, struct item call)
+static bool matches_symbol(const struct dump *dump, struct item call)
 {
     struct trace_arg first;
-    return item_next_arg(reader, &call, &first) && first.type == ARG_LABEL &&
+    return item_next_arg(&call, &first) && first.type == ARG_LABEL &&
            strcmp(first.key, KEY_SYMBOL) == 0 && matches(&dump->names, first.text);
 }
 
-static bool is_wanted(const struct dump *dump, struct call_reader *reader, const struct item *call,
-                      const struct outcome *outcome)
+static bool is_wanted(const struct dump *dump, const struct item *call,
+                      const struct attributes *attributes)
 {
     bool is_listed =
         call->kind == ITEM_CALL || (dump->lists_timeline && call->kind != ITEM_RANGE_BEGINS);
     return is_listed && call->duration_ns >= dump->min_duration_ns &&
-           (outcome->is_error || !dump->failed_only) &&
+           (attributes->is_error || !dump->failed_only) &&
            (matches(&dump->threads, call->track->name) ||
             matches_tid(dump, (uint64_t)call->track->tid)) &&
-           (matches(&dump->names, call->name) || matches_symbol(dump, reader, *call));
+           (matches(&dump->names, call->name) || matches_symbol(dump, *call));
 }
 
 // These have no duration and a drop has no thread, so only some filters can apply.
 static void count_unlisted(struct dump *dump, const struct item *note,
-                           const struct outcome *outcome)
+                           const struct attributes *attributes)
 {
-    uint64_t count = dump->failed_only ? outcome->errors : outcome->count;
-    if (!note_counts_calls(note) || count == 0 || !matches(&dump->names, outcome->call))
+    uint64_t count = dump->failed_only ? attributes->errors : attributes->count;
+    if (!note_counts_calls(note) || count == 0 || !matches(&dump->names, attributes->call))
         return;
     const char *reason = strcmp(note->name, NOTE_DROPPED) == 0 ? "dropped" : "unrecorded";
-    struct total *row = totals_row(&dump->unlisted, outcome->call,
+    struct total *row = totals_row(&dump->unlisted, attributes->call,
                                    strcmp(note->name, NOTE_FOLDED) == 0 ? "folded" : reason);
-    if (!row)
-        out_of_memory();
     row->count += count;
 }
 
@@ -77,7 +75,7 @@ static void print_lines(struct dump *dump, bool drain)
 
 static void add_stack(struct dump *dump, struct buffer *line, uint64_t id)
 {
-    const struct stack *stack = stacks_resolve(&dump->stacks, id);
+    const struct stack *stack = stacks_resolve(&dump->analysis.stacks, id);
     if (dump->as_json) {
         struct buffer call = *line;
         *line = (struct buffer){.failed = call.failed};
@@ -94,46 +92,47 @@ static void add_stack(struct dump *dump, struct buffer *line, uint64_t id)
     }
 }
 
-void dump_trace(struct call_reader *reader, const char *path, void *context)
+static void list(struct dump *dump, const struct item *item, const struct attributes *attributes)
 {
-    struct dump *dump = context;
-    struct buffer line = {0};
+    struct buffer *line = &dump->line;
+    line->size = 0;
+    if (dump->as_json)
+        format_call_json(line, item, attributes);
+    else
+        format_call_text(line, item, attributes, dump->analysis.reader.process.start_ns);
+    if (dump->shows_stacks && attributes->stack_id)
+        add_stack(dump, line, attributes->stack_id);
+    if (line->failed)
+        out_of_memory();
+    line_sorter_add(&dump->sorter, item->start_ns, line);
+    print_lines(dump, false);
+}
 
-    for (struct item item; !ferror(stdout) && call_reader_next(reader, &item);) {
-        if (item.kind == ITEM_LEDGER) {
-            if (dump->shows_stacks && !stacks_define(&dump->stacks, item.begin_fields))
-                packet_reader_fail(&reader->events.packets, "has more stacks than fit in memory");
-            continue;
-        }
-        struct outcome outcome = item_outcome(reader, &item);
-        if (item_starts_process(&item)) {
-            print_lines(dump, true);
-            stacks_end_process(&dump->stacks);
-            dump->origin_ns = item.start_ns;
-            if (dump->has_several_inputs && !dump->as_json) {
-                printf("# process %d, in ", item.track->pid);
-                print_plain(stdout, path);
-                putchar('\n');
-            }
-        } else if (item.kind == ITEM_NOTE) {
-            count_unlisted(dump, &item, &outcome);
-        } else if (is_wanted(dump, reader, &item, &outcome)) {
-            line.size = 0;
-            if (dump->as_json)
-                format_call_json(&line, reader, &item, &outcome);
-            else
-                format_call_text(&line, reader, &item, &outcome, dump->origin_ns);
-            if (dump->shows_stacks && outcome.stack_id)
-                add_stack(dump, &line, outcome.stack_id);
-            if (line.failed)
-                out_of_memory();
-            line_sorter_add(&dump->sorter, item.start_ns, &line);
-            print_lines(dump, false);
-        }
+static bool take_item(void *state, const struct model *model, const struct item *item,
+                      const struct decoded *decoded)
+{
+    (void)decoded;
+    struct dump *dump = state;
+    if (item->kind == ITEM_LEDGER || item->kind == ITEM_MEANS)
+        return true;
+    struct attributes attributes = item_attributes(item);
+    if (item_starts_process(item) && dump->has_several_inputs && !dump->as_json) {
+        printf("# process %d, in ", item->track->pid);
+        print_plain(stdout, model->process->path);
+        putchar('\n');
     }
+    if (item->kind == ITEM_NOTE)
+        count_unlisted(dump, item, &attributes);
+    else if (is_wanted(dump, item, &attributes))
+        list(dump, item, &attributes);
+    dump->analysis.reader.should_stop = ferror(stdout);
+    return true;
+}
+
+static void end(void *dump, struct model *model)
+{
+    (void)model;
     print_lines(dump, true);
-    dump->unstored += reader->events.packets.unstored_calls;
-    buffer_free(&line);
 }
 
 static void finish_json(struct dump *dump)
@@ -150,7 +149,7 @@ static void finish_json(struct dump *dump)
         json_end(json);
     }
     json_end(json);
-    json_number(json, "unstored", dump->unstored);
+    json_number(json, "unstored", dump->analysis.reader.unstored_calls);
     json_end(json);
 }
 
@@ -166,6 +165,8 @@ static void print_unlisted_text(const struct dump *dump)
 
 void dump_start(struct dump *dump)
 {
+    analysis_add_pass(&dump->analysis,
+                      (struct pass){dump, READS_ITEMS, true, .item = take_item, .end = end});
     if (dump->as_json) {
         dump->json.file = stdout;
         json_object(&dump->json, NULL);
@@ -182,8 +183,9 @@ void dump_finish(struct dump *dump, bool has_read_all)
         finish_json(dump);
     else
         json_abandon(&dump->json);
-    stacks_explain_missing_lines(&dump->stacks);
-    stacks_free(&dump->stacks);
+    stacks_explain_missing_lines(&dump->analysis.stacks);
+    analysis_free(&dump->analysis);
+    buffer_free(&dump->line);
     totals_free(&dump->unlisted);
     buffer_free(&dump->names);
     buffer_free(&dump->threads);

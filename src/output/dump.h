@@ -1,11 +1,9 @@
 // Picks the calls that `cutrace dump` lists, and prints them to standard output in order of time.
 #pragma once
 
-#include "analysis/model/totals.h"
-#include "analysis/stacks/stacks.h"
+#include "analysis/analysis.h"
 #include "output/json.h"
 #include "output/line_sorter.h"
-#include "reader/items.h"
 
 // Start with all zeros, and set the first group.
 struct dump {
@@ -18,17 +16,15 @@ struct dump {
     bool shows_stacks;
     bool has_several_inputs;
 
-    struct stacks stacks;
+    struct analysis analysis;
+    struct buffer line;
     struct line_sorter sorter;
     struct totals unlisted; // Folded and dropped calls.
-    uint64_t origin_ns;
-    uint64_t unstored;
     bool has_lines;
     struct json json;
 };
 
+// Adds its pass to its analysis.
 void dump_start(struct dump *dump);
-// For inputs_visit(), with the dump as its context.
-void dump_trace(struct call_reader *reader, const char *path, void *context);
 // Says what was not listed, and frees the dump. After a failure with no call there is no JSON.
 void dump_finish(struct dump *dump, bool has_read_all);

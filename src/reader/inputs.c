@@ -72,7 +72,7 @@ bool inputs_close(struct packet_reader *reader, struct open_input input, const c
     return reader->state != READ_FAILED;
 }
 
-static void visit_open(struct visit *visit, struct call_reader *reader, struct open_input input,
+static void visit_open(struct visit *visit, struct item_reader *reader, struct open_input input,
                        const char *path)
 {
     reader->position = visit->position;
@@ -82,12 +82,12 @@ static void visit_open(struct visit *visit, struct call_reader *reader, struct o
     if (reader->skips_segments)
         diagnostic("%s follows a gap in its run's segments, whose calls are not counted", path);
     visit->has_failed |= !inputs_close(&reader->events.packets, input, path);
-    call_reader_close(reader);
+    item_reader_close(reader);
 }
 
 static void visit_file(struct visit *visit, const char *path)
 {
-    struct call_reader reader = {0};
+    struct item_reader reader = {0};
     visit_open(visit, &reader, inputs_open(&reader.events.packets, path), path);
 }
 
@@ -139,7 +139,7 @@ int inputs_visit(char **paths, int count, trace_visitor *function, void *context
 int inputs_visit_process(const struct ring *ring, trace_visitor *function, void *context)
 {
     struct visit visit = {function, .context = context};
-    struct call_reader reader = {0};
+    struct item_reader reader = {0};
     bool has_trace = ring_continues(ring, ring->trace);
     visit_open(&visit, &reader,
                open_stream(&reader.events.packets, ring, has_trace ? STREAM_RECENT : STREAM_ALONE,
@@ -150,11 +150,11 @@ int inputs_visit_process(const struct ring *ring, trace_visitor *function, void 
 
 bool inputs_visit_status(const struct ring *ring, trace_visitor *function, void *context)
 {
-    struct call_reader reader = {0};
+    struct item_reader reader = {0};
     struct open_input input = open_stream(&reader.events.packets, ring, STREAM_STATUS, NULL);
     function(&reader, ring->trace, context);
     bool is_read = reader.events.packets.state == READ_COMPLETE;
-    call_reader_close(&reader);
+    item_reader_close(&reader);
     return ring_stream_end(input.stream) && is_read;
 }
 

@@ -10,7 +10,7 @@ extern bool inputs_are_printed_at_once;
 // Set it for a second pass, so that nothing is said twice.
 extern bool inputs_are_read_again;
 
-typedef void trace_visitor(struct call_reader *reader, const char *path, void *context);
+typedef void trace_visitor(struct item_reader *reader, const char *path, void *context);
 
 // Visits every trace that can be opened, and says on stderr which were cut or could not be read.
 // Returns the exit status: a cut is not a failure.

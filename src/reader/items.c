@@ -18,26 +18,39 @@ struct call_stack {
     struct buffer fields; // The open slices' begin events, end to end.
 };
 
-static struct call_stack *stack_at(const struct call_reader *reader, size_t position)
+static struct call_stack *stack_at(const struct item_reader *reader, size_t position)
 {
     return &BUFFER_ITEMS(&reader->stacks, struct call_stack)[position];
 }
 
 // Threads come and go but reuse sequences, so a sequence's stack serves them all.
-static struct call_stack *stack_of(struct call_reader *reader, const struct trace_event *event)
+static uint64_t stack_key(const struct trace_event *event)
 {
-    uint64_t key = event->names_its_track ? ~event->track->uuid : event->sequence;
-    uint64_t position = map_get(&reader->stack_positions, key);
-    if (position)
+    return event->names_its_track ? ~event->track->uuid : event->sequence;
+}
+
+static struct call_stack *stack_of(struct item_reader *reader, const struct trace_event *event)
+{
+    uint64_t position = map_get(&reader->stack_positions, stack_key(event));
+    if (LIKELY(position))
         return stack_at(reader, position - 1);
     size_t count = BUFFER_COUNT(&reader->stacks, struct call_stack);
-    struct call_stack *stack =
-        count < MAX_STACKS ? buffer_push(&reader->stacks, sizeof *stack) : NULL;
-    if (stack && map_put(&reader->stack_positions, key, count + 1))
-        return stack;
+    buffer_pop(&reader->spare_stacks, &position, sizeof position);
+    if (!position && count < MAX_STACKS && buffer_push(&reader->stacks, sizeof(struct call_stack)))
+        position = count + 1;
+    if (position && map_put(&reader->stack_positions, stack_key(event), position))
+        return stack_at(reader, position - 1);
     packet_reader_damaged(&reader->events.packets,
-                          "it has more tracks or sequences than the limit");
+                          "it has more tracks with open slices than the limit");
     return NULL;
+}
+
+// Streams come and go too, each with a track of its own.
+static void give_back(struct item_reader *reader, const struct trace_event *event)
+{
+    uint64_t position = map_get(&reader->stack_positions, stack_key(event));
+    map_remove(&reader->stack_positions, stack_key(event));
+    buffer_append(&reader->spare_stacks, &position, sizeof position);
 }
 
 static unsigned depth_of(const struct call_stack *stack)
@@ -45,7 +58,7 @@ static unsigned depth_of(const struct call_stack *stack)
     return (unsigned)BUFFER_COUNT(&stack->open, struct open_slice);
 }
 
-static bool push_slice(struct call_reader *reader, struct call_stack *stack,
+static bool push_slice(struct item_reader *reader, struct call_stack *stack,
                        const struct trace_event *event)
 {
     struct packet_reader *packets = &reader->events.packets;
@@ -68,28 +81,34 @@ static inline bool is_word(const char *text, const char *word)
     return text[0] == word[0] && strcmp(text, word) == 0;
 }
 
-static ALWAYS_INLINE void name_item(struct call_reader *reader, struct item *item)
+static ALWAYS_INLINE void classify(struct item *item)
 {
     const char *category =
-        event_label(&reader->events, item->sequence, item->begin_fields, EVENT_CATEGORY);
+        event_label(item->labels, item->sequence, item->begin_fields, EVENT_CATEGORY);
     item->category = category;
-    item->name = event_label(&reader->events, item->sequence, item->begin_fields, EVENT_NAME);
-    if (category[0] == 'g' && strncmp(category, "gpu_", strlen("gpu_")) == 0) {
+    item->name = event_label(item->labels, item->sequence, item->begin_fields, EVENT_NAME);
+    if (category[0] == 'g' && strncmp(category, "gpu_", strlen("gpu_")) == 0)
         item->kind = ITEM_WORK;
-    } else if (is_word(category, CATEGORY_CALLBACK)) {
+    else if (is_word(category, CATEGORY_CALLBACK))
         item->kind = ITEM_CALLBACK;
-    } else if (is_word(category, CATEGORY_NVTX)) {
-        struct bytes name = proto_find(item->begin_fields, EVENT_INLINE_NAME).bytes;
-        size_t length = min_u64(name.size, sizeof reader->range_name - 1);
-        if (length)
-            memcpy(reader->range_name, name.data, length);
-        reader->range_name[length] = '\0';
-        item->name = reader->range_name;
+    else if (is_word(category, CATEGORY_NVTX))
         item->kind = ITEM_RANGE;
-    }
 }
 
-static void pop_slice(struct call_reader *reader, struct call_stack *stack,
+// A range's name is in its event, with no terminator.
+static ALWAYS_INLINE void name_range(struct item_reader *reader, struct item *item)
+{
+    if (LIKELY(item->kind != ITEM_RANGE))
+        return;
+    struct bytes name = proto_find(item->begin_fields, EVENT_INLINE_NAME).bytes;
+    size_t length = min_u64(name.size, sizeof reader->range_name - 1);
+    if (length)
+        memcpy(reader->range_name, name.data, length);
+    reader->range_name[length] = '\0';
+    item->name = reader->range_name;
+}
+
+static void pop_slice(struct item_reader *reader, struct call_stack *stack,
                       const struct trace_event *end, struct item *item)
 {
     stack->open.size -= sizeof(struct open_slice);
@@ -103,12 +122,14 @@ static void pop_slice(struct call_reader *reader, struct call_stack *stack,
         .depth = depth_of(stack),
         .begin_fields = {stack->fields.data + slice.offset, stack->fields.size - slice.offset},
         .end_fields = end->fields,
+        .labels = &reader->events,
     };
     stack->fields.size = slice.offset;
-    name_item(reader, item);
+    classify(item);
+    name_range(reader, item);
 }
 
-static bool next_unfinished(struct call_reader *reader, struct item *item)
+static bool next_unfinished(struct item_reader *reader, struct item *item)
 {
     size_t count = BUFFER_COUNT(&reader->stacks, struct call_stack);
     for (; reader->stacks_emptied < count; reader->stacks_emptied++) {
@@ -124,20 +145,31 @@ static bool next_unfinished(struct call_reader *reader, struct item *item)
     return false;
 }
 
-static struct item item_of(struct call_reader *reader, const struct trace_event *event)
+struct item item_of_event(struct event_reader *reader, const struct trace_event *event)
 {
-    struct item item = {ITEM_NOTE, .track = event->track, .start_ns = event->time_ns,
-                        .sequence = event->sequence, .begin_fields = event->fields};
-    name_item(reader, &item);
+    struct item item = {ITEM_NOTE,
+                        .track = event->track,
+                        .start_ns = event->time_ns,
+                        .sequence = event->sequence,
+                        .begin_fields = event->fields,
+                        .labels = reader};
+    classify(&item);
+    return item;
+}
+
+static struct item item_of(struct item_reader *reader, const struct trace_event *event)
+{
+    struct item item = item_of_event(&reader->events, event);
+    name_range(reader, &item);
     return item;
 }
 
 // The note is made to span the time from the run's start to that of this segment.
-static void take_process_note(struct call_reader *reader, struct item *note)
+static void take_process_note(struct item_reader *reader, struct item *note)
 {
     uint64_t segment = 0, start_ns = note->start_ns;
     struct item rest = *note;
-    for (struct trace_arg arg; item_next_arg(reader, &rest, &arg);) {
+    for (struct trace_arg arg; item_next_arg(&rest, &arg);) {
         segment = strcmp(arg.key, "segment") == 0 ? arg.value : segment;
         start_ns = strcmp(arg.key, KEY_START) == 0 ? min_u64(arg.value, start_ns) : start_ns;
     }
@@ -151,7 +183,7 @@ static void take_process_note(struct call_reader *reader, struct item *note)
 }
 
 // False for one that repeats an earlier segment.
-static bool admit_note(struct call_reader *reader, struct item *note)
+static bool admit_note(struct item_reader *reader, struct item *note)
 {
     if (item_starts_process(note))
         take_process_note(reader, note);
@@ -182,7 +214,7 @@ bool note_counts_calls(const struct item *note)
 }
 
 // What one process left unfinished must come before the next begins, so that one's note waits.
-static bool ends_process(struct call_reader *reader, const struct trace_event *event)
+static bool ends_process(struct item_reader *reader, const struct trace_event *event)
 {
     if (!reader->last_ns || event->track->uuid == reader->position.run ||
         strcmp(event_label(&reader->events, event->sequence, event->fields, EVENT_NAME),
@@ -192,7 +224,7 @@ static bool ends_process(struct call_reader *reader, const struct trace_event *e
     return true;
 }
 
-static ALWAYS_INLINE bool next_event(struct call_reader *reader, struct trace_event *event)
+static ALWAYS_INLINE bool next_event(struct item_reader *reader, struct trace_event *event)
 {
     if (LIKELY(!reader->waiting.type))
         return event_reader_next(&reader->events, event);
@@ -201,7 +233,7 @@ static ALWAYS_INLINE bool next_event(struct call_reader *reader, struct trace_ev
     return true;
 }
 
-bool call_reader_next(struct call_reader *reader, struct item *item)
+bool item_reader_next(struct item_reader *reader, struct item *item)
 {
     struct packet_reader *packets = &reader->events.packets;
     if (UNLIKELY(reader->waiting.type) && next_unfinished(reader, item))
@@ -212,8 +244,11 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
             return true;
         if (reader->waiting.type)
             continue;
-        if (event.type == EVENT_LEDGER) {
-            *item = (struct item){ITEM_LEDGER, "", "", .begin_fields = event.fields};
+        if (event.type == EVENT_MEANS && reader->is_in_repeat)
+            continue;
+        if (event.type == EVENT_LEDGER || event.type == EVENT_MEANS) {
+            *item = (struct item){event.type == EVENT_LEDGER ? ITEM_LEDGER : ITEM_MEANS, "", "",
+                                  .begin_fields = event.fields, .labels = &reader->events};
             return true;
         }
         reader->last_ns = max_u64(reader->last_ns, event.time_ns);
@@ -240,25 +275,28 @@ bool call_reader_next(struct call_reader *reader, struct item *item)
         if (depth_of(stack) == 0)
             return packet_reader_damaged(packets, "a slice ends that never began");
         pop_slice(reader, stack, &event, item);
+        if (event.names_its_track && !item->depth)
+            give_back(reader, &event);
         if (!slice_goes_on(&reader->events, &event))
             return packets->state != READ_FAILED;
     }
     return packets->state != READ_FAILED && next_unfinished(reader, item);
 }
 
-void call_reader_close(struct call_reader *reader)
+void item_reader_close(struct item_reader *reader)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&reader->stacks, struct call_stack); i++) {
         buffer_free(&stack_at(reader, i)->open);
         buffer_free(&stack_at(reader, i)->fields);
     }
     buffer_free(&reader->stacks);
+    buffer_free(&reader->spare_stacks);
     map_free(&reader->stack_positions);
     event_reader_close(&reader->events);
 }
 
-bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg)
+bool item_next_arg(struct item *rest, struct trace_arg *arg)
 {
-    return event_next_arg(&reader->events, rest->sequence, &rest->begin_fields, arg) ||
-           event_next_arg(&reader->events, rest->sequence, &rest->end_fields, arg);
+    return event_next_arg(rest->labels, rest->sequence, &rest->begin_fields, arg) ||
+           event_next_arg(rest->labels, rest->sequence, &rest->end_fields, arg);
 }

@@ -12,6 +12,7 @@ enum item_kind {
     ITEM_RANGE,
     ITEM_MARK,
     ITEM_LEDGER, // It has nothing but `begin_fields`, which are those of a PACKET_LEDGER.
+    ITEM_MEANS,  // The same for a PACKET_MEANS.
 };
 
 // Its pointers last until the next item is read.
@@ -27,10 +28,11 @@ struct item {
     bool is_unfinished; // It was still open when the trace ended.
     struct bytes begin_fields;
     struct bytes end_fields;
+    struct event_reader *labels; // That give its fields their names.
 };
 
 // What the arguments that cutrace adds say about a call, or about the calls that a note counts.
-struct outcome {
+struct attributes {
     bool has_returned;
     bool is_success;
     bool is_error;
@@ -38,6 +40,7 @@ struct outcome {
     bool is_exact;
     bool is_in_graph;
     bool is_pageable;
+    bool has_started;
     char result[64]; // By name, or in digits if it has none.
     const char *kernel;
     const char *direction;      // As the call gave it.
@@ -55,6 +58,7 @@ struct outcome {
     uint64_t shape; // A hash of a grid and a block.
     uint64_t blocks;
     uint64_t stream_key; // A call's handle. A thread's own default stream has its tid too.
+    uint64_t handle;     // The CUDA event, the graph or the context that a call is about.
     uint64_t stream_id;  // Of a slice on a device.
     uint64_t total_ns, folded, dropped, time_ns;
 };
@@ -76,13 +80,14 @@ struct run_position {
     uint64_t segment;
 };
 
-struct call_reader {
+struct item_reader {
     struct run_position position;
     bool is_in_repeat; // Of what earlier segments have said.
     bool skips_segments;
     struct event_reader events;
     struct buffer stacks; // Of open slices.
     struct map stack_positions;
+    struct buffer spare_stacks; // Positions of those that no track has now.
     char range_name[1024];
     size_t held_bytes;
     size_t stacks_emptied;
@@ -92,24 +97,22 @@ struct call_reader {
 
 // Start with all zeros, and open `events.packets`. Calls come in the order of their ends on each
 // thread, and those that never returned come last.
-bool call_reader_next(struct call_reader *reader, struct item *item);
-void call_reader_close(struct call_reader *reader);
+bool item_reader_next(struct item_reader *reader, struct item *item);
+void item_reader_close(struct item_reader *reader);
 
-struct outcome item_outcome(struct call_reader *reader, const struct item *item);
+struct attributes item_attributes(const struct item *item);
 // Walks every argument, using up a copy of the item.
-bool item_next_arg(struct call_reader *reader, struct item *rest, struct trace_arg *arg);
+bool item_next_arg(struct item *rest, struct trace_arg *arg);
 
 static inline bool item_starts_process(const struct item *item)
 {
     return item->kind == ITEM_NOTE && strcmp(item->name, NOTE_PROCESS) == 0;
 }
 
+// The item that a lone event stands for. A slice has only its begin, and no duration.
+struct item item_of_event(struct event_reader *reader, const struct trace_event *event);
+
 // Whether this end is only that of a segment. The slice begins again in the next, and counts there.
 bool slice_goes_on(struct event_reader *reader, const struct trace_event *end);
 // Whether it stands for calls that have no slices.
 bool note_counts_calls(const struct item *note);
-
-static inline bool call_reader_ended_whole(const struct call_reader *reader)
-{
-    return reader->events.packets.state != READ_FAILED && reader->events.packets.ends_complete;
-}

@@ -2,7 +2,7 @@
 // That halves the time that a trace takes to read. Start with all zeros.
 #pragma once
 
-#include "reader/events.h"
+#include "reader/event.h"
 #include "reader/items.h"
 
 enum {
@@ -15,7 +15,7 @@ struct known_call {
     uint32_t begin_size, end_size;
     uint8_t fields[KNOWN_CALL_BYTES];
     uint64_t bytes;
-    struct happening happening; // Without its times.
+    struct event event; // Without its times.
 };
 
 struct known_calls {
@@ -23,10 +23,9 @@ struct known_calls {
     struct known_call each[KNOWN_CALLS];
 };
 
-static inline uint64_t known_call_context(const struct known_calls *known,
-                                          const struct call_reader *reader, const struct item *call)
+static inline uint64_t known_call_context(const struct known_calls *known, const struct item *call)
 {
-    return hash_integer(known->files << 40 | reader->events.restarts) + call->sequence + 1;
+    return hash_integer(known->files << 40 | call->labels->restarts) + call->sequence + 1;
 }
 
 static inline uint64_t mix_words(uint64_t hash, struct bytes bytes)

@@ -21,10 +21,9 @@ struct fact_field {
         key, field, sizeof(field)                                                                  \
     }
 
-static void read_facts(struct call_reader *reader, struct item note,
-                       const struct fact_field *fields, size_t count)
+static void read_facts(struct item note, const struct fact_field *fields, size_t count)
 {
-    for (struct trace_arg arg; item_next_arg(reader, &note, &arg);) {
+    for (struct trace_arg arg; item_next_arg(&note, &arg);) {
         for (const struct fact_field *fact = fields; fact < fields + count; fact++) {
             if (strcmp(arg.key, fact->key) != 0)
                 continue;
@@ -39,8 +38,7 @@ static void read_facts(struct call_reader *reader, struct item note,
     }
 }
 
-void process_take_note(struct process_facts *process, struct call_reader *reader,
-                       const struct item *note)
+void process_take_note(struct process_facts *process, const struct item *note)
 {
     if (strcmp(note->name, NOTE_PROCESS) == 0) {
         const struct fact_field fields[] = {TEXT("command", process->command),
@@ -52,16 +50,16 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
                                             NUMBER("wall_ns", process->wall_ns),
                                             NUMBER(KEY_RANK, process->rank),
                                             NUMBER("format_version", process->format_version)};
-        read_facts(reader, *note, fields, COUNT_OF(fields));
+        read_facts(*note, fields, COUNT_OF(fields));
     } else if (strcmp(note->name, NOTE_ENDING) == 0) {
-        read_facts(reader, *note, &(struct fact_field)TEXT(KEY_ENDING, process->ending), 1);
+        read_facts(*note, &(struct fact_field)TEXT(KEY_ENDING, process->ending), 1);
     } else if (strcmp(note->name, NOTE_SEGMENT) == 0) {
         process->ending[0] = '\0';
     } else if (strcmp(note->name, NOTE_DRIVER) == 0) {
         const struct fact_field fields[] = {TEXT("path", process->driver_path),
                                             TEXT("left_out", process->left_out),
                                             NUMBER("cuda_version", process->cuda_version)};
-        read_facts(reader, *note, fields, COUNT_OF(fields));
+        read_facts(*note, fields, COUNT_OF(fields));
     } else if (strcmp(note->name, NOTE_DEVICE) == 0 &&
                BUFFER_COUNT(&process->devices, struct device_facts) < MAX_DEVICES) {
         struct device_facts device = {0};
@@ -71,7 +69,7 @@ void process_take_note(struct process_facts *process, struct call_reader *reader
                                             NUMBER("index", device.index),
                                             NUMBER("memory_bytes", device.memory_bytes),
                                             NUMBER("multiprocessors", device.multiprocessors)};
-        read_facts(reader, *note, fields, COUNT_OF(fields));
+        read_facts(*note, fields, COUNT_OF(fields));
         buffer_append(&process->devices, &device, sizeof device);
     }
 }
@@ -82,12 +80,23 @@ void process_start(struct process_facts *process, const struct item *note, const
         (struct process_facts){must_have(strdup(path)), .rank = NO_RANK, .start_ns = note->start_ns,
                                .recorded_from_ns = note->start_ns + note->duration_ns};
     process_see(process, note);
+    process_take_note(process, note);
 }
 
 void process_end_file(struct process_facts *process, bool is_whole)
 {
     process->is_complete =
         is_whole && (!process->ending[0] || strcmp(process->ending, ENDING_RECOVERED) == 0);
+}
+
+struct process_facts process_copy(const struct process_facts *process)
+{
+    struct process_facts copy = *process;
+    copy.path = must_have(strdup(process->path));
+    copy.devices = (struct buffer){0};
+    BUFFER_FOR_EACH(const struct device_facts, device, &process->devices)
+        *MUST_PUSH(&copy.devices, struct device_facts) = *device;
+    return copy;
 }
 
 void process_free(struct process_facts *process)

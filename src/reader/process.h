@@ -36,10 +36,21 @@ struct process_facts {
 void process_start(struct process_facts *process, const struct item *note, const char *path);
 // `is_whole` if the file ended with a completion mark.
 void process_end_file(struct process_facts *process, bool is_whole);
+// Free it too.
+struct process_facts process_copy(const struct process_facts *process);
 void process_free(struct process_facts *process);
 // An ENDING_ word, "exited" or "cut".
 const char *process_ending(const struct process_facts *process);
 bool process_has_exited(const struct process_facts *process);
+
+// Zero if it is not known.
+static inline unsigned process_multiprocessors(const struct process_facts *process, unsigned device)
+{
+    return device < BUFFER_COUNT(&process->devices, struct device_facts)
+               ? (unsigned)BUFFER_ITEMS(&process->devices, struct device_facts)[device]
+                     .multiprocessors
+               : 0;
+}
 
 static inline void process_see(struct process_facts *process, const struct item *item)
 {
@@ -47,5 +58,4 @@ static inline void process_see(struct process_facts *process, const struct item 
 }
 
 // Takes any note, and ignores those that are about something else.
-void process_take_note(struct process_facts *process, struct call_reader *reader,
-                       const struct item *note);
+void process_take_note(struct process_facts *process, const struct item *note);

@@ -1,7 +1,5 @@
 #include "rewrite/clocks.h"
 
-#include "analysis/hang/pending.h"
-
 enum {
     MOST_COLLECTIVES = 2048,
     // How far off a time from events can be.
@@ -28,17 +26,21 @@ static uint64_t header_key(const struct clocks *clocks, const struct packet_read
     return clocks->file_number + reader->headers;
 }
 
-static void take_item(void *context, struct analysis *analysis, struct call_reader *reader,
-                      const struct item *item)
+static void begin(void *clocks, struct model *model)
 {
-    (void)analysis;
-    struct clocks *clocks = context;
-    if (!clocks->is_reading)
-        must_push(&clocks->processes, sizeof(struct process_clock));
-    clocks->is_reading = true;
+    (void)model;
+    MUST_PUSH(&((struct clocks *)clocks)->processes, struct process_clock);
+}
+
+static bool take_item(void *state, const struct model *model, const struct item *item,
+                      const struct decoded *decoded)
+{
+    (void)model, (void)decoded;
+    struct clocks *clocks = state;
     if (item->kind == ITEM_NOTE)
-        must_put(&clocks->by_header, header_key(clocks, &reader->events.packets),
+        must_put(&clocks->by_header, header_key(clocks, &item->labels->packets),
                  process_count(clocks));
+    return true;
 }
 
 // Only these need every rank to have started before any can end.
@@ -48,41 +50,35 @@ static bool involves_all(const char *kernel)
            strstr(kernel, "ReduceScatter");
 }
 
-static void take_happening(void *context, struct analysis *analysis, const struct scene *scene)
+static void take_event(void *clocks, const struct model *model, const struct activity *launch)
 {
-    struct process_clock *process = process_at(context, process_count(context) - 1);
-    const struct happening *now = scene->now;
-    if (now->kind > HAPPENS_TIMED_LAUNCH || now->role != ROLE_KERNEL)
+    (void)model;
+    struct process_clock *process = process_at(clocks, process_count(clocks) - 1);
+    if (!(launch->flags & IS_COLLECTIVE) || !involves_all(launch->name))
         return;
-    const char *name = analysis_group_name(analysis, now->group);
-    if (!is_collective(name) || !involves_all(name))
-        return;
-    process->collective_count += now->kind == HAPPENS_CALL;
-    if (now->kind == HAPPENS_TIMED_LAUNCH &&
-        process->collectives.size < MOST_COLLECTIVES * sizeof(struct collective))
-        *(struct collective *)must_push(&process->collectives, sizeof(struct collective)) =
-            (struct collective){process->collective_count, hash_text(name, strlen(name)),
-                                now->work_start_ns, now->end_ns};
+    process->collective_count++;
+    if (launch->timing && process->collectives.size < MOST_COLLECTIVES * sizeof(struct collective))
+        *MUST_PUSH(&process->collectives, struct collective) = (struct collective){
+            process->collective_count, hash_text(launch->name, strlen(launch->name)),
+            launch->timing->start_ns, launch->timing->end_ns};
 }
 
-static void end_process(void *context, struct analysis *analysis)
+static void end(void *clocks, struct model *model)
 {
-    struct clocks *clocks = context;
     struct process_clock *process = process_at(clocks, process_count(clocks) - 1);
-    process->facts = analysis->process->facts;
+    process->facts = *model->process;
     process->facts.path = NULL;
     process->facts.devices = (struct buffer){0};
     // Without every call from the first on, a collective's number is unknown.
-    const struct total *all = &analysis->part.grand.all;
+    const struct total *all = &model->catalog->all_calls;
     if (all->dropped || all->unrecorded ||
         process->facts.recorded_from_ns > process->facts.start_ns)
         process->collectives.size = 0;
-    clocks->is_reading = false;
 }
 
-struct listener clocks_listener(struct clocks *clocks)
+struct pass clocks_pass(struct clocks *clocks)
 {
-    return (struct listener){clocks, take_happening, .item = take_item, .end = end_process};
+    return (struct pass){clocks, READS_EVENTS, false, begin, take_item, take_event, .end = end};
 }
 
 bool are_on_one_clock(const struct process_facts *a, const struct process_facts *b)

@@ -1,8 +1,8 @@
 // Puts the clocks of several machines on one. Start with all zeros, and read the traces with
-// clocks_listener().
+// clocks_pass().
 #pragma once
 
-#include "analysis/model/model.h"
+#include "analysis/analysis.h"
 
 enum alignment {
     ALIGNED_EXACTLY,        // It is the reference's own clock.
@@ -26,10 +26,9 @@ struct clocks {
     // The process of each header of each file. The caller numbers the files, far apart.
     uint64_t file_number;
     struct map by_header;
-    bool is_reading;
 };
 
-struct listener clocks_listener(struct clocks *clocks);
+struct pass clocks_pass(struct clocks *clocks);
 void clocks_align(struct clocks *clocks);
 // The position of the process that the reader is in.
 size_t clocks_process_at(const struct clocks *clocks, const struct packet_reader *reader);

@@ -1,6 +1,6 @@
 #include "rewrite/cut.h"
 
-#include "reader/items.h"
+#include "reader/catalog.h"
 #include "support/set.h"
 
 // An event from before the window that may yet be wanted: the start of a slice that has not ended,
@@ -16,6 +16,12 @@ struct cut_track {
     struct buffer held;
     unsigned late_depth; // Of open slices that began after the window.
     bool is_clipped;
+    // The work that began last.
+    uint64_t key, start_ns;
+    struct attributes_of_work {
+        bool is_work, is_exact, is_pageable;
+        char direction[sizeof "HtoD"];
+    } work;
 };
 
 static uint64_t *time_of(struct cut *cut, uint32_t sequence)
@@ -100,23 +106,56 @@ static bool is_clipped_category(const char *category)
     return strcmp(category, CATEGORY_NVTX) == 0 || strcmp(category, CATEGORY_GAP) == 0;
 }
 
+static void begin_work(struct cut_track *track, struct event_reader *reader,
+                       const struct trace_event *begin)
+{
+    struct item item = item_of_event(reader, begin);
+    enum api_effect effect = effect_of_category(item.category);
+    track->is_clipped = is_clipped_category(item.category);
+    track->work.is_work = effect_is_among(effect, WORK_EFFECTS);
+    if (!track->work.is_work)
+        return;
+    struct attributes attributes = item_attributes(&item);
+    struct work_identity identity = work_identify(effect, item.name, &attributes);
+    track->key = group_key_fold(group_key_of_name(identity.kind, identity.name), identity.shape);
+    track->start_ns = begin->time_ns;
+    track->work.is_exact = attributes.is_exact;
+    track->work.is_pageable = attributes.is_pageable;
+    snprintf(track->work.direction, sizeof track->work.direction, "%s", attributes.true_direction);
+}
+
+// What is left out still says how long the window's untimed work of its kind takes.
+static void drop_slice_end(struct cut *cut, struct cut_track *track, struct bytes packet,
+                           uint64_t end_ns)
+{
+    drop_event(cut, packet);
+    if (!track->work.is_work)
+        return;
+    struct timings timed =
+        timings_of(end_ns - min_u64(end_ns, track->start_ns), track->work.is_exact,
+                   track->work.is_pageable, track->work.direction);
+    means_add(&cut->means, track->key, &timed, MAX_CARRIED_GROUPS);
+}
+
 static void take_slice(struct cut *cut, struct event_reader *reader, struct bytes packet,
                        const struct trace_event *event)
 {
     struct cut_track *track = track_of(cut, event->track->uuid);
     bool begins = event->type == EVENT_BEGIN, is_early = event->time_ns < cut->from_ns;
     if (begins && event->names_its_track)
-        track->is_clipped = is_clipped_category(
-            event_label(reader, event->sequence, event->fields, EVENT_CATEGORY));
+        begin_work(track, reader, event);
     if (begins && is_early && BUFFER_COUNT(&track->held, struct held) < TRACE_MAX_DEPTH) {
         hold(cut, track, packet, event, track->is_clipped);
     } else if (!begins && track->held.size && !track->late_depth &&
                (is_early || slice_goes_on(reader, event))) {
         forget_last(track);
+        drop_slice_end(cut, track, packet, event->time_ns);
+    } else if (begins && (event->time_ns > cut->to_ns || is_early)) {
+        track->late_depth++;
         drop_event(cut, packet);
-    } else if (begins ? event->time_ns > cut->to_ns || is_early : track->late_depth > 0) {
-        track->late_depth += begins ? 1U : -1U;
-        drop_event(cut, packet);
+    } else if (!begins && track->late_depth > 0) {
+        track->late_depth--;
+        drop_slice_end(cut, track, packet, event->time_ns);
     } else {
         cut->kept_slices += begins || track->held.size;
         release(cut, track);
@@ -210,7 +249,7 @@ static void take(void *context, struct event_reader *reader, struct bytes packet
     if (event->type == EVENT_LEDGER)
         cut_ledger_take(&cut->ledger, cut->rewriter, packet,
                         (struct cut_window){cut->from_ns, cut->to_ns});
-    else if (!event->fields.size)
+    else if (!event->fields.size || event->type == EVENT_MEANS)
         take_other(cut, packet, event);
     else if (!event->type || !event->track)
         take_flow(cut, packet, event);
@@ -231,6 +270,12 @@ static void end(void *context)
         release(cut, track);
         buffer_free(&track->held);
     }
+    for (size_t i = 0; i < cut->means.positions.count; i++) {
+        cut->packet.size = 0;
+        means_write(&cut->means, i, &cut->packet);
+        rewriter_put(cut->rewriter, bytes_of(&cut->packet));
+    }
+    means_free(&cut->means);
     cut->tracks.size = 0;
     map_free(&cut->track_positions);
 }

@@ -2,6 +2,7 @@
 // the first four.
 #pragma once
 
+#include "format/means.h"
 #include "rewrite/cut_ledger.h"
 
 struct cut {
@@ -15,6 +16,7 @@ struct cut {
     struct buffer packet, held_flow;
     uint64_t process; // Its track.
     struct cut_ledger ledger;
+    struct means means; // Of the timed work that is left out.
 };
 
 void cut_add_trace(struct cut *cut, struct event_reader *reader);

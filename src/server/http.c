@@ -1,6 +1,6 @@
 // Serves the page on loopback. libmicrohttpd is loaded at first use, so that the other verbs run
 // where it is missing. One thread answers every request.
-#include "cli/verbs/cut.h"
+#include "rewrite/cut_runs.h"
 #include "server/browser.h"
 #include "support/diagnostic.h"
 #include "support/heap.h"

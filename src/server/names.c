@@ -45,11 +45,11 @@ static void print_stack(struct view_names *names, const struct stack *stack)
 }
 
 static void print_rows(struct json *json, struct viewed_process *process,
-                       const struct analysis *analysis)
+                       const struct catalog *catalog)
 {
     static const char *const kinds[TABLE_COUNT] = {
         [TABLE_KERNELS] = "kernel", [TABLE_COPIES] = "copy", [TABLE_OTHER_WORK] = "other"};
-    const struct totals *tables = analysis->part.tables;
+    const struct totals *tables = catalog->tables;
     json_array(json, "calls");
     BUFFER_FOR_EACH(const struct total, row, &tables[TABLE_CALLS].rows) {
         process->call_rows++;
@@ -70,15 +70,16 @@ static void print_rows(struct json *json, struct viewed_process *process,
         }
     }
     json_end(json);
-    BUFFER_FOR_EACH(const struct work_group, group, &analysis->work.groups)
-        *(struct viewed_group *)must_push(&process->groups, sizeof(struct viewed_group)) =
-            (struct viewed_group){(uint32_t)(firsts[group->table - tables] + group->row),
-                                  work_mean_ns(group),
-                                  totals_at(group->table, group->row)->is_collective};
+    for (size_t i = 0; i < catalog_group_count(catalog); i++) {
+        const struct work_group *group = catalog_group(catalog, i);
+        *MUST_PUSH(&process->groups, struct viewed_group) = (struct viewed_group){
+            (uint32_t)(firsts[group->table] + group->row), estimate_one(catalog, i).ns,
+            catalog_group_row(catalog, i)->is_collective};
+    }
 }
 
 static void print_failures(struct view_names *names, const struct viewed_process *process,
-                           struct analysis *analysis)
+                           const struct model *model)
 {
     struct json *json = &names->json;
     uint64_t *keys = must_have(calloc(process->failure_count + 1, sizeof *keys));
@@ -86,11 +87,11 @@ static void print_failures(struct view_names *names, const struct viewed_process
         keys[process->failures.entries[i].value] = process->failures.entries[i].key;
     json_array(json, "failures");
     for (size_t i = 1; i <= process->failure_count; i++) {
-        const struct total *row = totals_at(&analysis->part.tables[TABLE_ERRORS], keys[i] >> 32);
+        const struct total *row = catalog_row(model->catalog, TABLE_ERRORS, keys[i] >> 32);
         json_object(json, NULL);
         json_text(json, "call", row->name);
         json_text_if_any(json, "result", row->detail);
-        print_stack(names, stacks_resolve(&analysis->leaks.stacks, (uint32_t)keys[i]));
+        print_stack(names, stacks_resolve(model->stacks, (uint32_t)keys[i]));
         json_end(json);
     }
     json_end(json);
@@ -105,13 +106,13 @@ static bool holds_memory(enum memory_kind kind)
 // It is weighed by all that it ever held at the peak and at the end.
 static void add_owner(struct totals *owners, const char *name, uint64_t bytes)
 {
-    ((struct total *)must_have(totals_row(owners, name, "")))->count += bytes + 1;
+    totals_row(owners, name, "")->count += bytes + 1;
 }
 
-static const char *owner_name(struct analysis *analysis, const struct viewed_site *viewed,
+static const char *owner_name(const struct leaks *leaks, const struct viewed_site *viewed,
                               const struct replayed_site *site)
 {
-    const struct stack *stack = stacks_resolve(&analysis->leaks.stacks, site->stack);
+    const struct stack *stack = stacks_resolve(leaks->stacks, site->stack);
     const struct source_frame *frame = innermost_users_frame(stack);
     struct owner owner = owner_of(stack);
     char name[300];
@@ -121,14 +122,14 @@ static const char *owner_name(struct analysis *analysis, const struct viewed_sit
         snprintf(name, sizeof name, "%.200s:%" PRIu64, basename(frame->file), frame->line);
     else
         snprintf(name, sizeof name, "%.200s", frame ? frame->function : owner.name);
-    return name[0] ? set_add_text(&analysis->leaks.stacks.texts, name, sizeof name) : "(unknown)";
+    return name[0] ? set_add_text(&leaks->stacks->texts, name, sizeof name) : "(unknown)";
 }
 
 static void print_memory(struct view_names *names, struct viewed_process *process,
-                         struct analysis *analysis)
+                         const struct leaks *leaks)
 {
     struct json *json = &names->json;
-    const struct replay *replay = &analysis->leaks.replay;
+    const struct replay *replay = &leaks->replay;
     struct totals owners = {0};
     process->has_tensors = replay->tensors.peak_bytes > 0;
     json_number(json, "peak_ns",
@@ -145,7 +146,7 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
             continue;
         uint64_t at_peak = site_at_peak(replay, site).bytes,
                  unfreed = replay_select(replay, site).all.bytes;
-        add_owner(&owners, owner_name(analysis, viewed, site),
+        add_owner(&owners, owner_name(leaks, viewed, site),
                   viewed->is_cache ? 0 : at_peak + unfreed);
         viewed->owner = MEMORY_OWNERS;
         if (viewed->is_cache)
@@ -155,13 +156,13 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
         json_text_if_any(json, "call", site->call);
         json_number(json, "at_peak", at_peak);
         json_number(json, "at_end", unfreed);
-        print_stack(names, stacks_resolve(&analysis->leaks.stacks, site->stack));
+        print_stack(names, stacks_resolve(leaks->stacks, site->stack));
         json_end(json);
     }
     if (process->has_tensors)
         add_owner(
             &owners,
-            owner_name(analysis, &(struct viewed_site){.is_cache = true}, replay_site(replay, 0)),
+            owner_name(leaks, &(struct viewed_site){.is_cache = true}, replay_site(replay, 0)),
             UINT64_MAX / 2);
     totals_sort(&owners);
     json_end(json);
@@ -172,7 +173,7 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
         for (size_t id = 0; id < replay_site_count(replay); id++) {
             struct viewed_site *viewed = &BUFFER_ITEMS(&process->sites, struct viewed_site)[id];
             if (viewed->owner == MEMORY_OWNERS &&
-                strcmp(owner_name(analysis, viewed, replay_site(replay, id)), name) == 0)
+                strcmp(owner_name(leaks, viewed, replay_site(replay, id)), name) == 0)
                 viewed->owner = (uint8_t)i;
         }
     }
@@ -180,25 +181,12 @@ static void print_memory(struct view_names *names, struct viewed_process *proces
     totals_free(&owners);
 }
 
-struct view_names *view_names_start(struct viewed_process *process, struct analysis *analysis)
-{
-    struct view_names *names = must_have(calloc(1, sizeof *names));
-    names->json =
-        (struct json){.file = must_have(open_memstream(&process->names, &process->names_size)),
-                      .is_compact = true};
-    json_object(&names->json, NULL);
-    print_rows(&names->json, process, analysis);
-    print_failures(names, process, analysis);
-    print_memory(names, process, analysis);
-    return names;
-}
-
-void view_names_finish(struct view_names *names, struct analysis *analysis)
+static void print_leaks(struct view_names *names, const struct leaks *leaks)
 {
     struct json *json = &names->json;
     size_t shown = 0;
     json_array(json, "leaks");
-    BUFFER_FOR_EACH(const struct leak, leak, &analysis->leaks.rows) {
+    BUFFER_FOR_EACH(const struct leak, leak, &leaks->rows) {
         if (!holds_memory(leak->kind) || shown++ >= MOST_LEAKS)
             continue;
         json_object(json, NULL);
@@ -212,6 +200,11 @@ void view_names_finish(struct view_names *names, struct analysis *analysis)
         json_end(json);
     }
     json_end(json);
+}
+
+static void print_frames(struct view_names *names)
+{
+    struct json *json = &names->json;
     json_array(json, "frames");
     for (size_t i = 0; i < BUFFER_COUNT(&names->frames, void *); i++) {
         const struct source_frame *frame =
@@ -225,9 +218,23 @@ void view_names_finish(struct view_names *names, struct analysis *analysis)
         json_end(json);
     }
     json_end(json);
-    json_end(json);
-    must_have(fclose(json->file) == 0 ? names : NULL);
-    buffer_free(&names->frames);
-    map_free(&names->frame_positions);
-    free(names);
+}
+
+void view_name_all(struct viewed_process *process, const struct model *model,
+                   const struct leaks *leaks)
+{
+    struct view_names names = {
+        .json = {.file = must_have(open_memstream(&process->names, &process->names_size)),
+                 .is_compact = true}};
+    json_object(&names.json, NULL);
+    print_rows(&names.json, process, model->catalog);
+    print_failures(&names, process, model);
+    print_memory(&names, process, leaks);
+    print_leaks(&names, leaks);
+    print_frames(&names);
+    json_end(&names.json);
+    if (fclose(names.json.file) != 0)
+        out_of_memory();
+    buffer_free(&names.frames);
+    map_free(&names.frame_positions);
 }

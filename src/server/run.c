@@ -130,7 +130,7 @@ void view_print_run(FILE *out, const struct view *view)
         json_text(json, NULL, (const char *)view->problems.data + at);
     json_end(json);
     json_text_if_any(json, "perfetto", view->perfetto);
-    print_answers(json, "report", &view->reading.summary);
+    print_answers(json, "report", &view->summarizer.summary);
     print_answers(json, "base", &view->base);
     json_raw(json, "diff", view->comparison);
     print_ranks(json, view);

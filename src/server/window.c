@@ -1,27 +1,25 @@
-// Adds up a process's cells for one window.
+// Answers for one window of a process, from its cells and from its devices' accounts.
 #include "output/json.h"
 #include "server/view.h"
 
-#include <stdlib.h>
-
 enum {
     MOST_POINTS = 200,
-    BUCKETS = 128
+    BUCKETS = 128,
+    // Busy and each cause as measured, the same as estimated, and what is unknown.
+    STATES = 2 * (1 + CAUSE_COUNT) + 1
 };
 
 struct row_sums {
     uint64_t count, timed, ns;
-    double guessed_ns; // For what was not timed.
     uint64_t *histogram;
 };
 
 struct window_sums {
     const struct viewed_process *process;
     size_t first_bin, end_bin, bins_per_point, points;
-    struct row_sums *calls, *work;
+    struct row_sums *calls, *work, *groups;
     uint64_t *failures;
-    uint64_t (*states[MAX_DEVICES])[STATE_COUNT];        // For each point, and then for them all.
-    uint64_t *live_before, *growth;                      // By site.
+    uint64_t *live, *growth;                             // By site.
     uint64_t memory[MEMORY_OWNERS + 1][MOST_POINTS + 1]; // Before the window, and then each change.
 };
 
@@ -32,24 +30,37 @@ static void *zeros(size_t count, size_t size)
 
 static void add_reading(struct row_sums *row, const struct cell *cell)
 {
-    row->ns += cell->sum;
-    if (!cell->key.detail)
-        return;
     row->histogram = row->histogram ?: zeros(BUCKETS, sizeof *row->histogram);
     row->histogram[cell->key.detail % BUCKETS] += cell->count;
     row->timed += cell->count;
 }
 
+static const struct viewed_group *group_at(const struct window_sums *sums, size_t position)
+{
+    return &BUFFER_ITEMS(&sums->process->groups, struct viewed_group)[position];
+}
+
 static void add_work(struct window_sums *sums, const struct cell *cell)
 {
-    const struct viewed_group *group =
-        &BUFFER_ITEMS(&sums->process->groups, struct viewed_group)[cell->key.row];
-    struct row_sums *row = &sums->work[group->row];
-    row->count += cell->key.kind == CELL_TIMED ? 0 : cell->count;
-    if (cell->key.kind != CELL_NODE)
-        row->guessed_ns +=
-            (cell->key.kind == CELL_LAUNCH ? 1 : -1) * (double)cell->count * group->mean_ns;
-    add_reading(row, cell);
+    struct row_sums *group = &sums->groups[cell->key.row];
+    group->count += cell->key.kind == CELL_TIMED ? 0 : cell->count;
+    if (cell->key.kind == CELL_LAUNCH)
+        return;
+    group->timed += cell->count;
+    group->ns += cell->sum;
+    add_reading(&sums->work[group_at(sums, cell->key.row)->row], cell);
+}
+
+static void estimate_work(struct window_sums *sums)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&sums->process->groups, struct viewed_group); i++) {
+        const struct row_sums *group = &sums->groups[i];
+        struct row_sums *row = &sums->work[group_at(sums, i)->row];
+        row->count += group->count;
+        row->ns += totals_whole(
+            estimate_total_ns(group->count, group->timed, group->ns, group_at(sums, i)->mean_ns));
+    }
+    free(sums->groups);
 }
 
 // A tensor takes its bytes out of the cache's band, which is the first if there is one.
@@ -61,8 +72,13 @@ static void add_memory(struct window_sums *sums, const struct cell *cell, size_t
         return;
     sums->memory[site->owner][place] += cell->sum;
     sums->memory[0][place] -= site->is_tensor && sums->process->has_tensors ? cell->sum : 0;
-    if (!site->is_cache)
-        (place ? sums->growth : sums->live_before)[cell->key.row] += cell->sum;
+    if (site->is_cache)
+        return;
+    sums->live[cell->key.row] += cell->sum;
+    // The view of `cutrace leaks --from --to`, in bins.
+    struct memory_view growth = {VIEW_LIVE, sums->first_bin, .to_ns = sums->end_bin - 1};
+    sums->growth[cell->key.row] +=
+        view_selects(&growth, cell->key.born, cell->key.bin) ? cell->sum : 0;
 }
 
 static void add_cell(struct window_sums *sums, const struct cell *cell)
@@ -70,19 +86,16 @@ static void add_cell(struct window_sums *sums, const struct cell *cell)
     bool is_early = cell->key.bin < sums->first_bin;
     if (cell->key.bin >= sums->end_bin || (is_early && cell->key.kind != CELL_MEMORY))
         return;
-    size_t point = is_early ? 0 : (cell->key.bin - sums->first_bin) / sums->bins_per_point;
     if (cell->key.kind == CELL_MEMORY) {
-        add_memory(sums, cell, is_early ? 0 : point + 1);
+        add_memory(sums, cell,
+                   is_early ? 0 : 1 + (cell->key.bin - sums->first_bin) / sums->bins_per_point);
     } else if (cell->key.kind == CELL_CALL) {
         sums->calls[cell->key.row].count += cell->count;
-        add_reading(&sums->calls[cell->key.row], cell);
+        sums->calls[cell->key.row].ns += cell->sum;
+        if (cell->key.detail)
+            add_reading(&sums->calls[cell->key.row], cell);
     } else if (cell->key.kind == CELL_ERROR) {
         sums->failures[cell->key.row] += cell->count;
-    } else if (cell->key.kind == CELL_DEVICE) {
-        uint64_t(**states)[STATE_COUNT] = &sums->states[cell->key.row];
-        *states = *states ?: zeros(MOST_POINTS, sizeof **states);
-        (*states)[point][cell->key.detail] += cell->sum;
-        (*states)[sums->points][cell->key.detail] += cell->sum;
     } else {
         add_work(sums, cell);
     }
@@ -107,7 +120,7 @@ static void print_rows(struct json *json, const char *key, struct row_sums *rows
             json_number(json, "row", i);
             json_number(json, "count", row->count);
             json_number(json, "timed", row->timed);
-            json_number(json, "total_ns", row->ns + totals_whole(row->guessed_ns));
+            json_number(json, "total_ns", row->ns);
             json_array(json, "histogram");
             for (unsigned bucket = 2; row->histogram && bucket < BUCKETS; bucket++)
                 if (row->histogram[bucket])
@@ -133,49 +146,51 @@ static void print_sparse(struct json *json, const char *key, uint64_t *values, s
     free(values);
 }
 
-// What the model does not take for idle, it takes for busy.
-static uint64_t state_ns(const uint64_t states[STATE_COUNT], unsigned state)
-{
-    uint64_t ns = states[state];
-    for (unsigned idle = STATE_GUESSED_IDLE; state == STATE_UNMEASURED && idle < STATE_COUNT;
-         idle++)
-        ns -= min_u64(ns, states[idle]);
-    return ns;
-}
-
 static uint64_t point_end_ns(const struct window_sums *sums, size_t points)
 {
     uint64_t bin = min_u64(sums->first_bin + points * sums->bins_per_point, sums->end_bin);
     return min_u64(bin * cells_bin_ns(&sums->process->cells), sums->process->duration_ns);
 }
 
-static void print_devices(struct json *json, const struct window_sums *sums)
+static void read_states(const struct window_sums *sums, const struct device *device,
+                        size_t first_point, size_t end_point, uint64_t states[STATES])
 {
-    json_array(json, "devices");
-    for (size_t device = 0; device < MAX_DEVICES; device++) {
-        if (!sums->states[device])
-            continue;
-        json_object(json, NULL);
-        json_number(json, "device", device);
-        json_array(json, "states");
-        for (unsigned state = 0; state < STATE_COUNT; state++) {
-            uint64_t total_ns = state_ns(sums->states[device][sums->points], state);
-            json_object(json, NULL);
-            json_number(json, "total_ns", total_ns);
-            json_array(json, "permille");
-            for (size_t i = 0; i < sums->points && total_ns; i++) {
-                double width_ns =
-                    (double)max_u64(point_end_ns(sums, i + 1) - point_end_ns(sums, i), 1);
-                json_fixed(json, NULL,
-                           1000 * (double)state_ns(sums->states[device][i], state) / width_ns, 0);
-            }
-            json_end(json);
-            json_end(json);
-        }
-        json_end(json);
-        json_end(json);
-        free(sums->states[device]);
+    uint64_t start_ns = sums->process->start_ns;
+    struct device_usage usage =
+        device_usage_between(device, start_ns + point_end_ns(sums, first_point),
+                             start_ns + point_end_ns(sums, end_point));
+    const struct time_split *splits[] = {&usage.measured, &usage.estimated};
+    for (size_t i = 0; i < COUNT_OF(splits); i++) {
+        *states++ = splits[i]->busy_ns;
+        for (size_t cause = 0; cause < CAUSE_COUNT; cause++)
+            *states++ = splits[i]->idle.ns[cause];
     }
+    *states = usage_unknown_ns(&usage);
+}
+
+static void print_device(struct json *json, const struct window_sums *sums,
+                         const struct viewed_device *device)
+{
+    uint64_t whole[STATES], points[MOST_POINTS][STATES];
+    read_states(sums, &device->accounts, 0, sums->points, whole);
+    for (size_t i = 0; i < sums->points; i++)
+        read_states(sums, &device->accounts, i, i + 1, points[i]);
+    json_object(json, NULL);
+    json_number(json, "device", device->ordinal);
+    json_array(json, "states");
+    for (size_t state = 0; state < STATES; state++) {
+        json_object(json, NULL);
+        json_number(json, "total_ns", whole[state]);
+        json_array(json, "permille");
+        for (size_t i = 0; i < sums->points && whole[state]; i++)
+            json_fixed(json, NULL,
+                       1000 * (double)points[i][state] /
+                           (double)max_u64(point_end_ns(sums, i + 1) - point_end_ns(sums, i), 1),
+                       0);
+        json_end(json);
+        json_end(json);
+    }
+    json_end(json);
     json_end(json);
 }
 
@@ -197,7 +212,7 @@ static void print_series(struct json *json, const struct window_sums *sums)
     }
     json_end(json);
     json_array(json, "steps");
-    BUFFER_FOR_EACH(const struct step_point, step, &sums->process->steps) {
+    BUFFER_FOR_EACH(const struct round, step, &sums->process->steps) {
         uint64_t at_ns = step->start_ns - sums->process->start_ns;
         if (at_ns >= point_end_ns(sums, 0) && at_ns < point_end_ns(sums, sums->points))
             print_tuple(json, (uint64_t[]){step->number, at_ns, step->duration_ns}, 3);
@@ -220,24 +235,27 @@ void view_print_window(FILE *out, const struct viewed_process *process, uint64_t
         (sums->end_bin - sums->first_bin + sums->bins_per_point - 1) / sums->bins_per_point;
     sums->calls = zeros(process->call_rows, sizeof *sums->calls);
     sums->work = zeros(process->work_rows, sizeof *sums->work);
+    sums->groups = zeros(BUFFER_COUNT(&process->groups, struct viewed_group), sizeof *sums->groups);
     sums->failures = zeros(process->failure_count, sizeof(uint64_t));
-    sums->live_before = zeros(sites, sizeof(uint64_t));
+    sums->live = zeros(sites, sizeof(uint64_t));
     sums->growth = zeros(sites, sizeof(uint64_t));
     BUFFER_FOR_EACH(const struct cell, cell, &process->cells.all)
         add_cell(sums, cell);
+    estimate_work(sums);
 
     struct json *json = &(struct json){.file = out, .is_compact = true};
     json_object(json, NULL);
     json_number(json, "from_ns", point_end_ns(sums, 0));
     json_number(json, "to_ns", point_end_ns(sums, sums->points));
     print_series(json, sums);
-    print_devices(json, sums);
+    json_array(json, "devices");
+    BUFFER_FOR_EACH(const struct viewed_device, device, &process->devices)
+        print_device(json, sums, device);
+    json_end(json);
     print_rows(json, "calls", sums->calls, process->call_rows);
     print_rows(json, "work", sums->work, process->work_rows);
     print_sparse(json, "failures", sums->failures, process->failure_count);
-    for (size_t i = 0; i < sites; i++)
-        sums->live_before[i] += sums->growth[i];
-    print_sparse(json, "live", sums->live_before, sites);
+    print_sparse(json, "live", sums->live, sites);
     print_sparse(json, "growth", sums->growth, sites);
     json_end(json);
     free(sums);

@@ -5,6 +5,8 @@
 #include "base/buffer.h"
 #include "base/map.h"
 
+#include <stdlib.h>
+
 // Runs a task on this thread. False if memory ran out, and what the task held is then lost. The
 // functions below abort outside it.
 bool heap_guard(void (*task)(void *context), void *context);
@@ -30,6 +32,15 @@ static inline void must_put(struct map *map, uint64_t key, uint64_t value)
     if (UNLIKELY(!map_put(map, key, value)))
         out_of_memory();
 }
+
+static inline void buffer_sort(struct buffer *buffer, size_t size,
+                               int (*compare)(const void *, const void *))
+{
+    if (buffer->size)
+        qsort(buffer->data, buffer->size / size, size, compare);
+}
+
+#define BUFFER_SORT(buffer, type, compare) buffer_sort(buffer, sizeof(type), compare)
 
 // Like asprintf.
 char *must_format(const char *format, ...) PRINTF_LIKE(1);

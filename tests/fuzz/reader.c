@@ -1,7 +1,8 @@
 // libFuzzer's entry: reads any bytes as each of the reading verbs would.
-#include "analysis/model/model.h"
 #include "analysis/summary/digest.h"
-#include "analysis/time/status.h"
+#include "analysis/summary/status.h"
+#include "analysis/summary/summarizer.h"
+#include "analysis/time/flame.h"
 #include "output/call_format.h"
 #include "rewrite/cut.h"
 #include "rewrite/shift.h"
@@ -12,12 +13,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void open_bytes(struct call_reader *reader, const uint8_t *data, size_t size)
+static void open_bytes(struct item_reader *reader, const uint8_t *data, size_t size)
 {
     int fd = memfd_create("trace", 0);
     if (fd < 0 || pwrite(fd, data, size, 0) != (ssize_t)size)
         abort();
-    *reader = (struct call_reader){0};
+    *reader = (struct item_reader){0};
     packet_reader_start(&reader->events.packets, fd);
 }
 
@@ -29,68 +30,94 @@ static void take_packet(void *shift, struct event_reader *reader, struct bytes p
 
 static void rewrite(const uint8_t *data, size_t size)
 {
-    struct call_reader reader;
+    struct item_reader reader;
     struct rewriter rewriter = {fopen("/dev/null", "we"), .compression = COMPRESSION_NONE};
     struct cut cut = {&rewriter, NS_PER_MS, 3 * NS_PER_MS, .is_relative = true};
     open_bytes(&reader, data, size);
     cut_add_trace(&cut, &reader.events);
     cut_free(&cut);
-    call_reader_close(&reader);
+    item_reader_close(&reader);
 
     struct shift shift = {&rewriter, .by_ns = -5};
     open_bytes(&reader, data, size);
     rewriter_copy(&rewriter, &reader.events, &(struct packet_filter){&shift, .take = take_packet});
     shift_free(&shift);
-    call_reader_close(&reader);
+    item_reader_close(&reader);
     rewriter_finish(&rewriter);
     fclose(rewriter.file);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static bool format_item(void *line, const struct model *model, const struct item *item,
+                        const struct decoded *decoded)
 {
-    struct call_reader reader;
-    struct reading reading = {.skips_lines = true};
-    open_bytes(&reader, data, size);
-    reading_add_trace(&reader, "fuzz", &reading);
+    (void)model, (void)decoded;
+    if (item->kind == ITEM_LEDGER || item->kind == ITEM_MEANS)
+        return true;
+    struct attributes attributes = item_attributes(item);
+    ((struct buffer *)line)->size = 0;
+    format_call_text(line, item, &attributes, 0);
+    format_call_json(line, item, &attributes);
+    return true;
+}
+
+static void read_with(struct analysis *analysis, const struct bytes *input)
+{
+    struct item_reader reader;
+    analysis->stacks.lines.is_off = true;
+    open_bytes(&reader, input->data, input->size);
+    analysis_add_trace(&reader, "fuzz", analysis);
     if (reader.events.packets.state == READ_GOING)
         abort();
-    reading_finish(&reading);
-    struct buffer digest = {0};
-    digest_write(&reading.summary, &digest);
-    summary_free(&reading.summary);
-    if (digest_read(&reading.summary, (struct bytes){digest.data, digest.size}))
+    analysis_finish(analysis);
+    item_reader_close(&reader);
+}
+
+static void summarise(const struct bytes *input)
+{
+    struct analysis analysis = {0};
+    struct summarizer summarizer = {0};
+    struct buffer line = {0}, digest = {0};
+    summarizer_add_passes(&summarizer, &analysis);
+    analysis_add_pass(&analysis, (struct pass){&line, READS_ITEMS, true, .item = format_item});
+    read_with(&analysis, input);
+    digest_write(&summarizer.summary, &digest);
+    summary_free(&summarizer.summary);
+    if (digest_read(&summarizer.summary, (struct bytes){digest.data, digest.size}))
         abort();
-    summary_sort(&reading.summary);
-    summary_free(&reading.summary);
+    summary_join_numbered(&summarizer.summary);
+    summary_sort(&summarizer.summary);
+    summary_free(&summarizer.summary);
     buffer_free(&digest);
-    call_reader_close(&reader);
-    rewrite(data, size);
+    buffer_free(&line);
+    analysis_free(&analysis);
+}
 
-    struct leaks leaks = {.replay.view.wants_trends = true, .stacks.lines.is_off = true};
-    open_bytes(&reader, data, size);
-    leaks_add_trace(&leaks, &reader, "fuzz");
-    leaks_finish(&leaks);
-    leaks_free(&leaks);
-    call_reader_close(&reader);
+static void use(void *context)
+{
+    const struct bytes *input = context;
+    summarise(input);
+    rewrite(input->data, input->size);
 
+    struct analysis analysis = {0};
+    struct flame flame = {0};
+    flame_add_passes(&flame, &analysis);
+    read_with(&analysis, input);
+    flame_free(&flame);
+    analysis_free(&analysis);
+
+    struct item_reader reader;
     struct status status = {0};
-    open_bytes(&reader, data, size);
+    open_bytes(&reader, input->data, input->size);
     status_read(&reader, "fuzz", &status);
     if (status.hang.processes.size)
         status_compare(&status, NULL);
     status_free(&status);
-    call_reader_close(&reader);
+    item_reader_close(&reader);
+}
 
-    struct buffer line = {0};
-    open_bytes(&reader, data, size);
-    for (struct item item; call_reader_next(&reader, &item); line.size = 0) {
-        if (item.kind == ITEM_LEDGER)
-            continue;
-        struct outcome outcome = item_outcome(&reader, &item);
-        format_call_text(&line, &reader, &item, &outcome, 0);
-        format_call_json(&line, &reader, &item, &outcome);
-    }
-    buffer_free(&line);
-    call_reader_close(&reader);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!heap_guard(use, &(struct bytes){data, size}))
+        abort();
     return 0;
 }

@@ -1,8 +1,9 @@
 // The timing budget and the estimates, played against jobs whose true answer is known.
 #include "../programs/scenario.h"
-#include "analysis/model/idle.h"
-#include "analysis/model/work.h"
+#include "analysis/model/device.h"
+#include "analysis/model/estimates.h"
 #include "preload/sources/timing/budget.h"
+#include "reader/sorter.h"
 
 #include <math.h>
 
@@ -53,26 +54,26 @@ SCENARIO(estimates_lie_within_their_bounds)
 {
     int misses = 0;
     for (uint64_t seed = 0; seed < 200; seed++) {
-        struct totals table = {0};
-        struct work work = {0};
+        struct catalog catalog = {0};
         double truth = 0;
         for (uint64_t i = 0; i < 50000; i++) {
             uint64_t luck = hash_integer(hash_integer(seed << 32 | i));
             uint64_t shape = i % 7;
             uint64_t ns = (10000 << shape) + luck % (20000 << shape);
-            struct work_group *group =
-                work_group_for(&work, &table, totals_row(&table, "k", ""), shape);
+            struct work_group *group = catalog_group(
+                &catalog,
+                catalog_group_for(&catalog, (struct work_identity){GROUP_OF_KERNELS, "k", shape}));
+            struct timings timed = timings_of(ns, true, false, "");
             group->count++;
             truth += (double)ns;
             if (hash_integer(seed ^ i / 64 << 8) % 25 == 0)
-                EXPECT(work_add_time(group, ns, true));
+                timings_add(&group->timed, &timed);
         }
-        work_estimate(&work);
-        const struct total *row = totals_at(&table, 0);
+        estimate_all(&catalog);
+        const struct total *row = catalog_row(&catalog, TABLE_KERNELS, 0);
         misses += fabs(row->device_ns - truth) > row->error_ns;
         EXPECT(row->untimed > 0 && row->error_ns < 0.06 * truth);
-        work_free(&work);
-        totals_free(&table);
+        catalog_free(&catalog);
     }
     SHOW(misses);
     EXPECT(misses <= 3);
@@ -82,8 +83,8 @@ SCENARIO(percentiles_are_close)
 {
     struct totals table = {0};
     for (uint64_t i = 1; i <= 10000; i++) {
-        EXPECT(totals_add_sample(&table, totals_row(&table, "spread", ""), 1000 * i));
-        EXPECT(totals_add_sample(&table, totals_row(&table, "tight", ""), i > 9900 ? 200 : 100));
+        totals_add_sample(&table, totals_row(&table, "spread", ""), 1000 * i);
+        totals_add_sample(&table, totals_row(&table, "tight", ""), i > 9900 ? 200 : 100);
     }
     totals_sort(&table);
     EXPECT(fabs((double)totals_at(&table, 0)->median_ns / 5000000 - 1) < 0.004);
@@ -92,27 +93,50 @@ SCENARIO(percentiles_are_close)
     totals_free(&table);
 }
 
-static void play_work(void *idle, const struct happening *work)
+static void take_work(void *device, const struct event *work, const struct timing *timing)
 {
-    idle_take_work(idle, work);
+    (void)timing;
+    device_take_work(device, work);
 }
 
 // Two streams overlap by half, and one is reported a thousand operations late.
 SCENARIO(busy_time_counts_an_overlap_once)
 {
-    struct idle idle = {0};
-    struct happenings happenings = {.play = play_work, .context = &idle};
+    struct device device = {0};
+    struct sorter sorter = {take_work, .context = &device};
     const uint64_t count = 900000, lag = 1000;
     for (uint64_t i = 0; i < count + lag; i++) {
         if (i < count)
-            happenings_add(&happenings, &(struct happening){100 * i + 1, .end_ns = 100 * i + 21});
+            sorter_add(&sorter, &(struct event){100 * i + 1, .end_ns = 100 * i + 21});
         if (i >= lag)
-            happenings_add(&happenings, &(struct happening){100 * (i - lag) + 11,
-                                                            .end_ns = 100 * (i - lag) + 31});
+            sorter_add(&sorter,
+                       &(struct event){100 * (i - lag) + 11, .end_ns = 100 * (i - lag) + 31});
     }
-    happenings_finish(&happenings);
-    EXPECT(idle.measured.busy_ns == 30 * count);
-    EXPECT(causes_total(&idle.measured.idle) == 70 * (count - 1));
+    sorter_finish(&sorter);
+    struct time_split measured = device_usage_between(&device, 0, UINT64_MAX).measured;
+    EXPECT(measured.busy_ns == 30 * count);
+    EXPECT(causes_total(&measured.idle) == 70 * (count - 1));
+    device_free(&device);
+}
+
+// A million short stretches thin the samples many times over.
+SCENARIO(a_long_stretch_stays_exact_among_short_ones)
+{
+    struct history history = {0};
+    uint64_t now_ns = 1, long_from_ns = 0;
+    for (uint64_t i = 0; i < 1000000; i++) {
+        bool is_long = i == 1000;
+        uint64_t ns = is_long ? NS_PER_SECOND : 1000 + hash_integer(i) % 9000;
+        long_from_ns = is_long ? now_ns : long_from_ns;
+        history_extend(&history, now_ns, now_ns + ns)[is_long] += ns;
+        now_ns += ns;
+    }
+    EXPECT(history.samples.size <= (1 << 14) * sizeof(struct history_sample));
+    struct history_sample inside =
+        history_between(&history, long_from_ns, long_from_ns + NS_PER_SECOND / 4);
+    EXPECT(inside.sums[0] == 0 && inside.sums[1] == NS_PER_SECOND / 4);
+    EXPECT(history_between(&history, 0, UINT64_MAX).sums[0] == now_ns - 1 - NS_PER_SECOND);
+    buffer_free(&history.samples);
 }
 
 SCENARIO(a_map_agrees_with_an_array)

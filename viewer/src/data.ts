@@ -115,7 +115,7 @@ export type Sparse = [position: number, value: number][];
 
 export interface Device {
   device: number;
-  /** Busy and then each cause as measured, and then the same as estimated. */
+  /** Busy and then each cause as measured, then the same as estimated, and last what is unknown. */
   states: { total_ns: number; permille: number[] }[];
 }
 

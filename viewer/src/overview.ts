@@ -40,7 +40,18 @@ function legend(device: Device): HTMLElement {
       )
     );
   });
-  return legendTable(["Measured", "Estimated", "Share"], rows);
+  const unknown = device.states[2 * STATES.length]?.total_ns ?? 0;
+  const rest =
+    unknown > 0 &&
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row" }, h("i"), "Unknown"),
+      h("td"),
+      h("td", { className: "estimate" }, duration(unknown)),
+      h("td", {}, percent(unknown / whole)),
+    );
+  return legendTable(["Measured", "Estimated", "Share"], [...rows, rest]);
 }
 
 function devicePanel({ slice, process }: Context, device: Device): HTMLElement {
@@ -122,7 +133,7 @@ export function overview(context: Context): HTMLElement[] {
     panel(
       "findings",
       "Findings",
-      "For the whole run, costliest first",
+      "For the steady state, costliest first",
       findingList(context.run.report),
     ),
     ...devices.map((device) => devicePanel(context, device)),

@@ -21,7 +21,7 @@ static struct process_state *current(const struct hang *hang)
 
 static const char *lasting(struct hang *hang, const char *text)
 {
-    return set_add_text(&hang->stacks.texts, text, strlen(text));
+    return set_add_text(&hang->stacks->texts, text, strlen(text));
 }
 
 static struct thread_state *thread_for(struct hang *hang, int tid)
@@ -83,70 +83,69 @@ static const char *summarise(struct hang *hang, const struct process_state *proc
     return summary;
 }
 
-static void finish_process(struct hang *hang)
+static void count_launches(struct process_state *process, const struct catalog *catalog)
 {
-    if (hang->is_reading_process) {
-        struct process_state *process = current(hang);
-        BUFFER_FOR_EACH(struct call_in_flight, call, &process->calls) {
-            const struct thread_state *thread = thread_for(hang, call->tid);
-            call->range = thread->range;
-            if (thread->blocked_stack &&
-                thread->blocked_start_ns - call->start_ns + NS_PER_MS < 2 * NS_PER_MS)
-                call->stack = stacks_resolve(&hang->stacks, thread->blocked_stack);
-        }
-        pending_finish(&hang->pending, &process->streams);
-        if (process_has_exited(&process->facts))
-            process->streams.size = 0;
-        process->summary = summarise(hang, process);
+    BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_KERNELS].rows) {
+        process->has_launched |= row->count || row->captured;
+        process->collectives += row->is_collective ? row->count : 0;
     }
-    hang->is_reading_process = false;
+    const struct total *graphs =
+        totals_find(&catalog->tables[TABLE_OTHER_WORK], NAME_OF_GRAPHS, "");
+    process->has_launched |= graphs && graphs->count;
+}
+
+static void end(void *state, struct model *model)
+{
+    struct hang *hang = state;
+    struct process_state *process = current(hang);
+    process->facts = process_copy(model->process);
+    BUFFER_FOR_EACH(struct call_in_flight, call, &process->calls) {
+        const struct thread_state *thread = thread_for(hang, call->tid);
+        call->range = thread->range;
+        if (thread->blocked_stack &&
+            thread->blocked_start_ns - call->start_ns + NS_PER_MS < 2 * NS_PER_MS)
+            call->stack = stacks_resolve(hang->stacks, thread->blocked_stack);
+    }
+    BUFFER_FOR_EACH(struct thread_state, thread, &process->threads) {
+        thread->last_call = thread->last_call ? lasting(hang, thread->last_call) : NULL;
+        thread->last_kernel = thread->last_kernel ? lasting(hang, thread->last_kernel) : NULL;
+    }
+    count_launches(process, model->catalog);
+    unfinished_finish(&hang->unfinished, model, &process->streams);
+    if (process_has_exited(&process->facts))
+        process->streams.size = 0;
+    process->summary = summarise(hang, process);
     map_free(&hang->thread_positions);
-    stacks_end_process(&hang->stacks);
 }
 
-static void set_last_call(struct hang *hang, struct thread_state *thread, uint64_t end_ns,
-                          const struct outcome *outcome)
+static void take_note(struct hang *hang, const struct item *note)
 {
-    if (end_ns <
-        thread->last_end_ns + (thread->last_call && !outcome->has_returned ? NS_PER_MS : 0))
+    bool is_blocked = strcmp(note->name, NOTE_BLOCKED) == 0;
+    if (!is_blocked && strcmp(note->name, NOTE_LAST_CALL) != 0)
         return;
-    thread->last_end_ns = end_ns;
-    thread->last_call = lasting(hang, outcome->call);
-    thread->last_kernel = outcome->kernel[0] ? lasting(hang, outcome->kernel) : NULL;
-    thread->was_not_ready = outcome->has_returned && !outcome->is_success && !outcome->is_error;
-}
-
-static void count_launches(struct hang *hang, const struct outcome *outcome, uint64_t calls)
-{
-    if (!calls || !strstr(outcome->category, "launch"))
+    struct attributes said = item_attributes(note);
+    struct thread_state *thread = thread_for(hang, (int)said.tid);
+    if (is_blocked) {
+        thread->blocked_start_ns = said.time_ns;
+        thread->blocked_stack = said.stack_id;
         return;
-    current(hang)->has_launched = true;
-    current(hang)->collectives += is_collective(outcome->kernel) ? calls : 0;
-}
-
-static void take_note(struct hang *hang, struct call_reader *reader, const struct item *note,
-                      const struct outcome *outcome)
-{
-    process_take_note(&current(hang)->facts, reader, note);
-    count_launches(
-        hang, outcome,
-        note_counts_calls(note) ? outcome->count - min_u64(outcome->count, outcome->errors) : 0);
-    if (strcmp(note->name, NOTE_BLOCKED) == 0) {
-        struct thread_state *thread = thread_for(hang, (int)outcome->tid);
-        thread->blocked_start_ns = outcome->time_ns;
-        thread->blocked_stack = outcome->stack_id;
-    } else if (strcmp(note->name, NOTE_LAST_CALL) == 0) {
-        struct thread_state *thread = thread_for(hang, (int)outcome->tid);
-        set_last_call(hang, thread, outcome->time_ns, outcome);
-        struct item rest = *note;
-        for (struct trace_arg arg; item_next_arg(reader, &rest, &arg);)
-            if (strcmp(arg.key, KEY_THREAD_NAME) == 0)
-                snprintf(thread->name, sizeof thread->name, "%.*s",
-                         (int)min_u64(arg.length, sizeof thread->name), arg.text);
     }
+    // The note mostly repeats a call that was read, and says less.
+    if (!thread->last_call || said.time_ns >= thread->last_end_ns + NS_PER_MS) {
+        thread->last_end_ns = said.time_ns;
+        thread->last_call = lasting(hang, said.call);
+        thread->last_kernel = said.kernel[0] ? lasting(hang, said.kernel) : NULL;
+        thread->was_not_ready = false;
+    }
+    struct item rest = *note;
+    for (struct trace_arg arg; item_next_arg(&rest, &arg);)
+        if (strcmp(arg.key, KEY_THREAD_NAME) == 0)
+            snprintf(thread->name, sizeof thread->name, "%.*s",
+                     (int)min_u64(arg.length, sizeof thread->name), arg.text);
 }
 
-static void take_slice(struct hang *hang, const struct item *item, const struct outcome *outcome)
+static void take_slice(struct hang *hang, const struct catalog *catalog, const struct item *item,
+                       const struct event *event)
 {
     struct thread_state *thread = thread_for(hang, item->track->tid);
     if (item->kind == ITEM_RANGE) {
@@ -158,48 +157,50 @@ static void take_slice(struct hang *hang, const struct item *item, const struct 
     }
     memcpy(thread->name, item->track->name, sizeof thread->name);
     if (item->is_unfinished) {
-        *(struct call_in_flight *)must_push(&current(hang)->calls, sizeof(struct call_in_flight)) =
-            (struct call_in_flight){
-                thread->tid, lasting(hang, thread->name), lasting(hang, item->name),
-                .is_callback = item->kind == ITEM_CALLBACK, .start_ns = item->start_ns};
-    } else if (item->kind == ITEM_CALL) {
-        set_last_call(hang, thread, item->start_ns + item->duration_ns, outcome);
-        count_launches(hang, outcome, outcome->is_success);
+        *MUST_PUSH(&current(hang)->calls, struct call_in_flight) = (struct call_in_flight){
+            thread->tid, lasting(hang, thread->name), lasting(hang, item->name),
+            .is_callback = item->kind == ITEM_CALLBACK, .start_ns = item->start_ns};
+    } else if (item->kind == ITEM_CALL && event->end_ns >= thread->last_end_ns) {
+        thread->last_end_ns = event->end_ns;
+        thread->last_call = catalog_row(catalog, TABLE_CALLS, event->row)->name;
+        thread->last_kernel = event_has_effect(event, EFFECT_BIT(ENQUEUES_KERNEL))
+                                  ? catalog_group_row(catalog, event->group)->name
+                                  : NULL;
+        thread->was_not_ready = event->flags & WAS_NOT_READY;
     }
 }
 
-bool hang_take(struct hang *hang, struct call_reader *reader, const struct item *item,
-               const char *path)
+static bool take_item(void *state, const struct model *model, const struct item *item,
+                      const struct decoded *decoded)
 {
-    if (item_starts_process(item)) {
-        if (hang->is_reading_process && reader->events.packets.follows_trace)
-            process_end_file(&current(hang)->facts, reader->events.packets.was_last_complete);
-        finish_process(hang);
-        if (BUFFER_COUNT(&hang->processes, struct process_state) == MAX_PROCESSES)
-            return false;
-        struct process_state *process = must_push(&hang->processes, sizeof *process);
-        process_start(&process->facts, item, path);
-        hang->is_reading_process = true;
-    }
-    if (!hang->is_reading_process)
-        return true;
-    if (item->kind == ITEM_LEDGER)
-        return stacks_define(&hang->stacks, item->begin_fields);
-    struct outcome outcome = item_outcome(reader, item);
-    process_see(&current(hang)->facts, item);
-    pending_take(&hang->pending, &hang->stacks.texts, reader, item, &outcome);
+    struct hang *hang = state;
+    unfinished_take_item(&hang->unfinished, model, item, decoded);
     if (item->kind == ITEM_NOTE)
-        take_note(hang, reader, item, &outcome);
-    else if (item->track->tid &&
-             (item->kind == ITEM_CALL || item->kind == ITEM_CALLBACK || item->kind == ITEM_RANGE))
-        take_slice(hang, item, &outcome);
-    return hang->stacks.texts.bytes < TRACE_MAX_LABEL_BYTES;
+        take_note(hang, item);
+    else if ((item->kind == ITEM_CALL || item->kind == ITEM_CALLBACK || item->kind == ITEM_RANGE) &&
+             item->track->tid)
+        take_slice(hang, model->catalog, item, &decoded->event);
+    return hang->stacks->texts.bytes < TRACE_MAX_LABEL_BYTES &&
+           BUFFER_COUNT(&hang->processes, struct process_state) <= MAX_PROCESSES;
 }
 
-void hang_end_file(struct hang *hang, const struct call_reader *reader)
+static void take_event(void *state, const struct model *model, const struct activity *activity)
 {
-    if (hang->is_reading_process && reader->events.packets.has_header)
-        process_end_file(&current(hang)->facts, call_reader_ended_whole(reader));
+    (void)model;
+    if (activity->event->kind == EVENT_OF_CALL)
+        unfinished_take_call(&((struct hang *)state)->unfinished, activity);
+}
+
+static void begin(void *state, struct model *model)
+{
+    struct hang *hang = state;
+    hang->stacks = model->stacks;
+    MUST_PUSH(&hang->processes, struct process_state);
+}
+
+struct pass hang_pass(struct hang *hang)
+{
+    return (struct pass){hang, READS_EVENTS, true, begin, take_item, take_event, .end = end};
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -211,7 +212,6 @@ static int compare_ranks(const void *a, const void *b)
 
 void hang_finish(struct hang *hang)
 {
-    finish_process(hang);
     if (hang->processes.size)
         qsort(hang->processes.data, BUFFER_COUNT(&hang->processes, struct process_state),
               sizeof(struct process_state), compare_ranks);
@@ -226,5 +226,4 @@ void hang_free(struct hang *hang)
         buffer_free(&process->streams);
     }
     buffer_free(&hang->processes);
-    stacks_free(&hang->stacks);
 }

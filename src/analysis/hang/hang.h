@@ -1,9 +1,9 @@
-// The state that each process was in when its trace ended. Start with all zeros.
+// The pass that finds the state that each process was in when its trace ended. Start with all
+// zeros.
 #pragma once
 
-#include "analysis/hang/pending.h"
-#include "analysis/stacks/stacks.h"
-#include "reader/process.h"
+#include "analysis/analysis.h"
+#include "analysis/hang/unfinished.h"
 
 #define STATE_NOT_BLOCKED "not blocked in CUDA"
 
@@ -38,17 +38,13 @@ struct process_state {
 };
 
 struct hang {
-    struct stacks stacks;
     struct buffer processes;
-    struct pending pending;
+    struct stacks *stacks;
+    struct unfinished unfinished;
     struct map thread_positions;
-    bool is_reading_process;
 };
 
-// False if the trace has too much to hold.
-bool hang_take(struct hang *hang, struct call_reader *reader, const struct item *item,
-               const char *path);
-void hang_end_file(struct hang *hang, const struct call_reader *reader);
+struct pass hang_pass(struct hang *hang);
 // After the last trace. It sorts the processes by rank.
 void hang_finish(struct hang *hang);
 void hang_free(struct hang *hang);

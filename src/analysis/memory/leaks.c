@@ -16,17 +16,6 @@ static struct process_memory *current(const struct leaks *leaks)
     return &BUFFER_ITEMS(&leaks->processes, struct process_memory)[process_count(leaks) - 1];
 }
 
-static void finish_process(struct leaks *leaks)
-{
-    if (leaks->is_reading_process)
-        leaks_group_process(leaks, current(leaks));
-    leaks->is_reading_process = false;
-    leaks->folded_changes += leaks->replay.folded_changes;
-    leaks->lost_objects += leaks->replay.lost_objects;
-    replay_reset(&leaks->replay);
-    stacks_end_process(&leaks->stacks);
-}
-
 static void add_jump(struct process_memory *process, struct memory_jump jump)
 {
     if (process->jump_count == MAX_JUMPS) {
@@ -42,64 +31,52 @@ static void add_jump(struct process_memory *process, struct memory_jump jump)
     process->jumps[process->jump_count++] = jump;
 }
 
-static const char *text_argument(struct leaks *leaks, struct call_reader *reader, struct item note,
-                                 const char *key)
+static const char *text_argument(struct leaks *leaks, struct item note, const char *key)
 {
-    for (struct trace_arg arg; item_next_arg(reader, &note, &arg);)
+    for (struct trace_arg arg; item_next_arg(&note, &arg);)
         if (strcmp(arg.key, key) == 0)
-            return set_add_text(&leaks->stacks.texts, arg.text, min_u64(arg.length, 4 * KIB));
+            return set_add_text(&leaks->stacks->texts, arg.text, min_u64(arg.length, 4 * KIB));
     return "";
 }
 
-static void take_note(struct leaks *leaks, struct call_reader *reader, const struct item *note)
+static void begin(void *state, struct model *model)
 {
-    struct process_memory *process = current(leaks);
-    process_take_note(&process->facts, reader, note);
-    if (strcmp(note->name, NOTE_UNKNOWN_PYTHON) == 0) {
-        process->unknown_python = text_argument(leaks, reader, *note, "version");
-    } else if (strcmp(note->name, NOTE_MEMORY_JUMP) == 0) {
-        struct outcome outcome = item_outcome(reader, note);
-        if (!leaks->replay.view.has_device || leaks->replay.view.device == outcome.device)
-            add_jump(process, (struct memory_jump){note->start_ns, (unsigned)outcome.device,
-                                                   (int64_t)outcome.bytes,
-                                                   text_argument(leaks, reader, *note, KEY_CAUSE)});
-    }
+    struct leaks *leaks = state;
+    leaks->stacks = model->stacks;
+    MUST_PUSH(&leaks->processes, struct process_memory);
 }
 
-bool leaks_take(struct leaks *leaks, struct call_reader *reader, const struct item *item,
-                const char *path)
+static bool take_item(void *state, const struct model *model, const struct item *note,
+                      const struct decoded *decoded)
 {
-    const struct packet_reader *packets = &reader->events.packets;
-    if (item_starts_process(item)) {
-        if (leaks->is_reading_process && packets->follows_trace)
-            process_end_file(&current(leaks)->facts, packets->was_last_complete);
-        finish_process(leaks);
-        if (process_count(leaks) == MAX_PROCESSES)
-            return false;
-        struct process_memory *process = must_push(&leaks->processes, sizeof *process);
-        process_start(&process->facts, item, path);
-        leaks->is_reading_process = true;
+    (void)model, (void)decoded;
+    struct leaks *leaks = state;
+    if (note->kind == ITEM_NOTE && strcmp(note->name, NOTE_UNKNOWN_PYTHON) == 0) {
+        current(leaks)->unknown_python = text_argument(leaks, *note, "version");
+    } else if (note->kind == ITEM_NOTE && strcmp(note->name, NOTE_MEMORY_JUMP) == 0) {
+        struct attributes jump = item_attributes(note);
+        if (!leaks->replay.view.has_device || leaks->replay.view.device == jump.device)
+            add_jump(current(leaks), (struct memory_jump){note->start_ns, (unsigned)jump.device,
+                                                          (int64_t)jump.bytes,
+                                                          text_argument(leaks, *note, KEY_CAUSE)});
     }
-    if (!leaks->is_reading_process)
-        return true;
-    if (item->kind == ITEM_NOTE)
-        take_note(leaks, reader, item);
-    replay_take(&leaks->replay, reader, item);
-    process_see(&current(leaks)->facts, item);
-    return item->kind != ITEM_LEDGER || stacks_define(&leaks->stacks, item->begin_fields);
+    return process_count(leaks) <= MAX_PROCESSES;
 }
 
-void leaks_add_trace(struct leaks *leaks, struct call_reader *reader, const char *path)
+static void end(void *state, struct model *model)
 {
-    bool fits = true;
-    for (struct item item; fits && call_reader_next(reader, &item);)
-        fits = leaks_take(leaks, reader, &item, path);
-    if (leaks->is_reading_process && reader->events.packets.has_header)
-        process_end_file(&current(leaks)->facts, call_reader_ended_whole(reader));
-    leaks->lacks_calls |= reader->events.packets.unstored_calls > 0;
-    if (!fits)
-        packet_reader_fail(&reader->events.packets,
-                           "has more stacks or processes than fit in memory");
+    struct leaks *leaks = state;
+    current(leaks)->facts = process_copy(model->process);
+    leaks_group_process(leaks, current(leaks));
+    leaks->folded_changes += leaks->replay.folded_changes;
+    leaks->lost_objects += leaks->replay.lost_objects;
+}
+
+void leaks_add_passes(struct leaks *leaks, struct analysis *analysis)
+{
+    leaks->replay.view.wants_trends = true;
+    analysis_add_pass(analysis, replay_pass(&leaks->replay));
+    analysis_add_pass(analysis, (struct pass){leaks, .begin = begin, take_item, .end = end});
 }
 
 static int descending(uint64_t a, uint64_t b)
@@ -145,20 +122,13 @@ static int compare_time(const void *a, const void *b)
                ?: descending(second->latest.time_ns, first->latest.time_ns);
 }
 
-static void sort(struct buffer *rows, size_t size, int (*compare)(const void *, const void *))
-{
-    if (rows->size)
-        qsort(rows->data, rows->size / size, size, compare);
-}
-
 void leaks_finish(struct leaks *leaks)
 {
-    finish_process(leaks);
-    sort(&leaks->rows, sizeof(struct leak), compare_size);
-    sort(&leaks->risings, sizeof(struct rising), compare_rate);
-    sort(&leaks->incidents, sizeof(struct incident), compare_time);
+    BUFFER_SORT(&leaks->rows, struct leak, compare_size);
+    BUFFER_SORT(&leaks->risings, struct rising, compare_rate);
+    BUFFER_SORT(&leaks->incidents, struct incident, compare_time);
     BUFFER_FOR_EACH(struct incident, incident, &leaks->incidents)
-        sort(&incident->holders, sizeof(struct leak), compare_size);
+        BUFFER_SORT(&incident->holders, struct leak, compare_size);
 }
 
 void leaks_free(struct leaks *leaks)
@@ -174,7 +144,7 @@ void leaks_free(struct leaks *leaks)
     buffer_free(&leaks->risings);
     buffer_free(&leaks->incidents);
     map_free(&leaks->row_positions);
-    stacks_free(&leaks->stacks);
+    leaks->folded_changes = leaks->lost_objects = 0;
 }
 
 const char *leak_released_by(const struct leak *leak)
@@ -185,4 +155,30 @@ const char *leak_released_by(const struct leak *leak)
     if (amount->by_context.count == amount->all.count)
         return "context";
     return amount->by_exit.count == amount->all.count ? "exit" : "mixed";
+}
+
+struct leak_totals leaks_add_up(const struct leaks *leaks)
+{
+    struct leak_totals totals = {0};
+    BUFFER_FOR_EACH(const struct leak, leak, &leaks->rows) {
+        bool is_memory = kind_class(leak->kind) == CLASS_MEMORY;
+        if (leak->suppressed_by) {
+            totals.suppressed_bytes += is_memory ? leak->amount.all.bytes : 0;
+        } else if (is_memory) {
+            tally_add(&totals.leaked, leak->amount.all);
+            tally_add(&totals.kept, leak->is_kept ? leak->amount.all : (struct tally){0});
+        } else if (leak->kind == KIND_tensor) {
+            totals.tensor_bytes += leak->amount.all.bytes;
+            totals.growing_tensor_bytes += leak->is_growing ? leak->amount.all.bytes : 0;
+        } else if (!leak->is_kept) {
+            totals.handles += leak->amount.all.count;
+        }
+    }
+    BUFFER_FOR_EACH(const struct incident, incident, &leaks->incidents)
+        if (!incident->leak.suppressed_by)
+            *(incident->leak.kind == KIND_out_of_memory ? &totals.lacks : &totals.bad_frees) +=
+                incident->leak.amount.all.count;
+    BUFFER_FOR_EACH(const struct rising, rising, &leaks->risings)
+        totals.risings += !rising->leak.suppressed_by;
+    return totals;
 }

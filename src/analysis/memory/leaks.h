@@ -1,4 +1,5 @@
-// Groups the ledgers of any number of traces by stack. Start with all zeros, and set `replay.view`.
+// The pass that groups the ledgers of any number of processes by stack. Start with all zeros, and
+// set `replay.view`.
 #pragma once
 
 #include "analysis/memory/replay.h"
@@ -50,7 +51,7 @@ static inline uint64_t jump_size(const struct memory_jump *jump)
 
 struct device_memory {
     unsigned device;
-    struct device_usage usage;
+    struct memory_usage usage;
     uint64_t cache_bytes, tensor_bytes;
     bool has_cache;
     double bytes_per_second;
@@ -75,21 +76,26 @@ struct process_memory {
 
 struct leaks {
     struct replay replay;
-    struct stacks stacks;
+    struct stacks *stacks;
     struct buffer processes, rows, risings, incidents;
     struct map row_positions;
     uint64_t folded_changes, lost_objects;
-    bool lacks_calls; // Some never reached their file.
-    bool is_reading_process;
 };
 
-// Reads to the end. What came before a cut or damage stays counted.
-void leaks_add_trace(struct leaks *leaks, struct call_reader *reader, const char *path);
-// The same, an item at a time. False if the trace has too much to hold.
-bool leaks_take(struct leaks *leaks, struct call_reader *reader, const struct item *item,
-                const char *path);
+struct leak_totals {
+    struct tally leaked; // All memory, counted once.
+    struct tally kept;   // The part of it that libraries keep.
+    uint64_t suppressed_bytes;
+    uint64_t handles; // That are not kept.
+    uint64_t tensor_bytes, growing_tensor_bytes;
+    uint64_t bad_frees, lacks, risings;
+};
+
+void leaks_add_passes(struct leaks *leaks, struct analysis *analysis);
 // After the last trace. It sorts, largest first.
 void leaks_finish(struct leaks *leaks);
+struct leak_totals leaks_add_up(const struct leaks *leaks);
+// More processes may follow.
 void leaks_free(struct leaks *leaks);
 
 // leaks_groups.c: adds the replayed process's rows, growth and errors.

@@ -15,8 +15,8 @@ struct member {
 
 static struct leak describe(struct leaks *leaks, const struct replayed_site *site)
 {
-    return (struct leak){stacks_resolve(&leaks->stacks, site->stack), site->kind,
-                         set_add_text(&leaks->stacks.texts, site->call, sizeof site->call),
+    return (struct leak){stacks_resolve(leaks->stacks, site->stack), site->kind,
+                         set_add_text(&leaks->stacks->texts, site->call, sizeof site->call),
                          .devices = site->device == DEVICE_NONE ? 0 : UINT64_C(1) << site->device,
                          .is_cache = site->is_cache && site->stack};
 }
@@ -157,7 +157,7 @@ static void add_incident(struct leaks *leaks, const struct replayed_site *site)
         BUFFER_COUNT(&leaks->processes, struct process_memory) - 1,
         site->device,
         *site->occurrence,
-        .first_free = site->first_free ? stacks_resolve(&leaks->stacks, site->first_free) : NULL,
+        .first_free = site->first_free ? stacks_resolve(leaks->stacks, site->first_free) : NULL,
         .was_torn_down = site->was_torn_down};
     if (site->allocation && site->allocation < replay_site_count(replay))
         incident.allocation =

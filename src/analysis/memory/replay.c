@@ -96,7 +96,7 @@ static void take_occurrence(struct replay *replay, struct replayed_site *site, u
                             uint64_t bytes, uint64_t address)
 {
     site->occurrence = site->occurrence ?: must_have(malloc(sizeof *site->occurrence));
-    const struct device_usage *device = &replay->devices[site->device];
+    const struct memory_usage *device = &replay->devices[site->device];
     *site->occurrence =
         (struct occurrence){time_ns, bytes, address, device->allocated + device->unexplained,
                             .capacity = device->capacity};
@@ -125,13 +125,12 @@ static void apply(struct replay *replay, struct replayed_site *site, struct site
     struct tally after = site_live(site);
     uint64_t step = after.bytes - before.bytes;
     if (replay->tell)
-        replay->tell(replay->listener, change.time_ns, (uint32_t)(site - replay_site(replay, 0)),
-                     step);
+        replay->tell(replay->listener, change.time_ns, change.made_ns,
+                     (uint32_t)(site - replay_site(replay, 0)), step);
 
     const struct memory_view *view = &replay->view;
-    if (change.made_ns - min_u64(change.made_ns, replay->start_ns) >= view->from_ns &&
-        (view->kind != VIEW_LIVE ||
-         change.time_ns - min_u64(change.time_ns, replay->start_ns) <= view->to_ns))
+    if (view_selects(view, change.made_ns - min_u64(change.made_ns, replay->start_ns),
+                     change.time_ns - min_u64(change.time_ns, replay->start_ns)))
         tally_add(&site->selected[change.change], change.amount);
     if (kind_fills_device(site->kind, site->device))
         replay->devices[site->device].allocated += step;
@@ -209,8 +208,8 @@ static bool take_reading(struct replay *replay, struct bytes message)
     uint64_t ordinal = proto_find(message, READING_DEVICE).value;
     if (ordinal >= MAX_DEVICES)
         return false;
-    struct device_usage *device = &replay->devices[ordinal];
-    *device = (struct device_usage){device->allocated, device->allocated_at_last_work,
+    struct memory_usage *device = &replay->devices[ordinal];
+    *device = (struct memory_usage){device->allocated, device->allocated_at_last_work,
                                     proto_find(message, READING_USED).value,
                                     proto_find(message, READING_CAPACITY).value,
                                     proto_find(message, READING_UNEXPLAINED).value};
@@ -234,30 +233,31 @@ static bool take_ledger(struct replay *replay, struct bytes fields)
     }
 }
 
-static bool is_work(const char *category)
+static void begin(void *state, struct model *model)
 {
-    return strcmp(category, "launch") == 0 || strcmp(category, "graph_launch") == 0 ||
-           strcmp(category, "copy") == 0 || strcmp(category, "memset") == 0;
+    struct replay *replay = state;
+    replay->start_ns = model->process->start_ns;
+    replay->recorded_from_ns = model->process->recorded_from_ns;
 }
 
-void replay_take(struct replay *replay, struct call_reader *reader, const struct item *item)
+static bool take_item(void *state, const struct model *model, const struct item *item,
+                      const struct decoded *decoded)
 {
-    if (item->kind == ITEM_CALL) {
-        if (replay->view.wants_trends && is_work(item->category))
-            replay->last_work_ns = max_u64(replay->last_work_ns, item->start_ns);
-    } else if (item->kind == ITEM_LEDGER) {
-        if (!take_ledger(replay, item->begin_fields))
-            packet_reader_damaged(&reader->events.packets, "its ledger is malformed");
-    } else if (item->kind != ITEM_NOTE) {
-        return;
-    } else if (strcmp(item->name, NOTE_PROCESS) == 0) {
-        replay->start_ns = item->start_ns;
-        replay->recorded_from_ns = item->start_ns + item->duration_ns;
-    } else if (strcmp(item->name, NOTE_FOLDED_HISTORY) == 0) {
-        replay->folded_changes += item_outcome(reader, item).count;
-    } else if (strcmp(item->name, NOTE_LOST_OBJECTS) == 0) {
-        replay->lost_objects += item_outcome(reader, item).count;
-    }
+    (void)model, (void)decoded;
+    struct replay *replay = state;
+    if (item->kind == ITEM_LEDGER && !take_ledger(replay, item->begin_fields))
+        packet_reader_damaged(&item->labels->packets, "its ledger is malformed");
+    else if (item->kind == ITEM_NOTE && strcmp(item->name, NOTE_FOLDED_HISTORY) == 0)
+        replay->folded_changes += item_attributes(item).count;
+    else if (item->kind == ITEM_NOTE && strcmp(item->name, NOTE_LOST_OBJECTS) == 0)
+        replay->lost_objects += item_attributes(item).count;
+    return true;
+}
+
+static void end(void *state, struct model *model)
+{
+    struct replay *replay = state;
+    replay->last_work_ns = max_u64(replay->last_work_ns, model->catalog->last_launch_ns);
 }
 
 struct selection replay_select(const struct replay *replay, const struct replayed_site *site)
@@ -272,8 +272,10 @@ struct selection replay_select(const struct replay *replay, const struct replaye
                               site->selected[CHANGE_BY_CONTEXT], site->selected[CHANGE_BY_EXIT]};
 }
 
-void replay_reset(struct replay *replay)
+static void release(void *state, struct model *model)
 {
+    (void)model;
+    struct replay *replay = state;
     for (size_t id = 0; id < replay_site_count(replay); id++) {
         free(replay_site(replay, id)->trend);
         free(replay_site(replay, id)->occurrence);
@@ -281,4 +283,9 @@ void replay_reset(struct replay *replay)
     buffer_free(&replay->sites);
     *replay =
         (struct replay){.view = replay->view, .tell = replay->tell, .listener = replay->listener};
+}
+
+struct pass replay_pass(struct replay *replay)
+{
+    return (struct pass){replay, READS_TOTALS, .begin = begin, take_item, .end = end, release};
 }

@@ -2,9 +2,9 @@
 // Start with all zeros, and then set `view`.
 #pragma once
 
+#include "analysis/analysis.h"
 #include "analysis/memory/trend.h"
 #include "format/memory_schema.h"
-#include "reader/items.h"
 
 enum view_kind {
     VIEW_UNFREED,
@@ -52,7 +52,7 @@ struct replayed_site {
     struct occurrence *occurrence;
 };
 
-struct device_usage {
+struct memory_usage {
     uint64_t allocated, allocated_at_last_work;
     uint64_t used, capacity, unexplained; // At the last reading.
 };
@@ -60,7 +60,7 @@ struct device_usage {
 struct replay {
     struct memory_view view;
     struct buffer sites;
-    struct device_usage devices[DEVICE_NONE + 1];
+    struct memory_usage devices[DEVICE_NONE + 1];
     uint64_t start_ns, recorded_from_ns, last_work_ns;
     // On devices: what was allocated, and what tensors take of it.
     struct level {
@@ -70,14 +70,19 @@ struct replay {
     uint64_t holder_work;
     uint64_t folded_changes, lost_objects;
     // May be NULL. The change in a site's live bytes wraps around if it is a fall.
-    void (*tell)(void *listener, uint64_t time_ns, uint32_t site, uint64_t change);
+    void (*tell)(void *listener, uint64_t time_ns, uint64_t made_ns, uint32_t site,
+                 uint64_t change);
     void *listener;
 };
 
-// Takes any item of the process. It may end the reading.
-void replay_take(struct replay *replay, struct call_reader *reader, const struct item *item);
-// Readies it for the next process.
-void replay_reset(struct replay *replay);
+// It holds a process's ledger until every pass's `end` has been called.
+struct pass replay_pass(struct replay *replay);
+
+// Whether a change counts in a view. `made_ns` is when its object was made.
+static inline bool view_selects(const struct memory_view *view, uint64_t made_ns, uint64_t time_ns)
+{
+    return made_ns >= view->from_ns && (view->kind != VIEW_LIVE || time_ns <= view->to_ns);
+}
 
 static inline size_t replay_site_count(const struct replay *replay)
 {

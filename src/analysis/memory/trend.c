@@ -54,36 +54,36 @@ uint64_t trend_last_floor(const struct trend *trend, uint64_t end_ns)
     return floor_between(trend, end_ns, end_ns, end_ns);
 }
 
-struct window {
+struct eighths {
     uint64_t floors[PARTS];
     uint64_t part_ns;
     int rises, falls;
 };
 
-static struct window measure(const struct trend *const *trends, size_t count, uint64_t from_ns,
-                             uint64_t end_ns)
+static struct eighths measure(const struct trend *const *trends, size_t count, uint64_t from_ns,
+                              uint64_t end_ns)
 {
-    struct window window = {.part_ns = (end_ns - from_ns) / PARTS};
+    struct eighths eighths = {.part_ns = (end_ns - from_ns) / PARTS};
     for (size_t part = 0; part < PARTS; part++) {
-        uint64_t start_ns = from_ns + part * window.part_ns;
+        uint64_t start_ns = from_ns + part * eighths.part_ns;
         for (size_t i = 0; i < count; i++)
-            window.floors[part] +=
-                floor_between(trends[i], start_ns, start_ns + window.part_ns, end_ns);
-        window.rises += part > 0 && window.floors[part] > window.floors[part - 1];
-        window.falls += part > 0 && window.floors[part] < window.floors[part - 1];
+            eighths.floors[part] +=
+                floor_between(trends[i], start_ns, start_ns + eighths.part_ns, end_ns);
+        eighths.rises += part > 0 && eighths.floors[part] > eighths.floors[part - 1];
+        eighths.falls += part > 0 && eighths.floors[part] < eighths.floors[part - 1];
     }
-    return window;
+    return eighths;
 }
 
-static double slope_per_second(const struct window *window)
+static double slope_per_second(const struct eighths *eighths)
 {
     double covariance = 0, spread = 0;
     for (size_t part = 0; part < PARTS; part++) {
         double distance = (double)part - (PARTS - 1) / 2.0;
-        covariance += distance * (double)window->floors[part];
+        covariance += distance * (double)eighths->floors[part];
         spread += distance * distance;
     }
-    return covariance / spread * (double)NS_PER_SECOND / (double)window->part_ns;
+    return covariance / spread * (double)NS_PER_SECOND / (double)eighths->part_ns;
 }
 
 // The highest that it stayed before a time.
@@ -114,16 +114,16 @@ struct growth trend_judge(const struct trend *const *trends, size_t count, uint6
     // earlier level, or a sawtooth's last tooth would look like one.
     for (unsigned halvings = 0; halvings <= 2 && !growth.is_steady; halvings++) {
         uint64_t from_ns = run_end_ns - ((run_end_ns - first_ns) >> halvings);
-        struct window window = measure(trends, count, from_ns, run_end_ns);
+        struct eighths eighths = measure(trends, count, from_ns, run_end_ns);
         if (halvings == 0)
-            growth.has_settled = window.rises <= SETTLED_RISES;
-        growth.value = window.floors[PARTS - 1];
+            growth.has_settled = eighths.rises <= SETTLED_RISES;
+        growth.value = eighths.floors[PARTS - 1];
         growth.since_ns = from_ns;
         growth.is_steady = run_end_ns - from_ns >= shortest_ns &&
-                           window.rises - window.falls >= STEADY_RISES &&
-                           growth.value > window.floors[PARTS - 3] &&
+                           eighths.rises - eighths.falls >= STEADY_RISES &&
+                           growth.value > eighths.floors[PARTS - 3] &&
                            growth.value > earlier_record(trends, count, first_ns, from_ns);
-        growth.per_second = growth.is_steady ? slope_per_second(&window) : 0;
+        growth.per_second = growth.is_steady ? slope_per_second(&eighths) : 0;
     }
     return growth;
 }

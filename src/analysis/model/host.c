@@ -1,11 +1,12 @@
 #include "analysis/model/host.h"
 
-#include "support/set.h"
+#include "support/heap.h"
 
 #include <stdlib.h>
 
 enum {
-    MAX_THREADS = 1024
+    MAX_THREADS = 1024,
+    MAX_CONTEXTS = 1 << 16
 };
 
 const char *const cause_keys[] = {"host_elsewhere", "blocking_call", "allocation",
@@ -32,31 +33,65 @@ struct host_thread *host_thread(struct host *host, int tid)
     }
     memset(thread, 0, offsetof(struct host_thread, recent));
     thread->tid = tid;
+    thread->device = host->usual_device;
     must_put(&host->positions, (uint32_t)tid, (uintptr_t)thread);
     return host->latest = thread;
 }
 
-void host_remember(struct host_thread *thread, const struct happening *happening, enum cause cause)
+void host_remember(struct host_thread *thread, const struct event *event, enum cause cause)
 {
     struct stretch *last = &thread->recent[(thread->count - 1) % REMEMBERED_CALLS];
-    if (thread->count && last->cause == cause && happening->time_ns < last->end_ns + PAUSE_NS)
-        last->end_ns = max_u64(last->end_ns, happening->end_ns);
+    if (thread->count && last->cause == cause && event->time_ns < last->end_ns + PAUSE_NS)
+        last->end_ns = max_u64(last->end_ns, event->end_ns);
     else
         thread->recent[thread->count++ % REMEMBERED_CALLS] =
-            (struct stretch){happening->time_ns, happening->end_ns, cause};
+            (struct stretch){event->time_ns, event->end_ns, cause};
 }
 
-void host_take_range(struct host *host, const struct happening *happening)
+void host_take_range(struct host *host, const struct event *event)
 {
-    struct host_thread *thread = host_thread(host, happening->tid);
-    if (happening->kind == HAPPENS_RANGE_END) {
+    struct host_thread *thread = host_thread(host, event->tid);
+    if (event->kind == EVENT_OF_RANGE_END) {
         thread->depth -= thread->depth > 0;
         return;
     }
     if (thread->depth < REMEMBERED_RANGES)
-        thread->ranges[thread->depth] = happening->row;
+        thread->ranges[thread->depth] = event->row;
     thread->depth++;
     host->in_range = thread;
+}
+
+static void note_context(struct host *host, uint64_t context, unsigned device)
+{
+    if (context && host->devices.count < MAX_CONTEXTS)
+        must_put(&host->devices, context, device + 1);
+}
+
+void host_take_context(struct host *host, struct host_thread *thread, const struct event *call)
+{
+    if (call->effect == API_RETAINS_CONTEXT || call->effect == API_CREATES_CONTEXT)
+        note_context(host, call->handle, call->device);
+    if (call->effect == API_RETAINS_CONTEXT)
+        return;
+    if (call->effect == API_POPS_CONTEXT)
+        thread->current += REMEMBERED_CONTEXTS - 1;
+    else if (call->effect != API_SETS_CONTEXT)
+        thread->current++;
+    thread->current %= REMEMBERED_CONTEXTS;
+    if (call->effect != API_POPS_CONTEXT)
+        thread->contexts[thread->current] = call->handle;
+    uint64_t device = map_get(&host->devices, thread->contexts[thread->current]);
+    thread->device = device ? (unsigned)device - 1 : thread->device;
+}
+
+void host_learn_device(struct host *host, struct host_thread *thread, unsigned device)
+{
+    uint64_t context = thread->contexts[thread->current];
+    if (UNLIKELY(thread->device != device) && !map_get(&host->devices, context)) {
+        thread->device = device;
+        note_context(host, context, device);
+    }
+    host->usual_device = device;
 }
 
 uint32_t host_range(const struct host *host, const struct host_thread *thread)
@@ -99,4 +134,5 @@ void host_free(struct host *host)
         free(BUFFER_ITEMS(&host->threads, void *)[i]);
     buffer_free(&host->threads);
     map_free(&host->positions);
+    map_free(&host->devices);
 }

@@ -1,9 +1,10 @@
 // What each thread did lately, to say what the host was doing during any stretch of time. It takes
-// happenings in order. Start with all zeros.
+// events in order. Start with all zeros.
 #pragma once
 
+#include "base/buffer.h"
 #include "base/map.h"
-#include "reader/events.h"
+#include "reader/event.h"
 
 // Why a device was idle.
 enum cause {
@@ -24,19 +25,17 @@ struct causes {
 // A JSON key, and words for people.
 extern const char *const cause_keys[CAUSE_COUNT], *const cause_texts[CAUSE_COUNT];
 
-// A shorter pause between two calls is part of making them.
-#define PAUSE_NS UINT64_C(100000)
-
 enum {
     REMEMBERED_CALLS = 1024,
-    REMEMBERED_RANGES = 16
+    REMEMBERED_RANGES = 16,
+    REMEMBERED_CONTEXTS = 8
 };
 
 struct host_thread {
     int tid;
-    unsigned device;         // Of its last timed work.
-    struct happening launch; // Its latest.
-    bool launch_follows_wait;
+    unsigned device; // Of its current context.
+    uint64_t contexts[REMEMBERED_CONTEXTS];
+    unsigned current; // Among those.
     uint64_t last_end_ns;
     uint32_t ranges[REMEMBERED_RANGES]; // The rows of the open ones, outermost first.
     unsigned depth;
@@ -50,14 +49,21 @@ struct host_thread {
 struct host {
     struct buffer threads; // Of pointers.
     struct map positions;
+    struct map devices;    // By context, plus one.
+    unsigned usual_device; // Of the last timed work.
     struct host_thread *latest;
     struct host_thread *in_range; // The last thread to open a range.
     size_t next_to_reuse;
 };
 
 struct host_thread *host_thread(struct host *host, int tid);
-void host_remember(struct host_thread *thread, const struct happening *happening, enum cause cause);
-void host_take_range(struct host *host, const struct happening *happening);
+void host_remember(struct host_thread *thread, const struct event *event, enum cause cause);
+void host_take_range(struct host *host, const struct event *event);
+// Follows any call that makes or chooses a context.
+void host_take_context(struct host *host, struct host_thread *thread, const struct event *call);
+// Its work was seen to run there, which settles the matter when a trace lacks those calls.
+void host_learn_device(struct host *host, struct host_thread *thread, unsigned device);
+
 // The row of the innermost range that this thread works for, plus one. Zero for none.
 uint32_t host_range(const struct host *host, const struct host_thread *thread);
 // The parts add up to the whole stretch.

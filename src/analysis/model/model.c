@@ -1,221 +1,347 @@
-// Takes a process's happenings in order of time, and shows each to whatever has a use for it.
 #include "analysis/model/model.h"
 
-static const struct total *row_of(const struct analysis *analysis, enum table table, uint32_t row)
-{
-    return totals_at(&analysis->part.tables[table], row);
-}
+#include <math.h>
+#include <stdio.h>
 
-static void pass_charge(void *context, const struct idle *idle, const struct charge *charge)
-{
-    const struct analysis *analysis = context;
-    analysis->listener->charge(analysis->listener->context, (unsigned)(idle - analysis->idle),
-                               charge);
-}
-
-static struct idle *idle_of(struct analysis *analysis, unsigned device)
-{
-    struct idle *idle = &analysis->idle[device];
-    analysis->devices_in_use |= UINT64_C(1) << device;
-    idle->listen = analysis->listener && analysis->listener->charge ? pass_charge : NULL;
-    idle->context = analysis;
-    return idle;
-}
-
-// Each thread has a current context, and so a legacy stream, of its own choice.
-static struct stream_backlog *stream_of(struct analysis *analysis, const struct host_thread *thread,
-                                        const struct happening *call)
-{
-    uint64_t key =
-        call->stream == STREAM_KEY_LEGACY ? call->stream + 8 * thread->device : call->stream;
-    return backlog_stream(&analysis->backlog, key, thread->device);
-}
-
-static void blame_gap(struct analysis *analysis, unsigned device, const struct host_thread *thread,
-                      uint64_t elsewhere_ns)
-{
-    const struct happening *launch = &thread->launch;
-    if (elsewhere_ns && launch->end_ns)
-        blame(&analysis->gap_enders[device],
-              (struct suspect){
-                  launch->role == ROLE_KERNEL ? analysis_group_name(analysis, launch->group)
-                                              : row_of(analysis, TABLE_CALLS, launch->row)->name,
-                  .stack = launch->stack, .range = host_range(&analysis->host, thread)},
-              (struct blame){elsewhere_ns, .count = 1});
-}
+#define CONTEXT_EFFECTS                                                                            \
+    (EFFECT_BIT(RETAINS_CONTEXT) | EFFECT_BIT(CREATES_CONTEXT) | EFFECT_BIT(SETS_CONTEXT) |        \
+     EFFECT_BIT(PUSHES_CONTEXT) | EFFECT_BIT(POPS_CONTEXT))
+#define CODE_EFFECTS                                                                               \
+    (EFFECT_BIT(LOADS_CODE) | EFFECT_BIT(MANAGES_CODE) | EFFECT_BIT(FINDS_FUNCTION))
+#define MEMORY_EFFECTS (EFFECT_BIT(ALLOCATES) | EFFECT_BIT(FREES))
 
 // A kernel's first launch loads it, unless its module was loaded whole.
-static enum cause cause_of_work(struct analysis *analysis, const struct happening *call,
-                                bool blocks)
+static enum cause cause_of_launch(struct work_group *group, const struct event *call)
 {
-    if (blocks)
+    bool is_first = !group->was_launched;
+    group->was_launched = true;
+    if (call->flags & BLOCKS)
         return CAUSE_BLOCKING;
-    struct work_group *group = work_group_at(&analysis->work, call->group);
-    bool is_first = !group->was_played;
-    group->was_played = true;
-    return is_first && happening_ns(call) >= PAUSE_NS ? CAUSE_LOADING : CAUSE_LAUNCHING;
+    return is_first && event_ns(call) >= PAUSE_NS ? CAUSE_LOADING : CAUSE_LAUNCHING;
 }
 
-static void play_work(struct analysis *analysis, struct host_thread *thread, struct happening *call,
-                      struct scene *scene)
+// A unified address does not say which side it is on, but the timed copies of its group do. An
+// asynchronous copy with pageable memory blocks all the same. Returns whether it waits for its
+// stream.
+static bool resolve_copy(struct activity *copy, const struct timings *timed, struct event *call)
 {
-    const struct work_group *group = work_group_at(&analysis->work, call->group);
-    scene->work_ns = totals_whole(work_mean_ns(group));
-    if (call->role == ROLE_COPY) {
-        scene->is_pageable = 2 * group->pageable > group->timed;
-        call->flags |= (2 * group->uploads > group->timed ? GOES_TO_DEVICE : 0) |
-                       (2 * group->downloads > group->timed ? GOES_TO_HOST : 0);
-    } else if (call->role == ROLE_KERNEL) {
-        scene->name = analysis_group_name(analysis, call->group);
-    }
-    bool waits =
-        (call->flags & GOES_TO_HOST) && (scene->is_pageable || !(call->flags & IS_ASYNCHRONOUS));
-    bool blocks = waits || (call->role == ROLE_COPY &&
-                            (is_pageable_transfer(scene) || !(call->flags & IS_ASYNCHRONOUS)));
-    host_remember(thread, call, cause_of_work(analysis, call, blocks));
-    thread->launch = *call;
+    copy->is_pageable = 2 * timed->pageable > timed->count;
+    copy->flags |= (2 * timed->uploads > timed->count ? GOES_TO_DEVICE : 0) |
+                   (2 * timed->downloads > timed->count ? GOES_TO_HOST : 0);
+    bool waits = (copy->flags & GOES_TO_HOST) && (copy->is_pageable || (call->flags & BLOCKS));
+    call->flags |= waits || is_pageable_transfer(copy) ? BLOCKS : 0;
+    return waits;
+}
 
-    struct stream_backlog *stream = stream_of(analysis, thread, call);
-    uint64_t start_ns = blocks ? call->time_ns : call->end_ns;
-    uint64_t idle_from_ns = backlog_add(&analysis->backlog, stream, start_ns,
-                                        analysis->timed_operations ? scene->work_ns : NOT_KNOWN_NS);
+static void find_gap(struct model *model, const struct host_thread *thread,
+                     const struct event *call, struct activity *work)
+{
+    uint64_t start_ns = call->flags & BLOCKS ? call->time_ns : call->end_ns;
+    if (work->timing)
+        start_ns = min_u64(start_ns, work->timing->start_ns);
+    uint64_t idle_from_ns = queues_device_until(&model->queues, work->device) ?: start_ns;
+    work->due_ns =
+        idle_from_ns < NOT_KNOWN_NS ? max_u64(call->time_ns, idle_from_ns) : call->time_ns;
+    if (idle_from_ns >= start_ns)
+        return;
+    work->gap = host_split(thread, idle_from_ns, start_ns);
+    causes_add(&model->markers.idle, &work->gap);
+    work->host_gap_ns =
+        device_guess_idle(&model->devices[work->device], thread, idle_from_ns, start_ns);
+}
+
+static void take_work(struct model *model, struct host_thread *thread, struct stream *stream,
+                      struct activity *work)
+{
+    struct event call = *work->event;
+    struct timings timed = estimate_timings(model->catalog, call.group);
+    // A fill that is not asynchronous still returns at once, unless it is of pinned memory.
+    call.flags &= call.effect == API_ENQUEUES_FILL ? ~BLOCKS : ~0;
+    bool waits = call.effect == API_ENQUEUES_COPY && resolve_copy(work, &timed, &call);
+    if (call.effect == API_ENQUEUES_KERNEL)
+        work->name = catalog_group_row(model->catalog, call.group)->name;
+    enum cause cause = cause_of_launch(catalog_group(model->catalog, call.group), &call);
+    host_remember(thread, &call, cause);
+    find_gap(model, thread, &call, work);
+    markers_take_launch(&model->markers, &model->queues, stream, &call);
+
+    struct device *device = &model->devices[work->device];
+    uint64_t start_ns;
+    if (work->timing) {
+        start_ns = work->timing->start_ns;
+        work->work_ns = work->timing->end_ns - start_ns;
+        work->host_gap_ns += device_take_launch(device, thread, call.time_ns,
+                                                stream->follows_wait ? CAUSE_OTHER_STREAM : cause);
+        queues_add_timed(&model->queues, stream, &call, work->timing);
+    } else {
+        bool is_any_timed = model->catalog->timed_operations || model->catalog->carried.each.size;
+        work->work_ns = totals_whole(estimate_mean_ns(model->catalog, call.group, &timed));
+        start_ns = queues_add_untimed(&model->queues, stream, &call,
+                                      is_any_timed ? work->work_ns : NOT_KNOWN_NS, timed.count);
+        if (is_any_timed && stream->until_ns < NOT_KNOWN_NS)
+            device_guess_busy(device, start_ns, stream->until_ns);
+    }
+    work->is_alone = !queues_share_device(&model->queues, stream, start_ns, work->work_ns);
     if (waits)
-        backlog_wait(&analysis->backlog, stream, call);
-    thread->launch_follows_wait = stream->follows_wait;
-    stream->follows_wait = false;
-    if (idle_from_ns < start_ns) {
-        scene->gap = host_split(thread, idle_from_ns, start_ns);
-        causes_add(&analysis->steps.idle, &scene->gap);
-        blame_gap(analysis, stream->device, thread,
-                  idle_take_guess(&analysis->idle[stream->device], thread, idle_from_ns, start_ns));
-    }
-    const struct buffer *devices = &analysis->process->facts.devices;
-    if (stream->device < BUFFER_COUNT(devices, struct device_facts))
-        scene->multiprocessors =
-            (unsigned)BUFFER_ITEMS(devices, struct device_facts)[stream->device].multiprocessors;
-    analysis->first_launch_ns = analysis->first_launch_ns ?: call->time_ns;
-    steps_take_launch(&analysis->steps, call);
-    ranges_take_launch(&analysis->ranges, &analysis->work, call);
+        queues_drain(&model->queues, stream, &call);
+    model->first_launch_ns = model->first_launch_ns ?: call.time_ns;
 }
 
-static void play_other_call(struct analysis *analysis, struct host_thread *thread,
-                            const struct happening *call)
+static enum cause cause_of_call(const struct event *call)
 {
-    static const enum cause causes[] = {
-        [ROLE_STREAM_SYNC] = CAUSE_BLOCKING,  [ROLE_CONTEXT_SYNC] = CAUSE_BLOCKING,
-        [ROLE_EVENT_SYNC] = CAUSE_BLOCKING,   [ROLE_ALLOCATE] = CAUSE_ALLOCATION,
-        [ROLE_FREE] = CAUSE_ALLOCATION,       [ROLE_LOAD] = CAUSE_LOADING,
-        [ROLE_FIND_FUNCTION] = CAUSE_LOADING, [ROLE_OTHER] = CAUSE_ELSEWHERE};
-    enum cause cause = causes[call->role];
-    if (cause == CAUSE_ELSEWHERE &&
-        (happening_ns(call) >= PAUSE_NS || (call->flags & WAS_NOT_READY)))
-        cause = CAUSE_BLOCKING;
+    if (effect_is_among(call->effect, MEMORY_EFFECTS))
+        return CAUSE_ALLOCATION;
+    if (effect_is_among(call->effect, CODE_EFFECTS))
+        return CAUSE_LOADING;
+    bool blocks = effect_is_among(call->effect, WAIT_EFFECTS) || event_ns(call) >= PAUSE_NS ||
+                  (call->flags & WAS_NOT_READY);
+    return blocks ? CAUSE_BLOCKING : CAUSE_ELSEWHERE;
+}
+
+static void take_other_call(struct model *model, struct host_thread *thread, struct stream *stream,
+                            struct activity *activity)
+{
+    const struct event *call = activity->event;
+    enum cause cause = cause_of_call(call);
     if (cause != CAUSE_ELSEWHERE)
         host_remember(thread, call, cause);
-    if (call->flags & HAS_FAILED)
-        return;
-    if (role_is_among(call->role, SYNC_ROLES | ROLE_BIT(FREE)))
-        backlog_wait(&analysis->backlog, stream_of(analysis, thread, call), call);
-    else if (call->role == ROLE_STREAM_WAIT)
-        stream_of(analysis, thread, call)->follows_wait = true;
+    if (event_has_effect(call, CONTEXT_EFFECTS))
+        host_take_context(&model->host, thread, call);
+    else if (event_has_effect(call, ~0U))
+        queues_take_call(&model->queues, stream, call, activity->timing, thread->device);
+    model->markers.loads += call->effect == API_LOADS_CODE;
+    uint64_t until_ns = queues_device_until(&model->queues, activity->device);
+    activity->due_ns = until_ns < NOT_KNOWN_NS
+                           ? max_u64(call->time_ns, min_u64(until_ns, call->end_ns))
+                           : call->time_ns;
 }
 
-static void play_call(struct analysis *analysis, struct happening *call, struct scene *scene)
+static void take_call(struct model *model, struct activity *activity)
 {
-    struct host_thread *thread = host_thread(&analysis->host, call->tid);
-    bool has_failed = call->flags & HAS_FAILED;
-    const struct total *row = row_of(analysis, has_failed ? TABLE_ERRORS : TABLE_CALLS, call->row);
-    scene->name = row->name;
-    scene->detail = row->detail;
-    scene->range = host_range(&analysis->host, thread);
-    scene->pause_ns =
-        thread->last_end_ns ? call->time_ns - min_u64(thread->last_end_ns, call->time_ns) : 0;
-    if (role_is_among(call->role, WORK_ROLES))
-        play_work(analysis, thread, call, scene);
-    else
-        play_other_call(analysis, thread, call);
-    if (call->role < ROLE_PROBE)
-        thread->last_end_ns = call->end_ns;
-    if (role_is_among(call->role, WORK_ROLES | SYNC_ROLES))
-        analysis->last_call_ns = max_u64(analysis->last_call_ns, call->end_ns);
-    jury_watch(&analysis->jury, has_failed ? WATCHES_FAILURES : 1U << call->role, scene);
-}
-
-static void play_timed_launch(struct analysis *analysis, const struct happening *timed)
-{
-    struct host_thread *thread = host_thread(&analysis->host, timed->tid);
-    enum cause hold_up = CAUSE_LAUNCHING;
-    if (thread->launch.end_ns + 1 >= timed->time_ns && thread->count) {
-        thread->device = timed->device;
-        struct stream_backlog *stream = stream_of(analysis, thread, &thread->launch);
-        stream->has_device = true;
-        backlog_correct(&analysis->backlog, stream, timed);
-        hold_up = thread->launch_follows_wait
-                      ? CAUSE_OTHER_STREAM
-                      : thread->recent[(thread->count - 1) % REMEMBERED_CALLS].cause;
+    const struct event *call = activity->event;
+    struct host_thread *thread = host_thread(&model->host, call->tid);
+    const struct total *row = call->flags & HAS_FAILED
+                                  ? catalog_row(model->catalog, TABLE_ERRORS, call->error_row)
+                                  : catalog_row(model->catalog, TABLE_CALLS, call->row);
+    struct stream *stream = NULL;
+    if (call->effect &&
+        !effect_is_among(call->effect, CONTEXT_EFFECTS | CODE_EFFECTS | MEMORY_EFFECTS))
+        stream = queues_stream(&model->queues, call->stream, thread->device);
+    if (activity->timing && stream) {
+        host_learn_device(&model->host, thread, activity->timing->device);
+        if (UNLIKELY(stream->device != activity->timing->device))
+            stream = queues_move(&model->queues, stream, activity->timing->device);
     }
-    blame_gap(analysis, timed->device, thread,
-              idle_take_launch(idle_of(analysis, timed->device), thread, timed->time_ns, hold_up));
-    ranges_take_launch(&analysis->ranges, &analysis->work, timed);
+    activity->name = row->name;
+    activity->detail = row->detail;
+    activity->stream = stream;
+    activity->device = stream ? stream->device : thread->device;
+    activity->range = host_range(&model->host, thread);
+    activity->pause_ns =
+        thread->last_end_ns ? call->time_ns - min_u64(thread->last_end_ns, call->time_ns) : 0;
+    activity->flags = call->flags;
+    if (event_has_effect(call, WORK_EFFECTS))
+        take_work(model, thread, stream, activity);
+    else
+        take_other_call(model, thread, stream, activity);
+    if (call->effect && !effect_is_among(call->effect, CONTEXT_EFFECTS))
+        thread->last_end_ns = call->end_ns;
+    if (event_has_effect(call, WORK_EFFECTS | WAIT_EFFECTS))
+        model->last_call_ns = max_u64(model->last_call_ns, call->end_ns);
 }
 
-static void play_callback(struct analysis *analysis, const struct happening *callback,
-                          struct scene *scene)
+static void take_callback(struct model *model, struct activity *activity)
 {
-    scene->name = row_of(analysis, TABLE_CALLBACKS, callback->row)->name;
-    for (uint64_t left = analysis->devices_in_use; left; left &= left - 1)
-        idle_take_callback(&analysis->idle[__builtin_ctzll(left)], callback);
-    jury_watch(&analysis->jury, WATCHES_CALLBACKS, scene);
+    const struct event *callback = activity->event;
+    struct stream *stream =
+        queues_stream(&model->queues, callback->stream, model->host.usual_device);
+    activity->name = catalog_row(model->catalog, TABLE_CALLBACKS, callback->row)->name;
+    activity->device = stream->device;
+    activity->due_ns = callback->end_ns;
+    queues_hold(&model->queues, stream, callback->end_ns);
+    for (uint64_t left = model->queues.devices_in_use; left; left &= left - 1)
+        device_take_callback(&model->devices[__builtin_ctzll(left)], callback);
 }
 
-static void play_range(struct analysis *analysis, const struct happening *range)
+static void take_range(struct model *model, const struct event *edge)
 {
-    if (!ranges_take_edge(&analysis->ranges, &analysis->part.tables[TABLE_RANGES], range))
+    const struct host_thread *thread = host_thread(&model->host, edge->tid);
+    uint64_t idle_from_ns = queues_device_until(&model->queues, thread->device) ?: edge->time_ns;
+    struct causes idle = {{0}};
+    if (edge->kind == EVENT_OF_RANGE_START)
+        idle = host_split(thread, idle_from_ns, edge->time_ns);
+    host_take_range(&model->host, edge);
+    markers_take_range(&model->markers, &model->queues, edge,
+                       catalog_row(model->catalog, TABLE_RANGES, edge->row)->name, &idle);
+}
+
+static void end_blind_time(struct model *model, uint64_t time_ns)
+{
+    if (!model->stopped_ns)
         return;
-    host_take_range(&analysis->host, range);
-    steps_take_range(&analysis->steps, range, row_of(analysis, TABLE_RANGES, range->row)->name);
+    for (size_t i = 0; i < MAX_DEVICES; i++)
+        device_take_blind_time(&model->devices[i], model->stopped_ns, time_ns);
+    phases_add_unrecorded(&model->phases, model->stopped_ns, time_ns);
+    model->stopped_ns = 0;
 }
 
-static void play_edge_of_window(struct analysis *analysis, const struct happening *edge)
+static void take_edge_of_recording(struct model *model, const struct event *edge)
 {
-    for (uint64_t left = analysis->devices_in_use; left && analysis->stopped_ns; left &= left - 1)
-        idle_take_blind_time(&analysis->idle[__builtin_ctzll(left)], analysis->stopped_ns,
-                             edge->time_ns);
-    if (analysis->stopped_ns && analysis->first_launch_ns)
-        analysis->blind_ns += edge->time_ns - analysis->stopped_ns;
-    analysis->stopped_ns = edge->kind == HAPPENS_STOP ? edge->time_ns : 0;
-    backlog_forget(&analysis->backlog);
-    steps_interrupt(&analysis->steps);
+    // Recording may have been off from the start, which no note says.
+    if (edge->kind == EVENT_OF_START && !model->stopped_ns && !model->first_launch_ns) {
+        model->stopped_ns = model->process->recorded_from_ns;
+        model->starts_midway = true;
+    }
+    end_blind_time(model, edge->time_ns);
+    model->stopped_ns = edge->kind == EVENT_OF_STOP ? edge->time_ns : 0;
+    queues_forget(&model->queues);
+    markers_interrupt(&model->markers);
 }
 
-void analysis_play(void *context, const struct happening *played)
+// A segment begins each open range again. False for such a start, and for an end without one.
+static bool toggles_range(struct model *model, const struct event *edge)
 {
-    struct analysis *analysis = context;
-    struct happening happening = *played;
-    struct scene scene = {.now = &happening};
-    switch (happening.kind) {
-    case HAPPENS_CALL:
-        play_call(analysis, &happening, &scene);
+    bool starts = edge->kind == EVENT_OF_RANGE_START;
+    if ((map_get(&model->open_ranges, edge->range_key) != 0) == starts)
+        return false;
+    if (starts)
+        must_put(&model->open_ranges, edge->range_key, 1);
+    else
+        map_remove(&model->open_ranges, edge->range_key);
+    return true;
+}
+
+bool model_take(struct model *model, struct activity *activity)
+{
+    const struct event *event = activity->event;
+    struct device *device = &model->devices[event->device];
+    switch (event->kind) {
+    case EVENT_OF_CALL:
+        take_call(model, activity);
         break;
-    case HAPPENS_TIMED_LAUNCH:
-        play_timed_launch(analysis, &happening);
+    case EVENT_OF_TIMING:
+        if (effect_is_among(event->effect, WORK_EFFECTS))
+            device_take_launch(device, host_thread(&model->host, event->tid), event->time_ns,
+                               CAUSE_LAUNCHING);
         break;
-    case HAPPENS_WORK:
-        idle_take_work(idle_of(analysis, happening.device), &happening);
+    case EVENT_OF_WORK:
+        if (effect_is_among(event->effect, WORK_EFFECTS))
+            device_take_work(device, event);
         break;
-    case HAPPENS_GAP:
-        idle_take_gap(idle_of(analysis, happening.device), &happening);
+    case EVENT_OF_GAP:
+        device_take_gap(device, event);
         break;
-    case HAPPENS_CALLBACK:
-        play_callback(analysis, &happening, &scene);
+    case EVENT_OF_CALLBACK:
+        take_callback(model, activity);
         break;
-    case HAPPENS_RANGE_START:
-    case HAPPENS_RANGE_END:
-        play_range(analysis, &happening);
+    case EVENT_OF_RANGE_START:
+    case EVENT_OF_RANGE_END:
+        if (!toggles_range(model, event))
+            return false;
+        take_range(model, event);
         break;
     default:
-        play_edge_of_window(analysis, &happening);
+        take_edge_of_recording(model, event);
     }
-    if (analysis->listener && analysis->listener->happening)
-        analysis->listener->happening(analysis->listener->context, analysis, &scene);
+    return true;
+}
+
+// Untimed work is taken to overlap as the timed work did, and to be where the model ran it.
+static void finish_devices(struct model *model)
+{
+    double measured_ns = (double)model->catalog->measured_ns, busy_ns = 0, guessed_ns = 0;
+    for (unsigned i = 0; i < MAX_DEVICES; i++) {
+        // The last gap runs on to the process's exit, long after its work has ended.
+        uint64_t until_ns = queues_device_until(&model->queues, i) % NOT_KNOWN_NS;
+        device_finish(&model->devices[i], max_u64(until_ns, model->last_call_ns));
+        busy_ns += (double)device_usage_between(&model->devices[i], 0, UINT64_MAX).measured.busy_ns;
+        guessed_ns += (double)device_guessed_busy_ns(&model->devices[i], 0, UINT64_MAX);
+    }
+    double untimed_ns =
+        fmax(0, model->work.total_ns - measured_ns) * (measured_ns > 0 ? busy_ns / measured_ns : 1);
+    for (struct device *device = model->devices; device < model->devices + MAX_DEVICES; device++) {
+        double share = guessed_ns > 0
+                           ? (double)device_guessed_busy_ns(device, 0, UINT64_MAX) / guessed_ns
+                           : (double)device_usage_between(device, 0, UINT64_MAX).measured.busy_ns /
+                                 fmax(busy_ns, 1);
+        device->untimed_busy_ns = totals_whole(untimed_ns * share);
+        device->has_every_call = model->has_every_call;
+    }
+}
+
+static void name_marker(struct model *model, const struct marker *marker)
+{
+    const struct catalog *catalog = model->catalog;
+    bool is_copy = !marker->is_range && catalog_group(catalog, marker->row)->table == TABLE_COPIES;
+    snprintf(model->steps.marker, sizeof model->steps.marker, "%s%s", is_copy ? "Memcpy " : "",
+             (marker->is_range ? catalog_row(catalog, TABLE_RANGES, marker->row)
+                               : catalog_group_row(catalog, marker->row))
+                 ->name);
+}
+
+static void finish_steps(struct model *model)
+{
+    const struct process_facts *process = model->process;
+    uint64_t done_ns = max_u64(model->last_call_ns, queues_until_since(&model->queues, 0));
+    struct working_time working = {model->first_launch_ns ?: process->end_ns,
+                                   min_u64(done_ns, process->end_ns), model->queues.launches,
+                                   model->starts_midway ||
+                                       process->recorded_from_ns > process->start_ns};
+    model->phases.until_ns = process->recorded_from_ns;
+    if (!working.starts_midway)
+        phases_extend(&model->phases, PHASE_START_UP, working.first_ns);
+    struct marker *marker = steps_choose_marker(&model->markers, working.launches, &model->steps);
+    if (marker)
+        steps_split(marker, working, &model->phases, &model->steps);
+    else
+        phases_extend(&model->phases, PHASE_STEADY, working.last_ns);
+    phases_extend(&model->phases, PHASE_END, process->end_ns);
+    if (!marker)
+        return;
+    struct device_usage steady = model_usage_in(model, PHASE_STEADY);
+    causes_add(&steady.measured.idle, &steady.estimated.idle);
+    steps_explain_slowest(marker, &steady.measured.idle,
+                          phases_total_ns(&model->phases, PHASE_STEADY), &model->steps);
+    name_marker(model, marker);
+    model->steps.ends_on_host = model->work.total_ns <= 0;
+    model->step_series = &marker->series;
+}
+
+void model_finish(struct model *model)
+{
+    const struct total *calls = &model->catalog->all_calls;
+    model->has_every_call = calls->dropped <= calls->count / 1000;
+    model->work = estimate_all(model->catalog);
+    end_blind_time(model, model->process->end_ns);
+    queues_finish(&model->queues, model->process->end_ns);
+    finish_devices(model);
+    finish_steps(model);
+}
+
+struct device_usage model_usage_in(const struct model *model, enum phase phase)
+{
+    struct device_usage sum = {0};
+    for (const struct device *device = model->devices; device < model->devices + MAX_DEVICES;
+         device++) {
+        if (!device_has_work(device))
+            continue;
+        BUFFER_FOR_EACH(const struct phase_span, span, &model->phases.spans) {
+            struct device_usage usage =
+                span->phase == phase ? device_usage_between(device, span->from_ns, span->to_ns)
+                                     : (struct device_usage){0};
+            device_usage_add(&sum, &usage);
+        }
+    }
+    return sum;
+}
+
+void model_free(struct model *model)
+{
+    host_free(&model->host);
+    queues_free(&model->queues);
+    markers_free(&model->markers);
+    phases_free(&model->phases);
+    map_free(&model->open_ranges);
+    for (size_t i = 0; i < MAX_DEVICES; i++)
+        device_free(&model->devices[i]);
 }

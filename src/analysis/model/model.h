@@ -1,69 +1,73 @@
-// The analysis of one process. counting.c takes its items as they come, playing.c takes the same
-// again in order of time, and reading.c starts and concludes it.
+// The model of one process: what ran when on which stream, who queued it, and in which step and
+// phase. It takes the reader's events in order of time. Passes (analysis.h) read it, and never
+// change it.
 #pragma once
 
-#include "analysis/model/backlog.h"
-#include "analysis/summary/summary.h"
-#include "analysis/time/ranges.h"
-#include "reader/known_calls.h"
+#include "analysis/model/device.h"
+#include "analysis/model/estimates.h"
+#include "analysis/model/steps.h"
+#include "analysis/stacks/stacks.h"
+#include "reader/process.h"
 
-struct analysis;
+// An event, with what the model knows around it. The rest is set for calls and callbacks only.
+struct activity {
+    const struct event *event;
+    const struct timing *timing; // NULL unless its work was timed.
+    const char *name;            // Of the kernel, the callback, or else the call.
+    const char *detail;          // A failed call's result.
+    const struct stream
+        *stream; // As it is after the call. NULL for a call that has no use for one.
+    unsigned device;
+    uint32_t range;    // The row of the innermost that the thread works for, plus one, or zero.
+    uint64_t pause_ns; // Since its thread's last call of any effect.
+    uint64_t due_ns;   // When the device gets to it. Steps and phases are on this clock.
 
-// For those who want more than the summary. Any of its functions may be NULL.
-struct listener {
-    void *context;
-    // `scene` has a name and a range for a call or a callback, and nothing else otherwise.
-    void (*happening)(void *context, struct analysis *analysis, const struct scene *scene);
-    void (*charge)(void *context, unsigned device, const struct charge *charge);
-    void (*item)(void *context, struct analysis *analysis, struct call_reader *reader,
-                 const struct item *item);
-    // While stacks can still be resolved. The leaks and the findings come later.
-    void (*end)(void *context, struct analysis *analysis);
-    void (*end_of_leaks)(void *context, struct analysis *analysis);
-    // For what is never played: calls that were only counted, or with no counts, a graph's node.
-    void (*aside)(void *context, const struct happening *happening,
-                  const struct call_counts *calls);
+    // These are for work.
+    uint16_t flags;    // The event's, with directions that only the timed copies of its group show.
+    bool is_pageable;  // So were most of those.
+    bool is_alone;     // No other stream has much to run beside it.
+    struct causes gap; // In which the device had nothing to do before it.
+    uint64_t host_gap_ns; // What the device's accounts charge to a host that was elsewhere.
+    uint64_t work_ns;     // Its time, or else its group's mean.
 };
 
-struct analysis {
-    struct summary part; // With one process.
-    struct process_summary *process;
-    const struct listener *listener;
-    struct leaks leaks;
-    struct work work;
-    struct buffer roles; // A byte for each row of the calls.
-    uint64_t operations, timed_operations, measured_ns;
-
-    struct known_calls known;
-
-    struct happenings happenings;
+struct model {
+    const struct process_facts *process;
+    struct catalog *catalog;
+    struct stacks *stacks;
     struct host host;
-    struct backlog backlog;
-    struct ranges ranges;
-    struct steps steps;
-    struct jury jury;
-    struct idle idle[MAX_DEVICES];
-    struct suspects gap_enders[MAX_DEVICES];
-    uint64_t devices_in_use; // A bit for each.
-    uint64_t first_launch_ns, last_call_ns, stopped_ns, blind_ns;
+    struct queues queues;
+    struct markers markers;
+    struct device devices[MAX_DEVICES];
+    uint64_t first_launch_ns, last_call_ns, stopped_ns;
+    bool starts_midway; // Recording was off at first.
+    struct map open_ranges;
+
+    // model_finish() sets these.
+    struct work_estimate work;
+    bool has_every_call; // But for one in a thousand.
+    struct phases phases;
+    struct step_summary steps;
+    const struct buffer *step_series; // Of struct round, if `markers.keeps_series`. May be NULL.
 };
 
-// False if the trace has too many names.
-bool analysis_count(struct analysis *analysis, struct call_reader *reader, const struct item *item);
-void analysis_play(void *analysis, const struct happening *happening);
-// Of a kernel or other work.
-const char *analysis_group_name(const struct analysis *analysis, uint32_t group);
+// `activity` starts with its first two set. False for an event that only repeats an earlier one.
+bool model_take(struct model *model, struct activity *activity);
+void model_finish(struct model *model);
+void model_free(struct model *model);
 
-// Start with all zeros, and then set any of the first three.
-struct reading {
-    const struct listener *listener;
-    const struct buffer *debug_folders;
-    bool skips_lines;
-    struct summary summary;
-    struct analysis *current;
-};
+// The sum over the devices.
+struct device_usage model_usage_in(const struct model *model, enum phase phase);
 
-// Reads to the end. What came before a cut or damage stays counted.
-void reading_add_trace(struct call_reader *reader, const char *path, void *reading);
-// Concludes the last process. The summary is then ready to be added to another, or sorted.
-void reading_finish(struct reading *reading);
+static inline bool device_has_work(const struct device *device)
+{
+    return device->until_ns > device->first_ns;
+}
+
+// A copy that is smaller takes about as long as an empty one.
+#define SMALL_COPY_BYTES (64 * KIB)
+
+static inline bool is_pageable_transfer(const struct activity *copy)
+{
+    return copy->is_pageable && copy->event->bytes >= SMALL_COPY_BYTES;
+}

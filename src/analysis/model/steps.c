@@ -1,210 +1,33 @@
 #include "analysis/model/steps.h"
 
-#include "analysis/model/totals.h"
-#include "support/set.h"
+#include "reader/totals.h"
+#include "support/heap.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum {
-    MAX_LAUNCH_MARKERS = 4096,
-    MAX_MARKERS = MAX_LAUNCH_MARKERS + 1024,
-    MOST_POINTS = 2048,
-    LEAST_STEPS = 4,
-    PLENTY_OF_STEPS = 10,
-    // A few kernels over and over are a loop, and a step is more than that.
-    LEAST_LAUNCHES = 3
+    // A stall that comes more often is part of the steady state, and a matter for the findings.
+    STEPS_FOR_EACH_STALL = 50,
+    RARE_STALLS = 2
+};
+// Any machine holds a process up for less now and then.
+#define SHORTEST_PAUSE_NS (50 * NS_PER_MS)
+
+// What the chosen marker's usual round is like.
+struct usual {
+    const struct marker *marker;
+    uint64_t launches, ns;
+    bool loads_code;
 };
 
-struct candidate {
-    struct step_summary so_far;
-    bool is_named_like_step;
-    uint64_t last_ns, last_end_ns, last_launches; // At its latest marker.
-    struct causes last_idle;
-    uint64_t covered; // Launches inside the range, or in rounds as long as the one before.
-    uint64_t last_period, votes;
-    struct buffer series;
-    unsigned halvings;
-    uint64_t durations[STEP_SAMPLES];
-};
-
-uint64_t step_key_of_range(const char *name, int tid)
+static size_t stretch_count(const struct marker *marker)
 {
-    uint64_t key = (uint32_t)tid;
-    for (; *name; name++)
-        key = isdigit((unsigned char)*name) ? key : (key ^ (uint8_t)*name) * GOLDEN_RATIO + 1;
-    return key | UINT64_C(1) << 63;
+    return BUFFER_COUNT(&marker->stretches, struct stretch_of_rounds);
 }
 
-static struct candidate *candidate_for(struct steps *steps, uint64_t key, size_t limit)
+static const struct stretch_of_rounds *stretch_at(const struct marker *marker, size_t position)
 {
-    struct candidate *candidate = as_pointer(map_get(&steps->by_key, key));
-    if (LIKELY(candidate) || steps->by_key.count >= limit)
-        return candidate;
-    candidate = must_have(calloc(1, sizeof *candidate));
-    candidate->so_far.marker_key = key;
-    *(void **)must_push(&steps->candidates, sizeof(void *)) = candidate;
-    must_put(&steps->by_key, key, (uintptr_t)candidate);
-    return candidate;
-}
-
-static void add_point(struct candidate *candidate, struct step_point point)
-{
-    struct step_point *points = BUFFER_ITEMS(&candidate->series, struct step_point);
-    uint64_t place = candidate->so_far.samples >> candidate->halvings;
-    if (place == MOST_POINTS) {
-        for (size_t i = 0; i < MOST_POINTS / 2; i++)
-            points[i] = points[2 * i + (points[2 * i + 1].duration_ns > points[2 * i].duration_ns)];
-        candidate->series.size /= 2;
-        candidate->halvings++;
-        place /= 2;
-    }
-    if (place == BUFFER_COUNT(&candidate->series, struct step_point))
-        *(struct step_point *)must_push(&candidate->series, sizeof point) = point;
-    else if (point.duration_ns > points[place].duration_ns)
-        points[place] = point;
-}
-
-static void end_step(const struct steps *steps, struct candidate *candidate, uint64_t time_ns)
-{
-    struct step_summary *summary = &candidate->so_far;
-    uint64_t duration_ns = time_ns - candidate->last_ns;
-    uint64_t place =
-        summary->samples < STEP_SAMPLES
-            ? summary->samples
-            : (uint64_t)((__uint128_t)hash_integer(summary->samples) * (summary->samples + 1) >>
-                         64);
-    if (place < STEP_SAMPLES)
-        candidate->durations[place] = duration_ns;
-
-    summary->total_ns += duration_ns;
-    struct step step = {summary->count, candidate->last_ns, .duration_ns = duration_ns};
-    for (size_t i = 0; i < CAUSE_COUNT; i++)
-        step.idle.ns[i] = steps->idle.ns[i] - candidate->last_idle.ns[i];
-    causes_add(&summary->idle, &step.idle);
-    if (steps->keeps_series)
-        add_point(candidate, (struct step_point){step.number, step.start_ns, duration_ns});
-    if (summary->samples++ == 0)
-        summary->first = step;
-    for (size_t i = SLOW_STEPS; i-- > 0 && duration_ns > summary->slowest[i].duration_ns;) {
-        if (i + 1 < SLOW_STEPS)
-            summary->slowest[i + 1] = summary->slowest[i];
-        summary->slowest[i] = step;
-    }
-}
-
-// Returns the launches since its last marker. The usual number is found by a majority vote.
-static uint64_t mark(struct steps *steps, struct candidate *candidate, uint64_t time_ns)
-{
-    uint64_t period = steps->launches - candidate->last_launches;
-    if (candidate->last_ns) {
-        end_step(steps, candidate, time_ns);
-        if (!candidate->votes)
-            candidate->so_far.launches = period;
-        candidate->votes += period == candidate->so_far.launches ? 1 : UINT64_MAX;
-    }
-    candidate->so_far.count++;
-    candidate->last_ns = time_ns;
-    candidate->last_launches = steps->launches;
-    candidate->last_idle = steps->idle;
-    return period;
-}
-
-void steps_take_range(struct steps *steps, const struct happening *happening, const char *name)
-{
-    struct candidate *candidate =
-        candidate_for(steps, step_key_of_range(name, happening->tid), MAX_MARKERS);
-    if (candidate && happening->kind == HAPPENS_RANGE_END) {
-        candidate->covered += candidate->last_end_ns <= candidate->last_ns
-                                  ? steps->launches - candidate->last_launches
-                                  : 0;
-        candidate->last_end_ns = happening->time_ns;
-    } else if (candidate) {
-        if (!candidate->so_far.count) {
-            candidate->so_far.is_range = true;
-            candidate->so_far.marker_row = happening->row;
-            candidate->is_named_like_step =
-                strcasestr(name, "step") || strcasestr(name, "iter") || strcasestr(name, "batch");
-        }
-        mark(steps, candidate, happening->time_ns);
-    }
-}
-
-void steps_take_launch(struct steps *steps, const struct happening *launch)
-{
-    struct candidate *candidate = candidate_for(steps, launch->shape, MAX_LAUNCH_MARKERS);
-    if (candidate) {
-        uint64_t period = mark(steps, candidate, launch->time_ns);
-        uint64_t change =
-            max_u64(period, candidate->last_period) - min_u64(period, candidate->last_period);
-        candidate->covered += 20 * change <= period ? period : 0;
-        candidate->last_period = period;
-        candidate->so_far.marker_row = launch->group;
-    }
-    steps->launches++;
-}
-
-#define EACH_CANDIDATE(name, steps)                                                                \
-    for (struct candidate **each = BUFFER_ITEMS(&(steps)->candidates, struct candidate *), *name;  \
-         each && (uint8_t *)each < (steps)->candidates.data + (steps)->candidates.size &&          \
-         (name = *each);                                                                           \
-         each++)
-
-void steps_interrupt(struct steps *steps)
-{
-    EACH_CANDIDATE(candidate, steps)
-        candidate->last_ns = 0;
-}
-
-static double coverage(const struct steps *steps, const struct candidate *candidate)
-{
-    return candidate->so_far.count >= LEAST_STEPS && candidate->so_far.samples
-               ? (double)candidate->covered / (double)max_u64(steps->launches, 1)
-               : 0;
-}
-
-static struct candidate *best_range(const struct steps *steps)
-{
-    struct candidate *best = NULL;
-    double best_score = 0;
-    EACH_CANDIDATE(candidate, steps) {
-        double covered = coverage(steps, candidate);
-        double score = covered + candidate->is_named_like_step +
-                       0.1 * (candidate->so_far.count >= PLENTY_OF_STEPS);
-        if (candidate->so_far.is_range && covered >= (candidate->is_named_like_step ? 0.5 : 0.7) &&
-            score > best_score) {
-            best = candidate;
-            best_score = score;
-        }
-    }
-    return best;
-}
-
-// Layers repeat within a step, and logging comes every so many steps. The step's own period is the
-// one that the most different launches share.
-static struct candidate *best_launch(const struct steps *steps)
-{
-    double least = 0.5;
-    EACH_CANDIDATE(candidate, steps)
-        if (!candidate->so_far.is_range && 0.8 * coverage(steps, candidate) > least)
-            least = 0.8 * coverage(steps, candidate);
-    struct map sharers = {0};
-    struct candidate *best = NULL;
-    for (int pass = 0; pass < 2; pass++) {
-        EACH_CANDIDATE(candidate, steps) {
-            uint64_t period = candidate->so_far.launches, count = map_get(&sharers, period);
-            if (candidate->so_far.is_range || coverage(steps, candidate) < least ||
-                period < LEAST_LAUNCHES)
-                continue;
-            if (pass == 0)
-                must_put(&sharers, period, count + 1);
-            else if (!best || count > map_get(&sharers, best->so_far.launches))
-                best = candidate;
-        }
-    }
-    map_free(&sharers);
-    return best;
+    return &BUFFER_ITEMS(&marker->stretches, struct stretch_of_rounds)[position];
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -213,27 +36,217 @@ static int compare_numbers(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-struct step_summary steps_finish(struct steps *steps)
+static bool has_usual_launches(const struct usual *usual, uint64_t launches)
 {
-    struct candidate *best = best_range(steps) ?: best_launch(steps);
-    struct step_summary summary = {0};
-    if (best) {
-        size_t count = min_u64(best->so_far.samples, STEP_SAMPLES);
-        qsort(best->durations, count, sizeof *best->durations, compare_numbers);
-        summary = best->so_far;
-        steps->series = best->series;
-        best->series = (struct buffer){0};
-        summary.low_quartile_ns = best->durations[count / 4];
-        summary.median_ns = best->durations[(count - 1) / 2];
-        summary.high_quartile_ns = best->durations[count * 3 / 4];
+    return usual->marker->is_range || are_within(launches, usual->launches, 4);
+}
+
+// Of the sampled rounds that are like steps, and that start in the steady state if there are
+// phases.
+static void set_quartiles(const struct usual *usual, const struct phases *phases,
+                          struct step_summary *steps)
+{
+    uint64_t durations[ROUND_SAMPLES], launches[ROUND_SAMPLES];
+    size_t count = 0;
+    BUFFER_FOR_EACH(const struct round_sample, sample, &usual->marker->samples) {
+        if (has_usual_launches(usual, sample->launches) &&
+            (!phases || phases_at(phases, sample->start_ns) == PHASE_STEADY)) {
+            launches[count] = sample->launches;
+            durations[count++] = totals_whole(sample->duration_ns);
+        }
     }
-    EACH_CANDIDATE(candidate, steps) {
-        buffer_free(&candidate->series);
-        free(candidate);
+    if (!count)
+        return;
+    qsort(durations, count, sizeof *durations, compare_numbers);
+    qsort(launches, count, sizeof *launches, compare_numbers);
+    steps->samples = count;
+    steps->launches = launches[(count - 1) / 2];
+    steps->low_quartile_ns = durations[count / 4];
+    steps->median_ns = durations[(count - 1) / 2];
+    steps->high_quartile_ns = durations[count * 3 / 4];
+}
+
+static bool has_other_work(const struct usual *usual, const struct stretch_of_rounds *stretch)
+{
+    return usual->marker->is_range
+               ? stretch->outside / stretch->rounds > usual->launches &&
+                     stretch->ns / stretch->rounds / 3 > usual->ns
+               : !has_usual_launches(usual, stretch->launches / stretch->rounds);
+}
+
+static bool is_odd(const struct usual *usual, const struct stretch_of_rounds *stretch)
+{
+    return has_other_work(usual, stretch) || stretch->ns / stretch->rounds / 3 > usual->ns;
+}
+
+// A marker may also come in evaluation or while the model is set up, with fewer launches.
+static uint64_t steps_in(const struct usual *usual, const struct stretch_of_rounds *stretch)
+{
+    uint64_t launches = stretch->launches / stretch->rounds;
+    return launches >= usual->launches || has_usual_launches(usual, launches) ? stretch->rounds : 0;
+}
+
+static size_t first_steady_stretch(const struct usual *usual)
+{
+    for (uint64_t least_rounds = 2; least_rounds > 0; least_rounds--) {
+        for (size_t i = 0; i < stretch_count(usual->marker); i++) {
+            const struct stretch_of_rounds *stretch = stretch_at(usual->marker, i);
+            if (stretch->rounds >= least_rounds && !is_odd(usual, stretch) &&
+                (usual->loads_code || 2 * stretch->loading <= stretch->rounds))
+                return i;
+        }
     }
-    buffer_free(&steps->candidates);
-    map_free(&steps->by_key);
-    return summary;
+    return 0;
+}
+
+// Odd stretches in a row.
+struct interruption {
+    size_t end;
+    uint64_t to_ns;
+    bool is_long, has_other_work;
+};
+
+static struct interruption interruption_at(const struct usual *usual, size_t first)
+{
+    struct interruption found = {.end = first};
+    uint64_t ns = 0, rounds = 0;
+    for (; found.end < stretch_count(usual->marker) &&
+           is_odd(usual, stretch_at(usual->marker, found.end));
+         found.end++) {
+        const struct stretch_of_rounds *stretch = stretch_at(usual->marker, found.end);
+        ns += stretch->ns;
+        rounds += stretch->rounds;
+        found.to_ns = stretch->to_ns;
+        found.has_other_work |= has_other_work(usual, stretch);
+    }
+    // Many slow steps in a row are no pause: the job has slowed down.
+    found.is_long = ns >= SHORTEST_PAUSE_NS && ns / 3 > usual->ns &&
+                    (found.has_other_work || rounds <= RARE_STALLS);
+    return found;
+}
+
+static bool are_stalls_rare(const struct usual *usual, size_t first)
+{
+    uint64_t stalls = 0;
+    for (size_t i = first; i < stretch_count(usual->marker); i++) {
+        struct interruption found = interruption_at(usual, i);
+        stalls += found.is_long && !found.has_other_work;
+        i = max_u64(i, found.end);
+    }
+    return stalls <= max_u64(RARE_STALLS, usual->marker->count / STEPS_FOR_EACH_STALL);
+}
+
+static void split_rounds(const struct usual *usual, size_t first, struct phases *phases)
+{
+    bool stalls_are_pauses = are_stalls_rare(usual, first);
+    for (size_t i = first; i < stretch_count(usual->marker); i++) {
+        struct interruption found = interruption_at(usual, i);
+        if (found.is_long && (found.has_other_work || stalls_are_pauses)) {
+            phases_extend(phases, PHASE_STEADY, stretch_at(usual->marker, i)->from_ns);
+            phases_extend(phases, PHASE_PAUSE, found.to_ns);
+        }
+        i = max_u64(i, found.end);
+    }
+}
+
+// The number of the step that a round is, or that it follows.
+static uint64_t step_number(const struct usual *usual, struct round round, bool *is_step)
+{
+    uint64_t number = round.number;
+    *is_step = true;
+    for (size_t i = 0; i < stretch_count(usual->marker) &&
+                       stretch_at(usual->marker, i)->from_ns <= round.start_ns;
+         i++) {
+        const struct stretch_of_rounds *stretch = stretch_at(usual->marker, i);
+        *is_step = steps_in(usual, stretch) > 0;
+        number -= *is_step ? 0 : min_u64(number, stretch->rounds);
+    }
+    return number;
+}
+
+static void number_steps(const struct usual *usual, struct marker *marker,
+                         const struct phases *phases, struct step_summary *steps)
+{
+    bool is_step;
+    struct step *next = steps->slowest;
+    for (const struct slow_round *slow = marker->slowest;
+         slow < marker->slowest + SLOW_ROUNDS && next < steps->slowest + SLOW_STEPS; slow++) {
+        enum phase phase = phases_at(phases, slow->round.start_ns);
+        uint64_t number = step_number(usual, slow->round, &is_step);
+        if (slow->round.duration_ns && phase > PHASE_WARM_UP)
+            *next++ = (struct step){number, slow->round.start_ns, slow->round.duration_ns,
+                                    .phase = phase};
+    }
+    size_t kept = 0;
+    BUFFER_FOR_EACH(struct round, round, &marker->series) {
+        round->number = step_number(usual, *round, &is_step);
+        if (is_step)
+            BUFFER_ITEMS(&marker->series, struct round)[kept++] = *round;
+    }
+    marker->series.size = kept * sizeof(struct round);
+}
+
+void steps_split(struct marker *marker, struct working_time working, struct phases *phases,
+                 struct step_summary *steps)
+{
+    struct usual usual = {marker, .launches = marker->patterns->launches};
+    set_quartiles(&usual, NULL, steps);
+    usual.ns = steps->median_ns;
+    usual.launches = marker->is_range ? steps->launches : usual.launches;
+    uint64_t rounds = 0, loading = 0;
+    BUFFER_FOR_EACH(const struct stretch_of_rounds, stretch, &marker->stretches) {
+        rounds += is_odd(&usual, stretch) ? 0 : stretch->rounds;
+        loading += is_odd(&usual, stretch) ? 0 : stretch->loading;
+        steps->count += stretch->rounds - steps_in(&usual, stretch);
+    }
+    usual.loads_code = 2 * loading > rounds;
+    uint64_t last_launches = working.launches - marker->last.launches;
+    bool ends_with_step = marker->is_range || 2 * last_launches >= usual.launches;
+    steps->count = marker->count - steps->count - !ends_with_step;
+
+    size_t first = first_steady_stretch(&usual);
+    uint64_t steady_from_ns = stretch_at(marker, first)->from_ns;
+    if (!working.starts_midway ||
+        (steady_from_ns - min_u64(steady_from_ns, working.first_ns)) / 3 > usual.ns)
+        phases_extend(phases, working.starts_midway ? PHASE_PAUSE : PHASE_WARM_UP, steady_from_ns);
+    split_rounds(&usual, first, phases);
+    // The last step has no marker to end it.
+    uint64_t last_start_ns =
+        max_u64(marker->last.due_ns, stretch_at(marker, stretch_count(marker) - 1)->to_ns);
+    bool has_more = working.last_ns - min_u64(working.last_ns, last_start_ns) > 3 * usual.ns;
+    phases_extend(phases, PHASE_STEADY,
+                  has_more ? last_start_ns + ends_with_step * usual.ns
+                           : max_u64(working.last_ns, last_start_ns));
+    if (last_launches / 2 > usual.launches)
+        phases_extend(phases, PHASE_PAUSE, working.last_ns);
+
+    set_quartiles(&usual, phases, steps);
+    steps->is_range = marker->is_range;
+    steps->steady_count = ends_with_step;
+    BUFFER_FOR_EACH(const struct stretch_of_rounds, stretch, &marker->stretches)
+        steps->steady_count +=
+            phases_at(phases, stretch->from_ns) == PHASE_STEADY ? steps_in(&usual, stretch) : 0;
+    number_steps(&usual, marker, phases, steps);
+}
+
+void steps_explain_slowest(const struct marker *marker, const struct causes *usual,
+                           uint64_t usual_ns, struct step_summary *steps)
+{
+    double share = (double)steps->median_ns / (double)max_u64(usual_ns, 1);
+    const struct slow_round *slow = marker->slowest;
+    for (struct step *step = steps->slowest;
+         step < steps->slowest + SLOW_STEPS && step->duration_ns; step++, slow++) {
+        while (slow->round.start_ns != step->start_ns)
+            slow++;
+        double most = (double)step->duration_ns - (double)causes_total(&slow->idle) -
+                      share * ((double)usual_ns - (double)causes_total(usual));
+        step->cause = CAUSE_COUNT;
+        for (enum cause cause = 0; cause < CAUSE_COUNT; cause++) {
+            double excess = (double)slow->idle.ns[cause] - share * (double)usual->ns[cause];
+            step->cause = excess > most ? cause : step->cause;
+            most = fmax(most, excess);
+        }
+    }
 }
 
 // Three standard errors, each 1.25 standard deviations over the root of the count. The quartiles
@@ -241,6 +254,5 @@ struct step_summary steps_finish(struct steps *steps)
 uint64_t steps_median_error_ns(const struct step_summary *steps)
 {
     double spread = (double)(steps->high_quartile_ns - steps->low_quartile_ns);
-    return totals_whole(2.8 * spread /
-                        sqrt((double)max_u64(min_u64(steps->samples, STEP_SAMPLES), 1)));
+    return totals_whole(2.8 * spread / sqrt((double)max_u64(steps->samples, 1)));
 }

@@ -1,55 +1,59 @@
-// Finds the step that a job repeats: an NVTX range, or else a launch that comes once in each round
-// of a pattern. A step lasts from one such marker to the next. Start with all zeros.
+// Chooses the marker of a job's steps, and from its rounds, the run's phases and the steps'
+// figures.
 #pragma once
 
-#include "analysis/model/host.h"
+#include "analysis/model/markers.h"
+#include "analysis/model/phases.h"
 
 enum {
-    SLOW_STEPS = 5,
-    STEP_SAMPLES = 512
+    SLOW_STEPS = 5
 };
+
+enum why_no_steps {
+    HAS_STEPS,
+    NO_STEPS_TOO_FEW_LAUNCHES,
+    NO_STEPS_ONLY_A_LOOP,
+    NO_STEPS_IRREGULAR,
+    NO_STEPS_REASONS
+};
+
+extern const char *const no_steps_texts[NO_STEPS_REASONS];
 
 struct step {
     uint64_t number; // From 1.
     uint64_t start_ns, duration_ns;
-    struct causes idle;
+    uint64_t phase;
+    uint64_t cause; // Of its extra time, or CAUSE_COUNT if the device was busy.
 };
 
 struct step_summary {
-    uint64_t count;    // Zero if nothing repeats.
+    uint64_t count; // Zero if nothing repeats.
+    uint64_t why_none;
     uint64_t launches; // In a usual step.
-    uint64_t median_ns, low_quartile_ns, high_quartile_ns, samples;
-    uint64_t total_ns;
-    struct step first;
-    struct causes idle; // Of all steps.
-    struct step slowest[SLOW_STEPS];
-    uint64_t marker_key;
-    uint32_t marker_row;
-    uint32_t is_range;
-    char marker[256]; // For the caller to fill in, from the row.
+    // Of the steady state.
+    uint64_t steady_count, median_ns, low_quartile_ns, high_quartile_ns, samples;
+    struct step slowest[SLOW_STEPS]; // After the warm-up.
+    uint64_t is_range;
+    uint64_t ends_on_host; // Since no work was timed.
+    char marker[256];
 };
 
-struct step_point {
-    uint64_t number, start_ns, duration_ns;
-};
-
-struct steps {
-    struct buffer candidates; // Of pointers.
-    struct map by_key;
+// What a run's launches span.
+struct working_time {
+    uint64_t first_ns, last_ns; // From the first launch until the last work is done.
     uint64_t launches;
-    struct causes idle; // So far. The caller adds to it.
-    bool keeps_series;
-    // At the end, for the caller to free: each step, or the slowest of every so many.
-    struct buffer series;
+    bool starts_midway; // It is a later segment, or a cut.
 };
 
-// Ranges whose names differ only in their digits have one key.
-uint64_t step_key_of_range(const char *name, int tid);
-void steps_take_range(struct steps *steps, const struct happening *happening, const char *name);
-void steps_take_launch(struct steps *steps, const struct happening *launch);
-// Calls were not recorded for a while.
-void steps_interrupt(struct steps *steps);
-// It frees them too.
-struct step_summary steps_finish(struct steps *steps);
+// NULL if there is none, and then it sets `why_none`.
+struct marker *steps_choose_marker(const struct markers *markers, uint64_t launches,
+                                   struct step_summary *steps);
+// Extends the phases over the working time, and sums the steps up, but for their causes and the
+// name.
+void steps_split(struct marker *marker, struct working_time working, struct phases *phases,
+                 struct step_summary *steps);
+// `usual` is the steady state's idle time, in `usual_ns`.
+void steps_explain_slowest(const struct marker *marker, const struct causes *usual,
+                           uint64_t usual_ns, struct step_summary *steps);
 // How far chance alone may have moved the median.
 uint64_t steps_median_error_ns(const struct step_summary *steps);

@@ -1,34 +1,35 @@
 // Memory is freed and then allocated again. The free is to blame for both, and for the queue that
 // it drained.
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
 
 struct state {
-    struct suspect free;
+    struct culprit free;
     uint64_t frees; // Since the last work.
     bool has_freed;
 };
 
-static void watch(void *memory, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    struct state *state = memory;
-    if (scene->now->role == ROLE_FREE) {
+    struct state *state = watch->of_thread;
+    uint64_t idle_ns = parts_ns(watch, GAP(ALLOCATION));
+    if (watch->now->event->effect == API_FREES) {
         // Of several in a row, often only the first is slow enough to have a stack.
         if (!state->frees++ || !state->free.stack)
-            state->free = suspect_in(scene);
+            state->free = culprit_of(watch->now);
         state->has_freed = true;
-    } else if (state->has_freed && (state->frees || scene->gap.ns[CAUSE_ALLOCATION])) {
-        blame_if_repeated(suspects, scene->now->shape, state->free,
-                          (struct blame){scene->gap.ns[CAUSE_ALLOCATION], .count = state->frees});
+    } else if (state->has_freed && (state->frees || idle_ns)) {
+        blame_if_repeated(watch, claim(watch, state->free, GAP(ALLOCATION),
+                                       (struct cost){idle_ns, .count = state->frees}));
         state->frees = 0;
     }
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, "frees", text);
+    explain_count(evidence, "frees", text);
     buffer_printf(
         text, ", mostly by %.60s, and the allocations after them left the GPU idle for %s each.",
-        verdict->subject, mean_cost(verdict).text);
+        evidence->subject, mean_cost(evidence).text);
 }
 
 const struct rule allocation_churn_rule = {
@@ -37,10 +38,10 @@ const struct rule allocation_churn_rule = {
     "Reuse the buffers, or use cudaMallocAsync. In PyTorch, do not call torch.cuda.empty_cache() "
     "in the loop.",
     "all",
-    WORK_ROLES | ROLE_BIT(FREE),
-    sizeof(struct state),
+    WORK_EFFECTS | EFFECT_BIT(FREES),
     watch,
-    .explain = explain,
+    explain,
+    sizeof(struct state),
     .least_count = 10,
     .least_share = USUAL_SHARE,
 };

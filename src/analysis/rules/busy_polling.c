@@ -1,5 +1,5 @@
 // The cost is a processor's time, and not the device's.
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
 
 // Any sleep takes longer.
 #define SPINNING_NS UINT64_C(40000)
@@ -8,21 +8,22 @@ struct state {
     bool was_not_ready;
 };
 
-static void watch(void *memory, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    struct state *state = memory;
-    if (state->was_not_ready && scene->pause_ns < SPINNING_NS)
-        blame(suspects, suspect_in(scene),
-              (struct blame){scene->pause_ns + happening_ns(scene->now), .count = 1});
-    state->was_not_ready = scene->now->flags & WAS_NOT_READY;
+    struct state *state = watch->of_thread;
+    const struct activity *query = watch->now;
+    if (state->was_not_ready && query->pause_ns < SPINNING_NS)
+        blame(watch, claim(watch, culprit_of(query), 0,
+                           (struct cost){query->pause_ns + event_ns(query->event), .count = 1}));
+    state->was_not_ready = query->flags & WAS_NOT_READY;
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, "calls", text);
+    explain_count(evidence, "calls", text);
     buffer_printf(text,
                   " of %.60s came %s apart while work was unfinished, and kept a processor busy.",
-                  verdict->subject, mean_cost(verdict).text);
+                  evidence->subject, mean_cost(evidence).text);
 }
 
 const struct rule busy_polling_rule = {
@@ -30,10 +31,10 @@ const struct rule busy_polling_rule = {
     "A thread polls without a pause",
     "Wait on an event that was made with cudaEventBlockingSync, or sleep between the queries.",
     "all",
-    ROLE_BIT(POLL),
-    sizeof(struct state),
+    QUERY_EFFECTS,
     watch,
-    .explain = explain,
+    explain,
+    sizeof(struct state),
     .least_count = 1000,
     .least_share = USUAL_SHARE,
 };

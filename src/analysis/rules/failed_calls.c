@@ -1,19 +1,18 @@
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
 
-// The runtime makes calls before the driver has started, and after it has stopped, on purpose.
-static void watch(void *unused, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    (void)unused;
-    if (!role_is_among(scene->now->role, ROLE_BIT(PROBE) | ROLE_BIT(FIND_FUNCTION)) &&
-        !strstr(scene->detail, "INITIALIZED"))
-        blame(suspects, suspect_in(scene), (struct blame){happening_ns(scene->now), .count = 1});
+    const struct activity *call = watch->now;
+    if (!(call->flags & IS_TOLERATED))
+        blame(watch,
+              claim(watch, culprit_of(call), 0, (struct cost){event_ns(call->event), .count = 1}));
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, verdict->total.count == 1 ? "call" : "calls", text);
-    buffer_printf(text, " failed. The costliest is %.60s, with %.80s.", verdict->subject,
-                  verdict->detail);
+    explain_count(evidence, evidence->total.count == 1 ? "call" : "calls", text);
+    buffer_printf(text, " failed. The costliest is %.60s, with %.80s.", evidence->subject,
+                  evidence->detail);
 }
 
 const struct rule failed_calls_rule = {
@@ -21,6 +20,7 @@ const struct rule failed_calls_rule = {
     "Calls fail",
     "Check that the program handles the error. `cutrace dump --failed --stacks` shows each one.",
     .watches = WATCHES_FAILURES,
-    .watch = watch,
-    .explain = explain,
+    watch,
+    explain,
+    .counts_in_any_phase = true,
 };

@@ -1,21 +1,22 @@
 // It costs no time, until the device is full. The ledger shows it, so it watches no calls.
-#include "analysis/rules/findings.h"
+#include "analysis/findings/findings.h"
 
 #include <stdio.h>
 
-void growing_memory_conclude(const struct trial *trial, struct buffer *findings)
+void growing_memory_conclude(const struct leaks *leaks, const struct model *model,
+                             struct buffer *findings)
 {
-    const struct rising *fastest = BUFFER_ITEMS(&trial->leaks->risings, struct rising);
-    if (!trial->leaks->risings.size || kind_class(fastest->leak.kind) == CLASS_HANDLE)
+    const struct rising *fastest = BUFFER_ITEMS(&leaks->risings, struct rising);
+    if (!leaks->risings.size || kind_class(fastest->leak.kind) == CLASS_HANDLE)
         return;
     struct finding *finding = must_push(findings, sizeof *finding);
-    *finding = (struct finding){RULE_growing_memory, .count = 1, .among_ns = trial->among_ns,
-                                .processes = 1};
+    *finding =
+        (struct finding){RULE_growing_memory, .count = 1,
+                         .among_ns = phases_total_ns(&model->phases, PHASE_STEADY), .processes = 1};
     place_set_stack(&finding->place, fastest->leak.stack);
     snprintf(finding->place.subject, sizeof finding->place.subject, "%s", fastest->leak.call);
     char outlook[100] = "";
-    const struct process_memory *process =
-        BUFFER_ITEMS(&trial->leaks->processes, struct process_memory);
+    const struct process_memory *process = BUFFER_ITEMS(&leaks->processes, struct process_memory);
     BUFFER_FOR_EACH(const struct device_memory, device, &process->devices)
         if (device->device == fastest->device && device->seconds_until_full >= 0)
             snprintf(outlook, sizeof outlook, " GPU %u will be full %s after the last work.",

@@ -1,20 +1,19 @@
 // The device waits, again and again at one place, for a host that is busy with something else.
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
 
-static void watch(void *unused, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    (void)unused;
-    uint64_t pause_ns = scene->gap.ns[CAUSE_ELSEWHERE];
-    if (pause_ns >= LONG_PAUSE_NS && !is_upload(scene))
-        blame_if_repeated(suspects, scene->now->shape, suspect_in(scene),
-                          (struct blame){pause_ns, .count = 1});
+    uint64_t pause_ns = parts_ns(watch, GAP(ELSEWHERE));
+    if (pause_ns >= LONG_PAUSE_NS && !is_upload(watch->now))
+        blame_if_repeated(watch, claim(watch, culprit_of(watch->now), GAP(ELSEWHERE),
+                                       (struct cost){pause_ns, .count = 1}));
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, "times", text);
+    explain_count(evidence, "times", text);
     buffer_printf(text, ", the GPU sat idle for %s while the host made no CUDA call.",
-                  mean_cost(verdict).text);
+                  mean_cost(evidence).text);
 }
 
 const struct rule host_pause_rule = {
@@ -23,9 +22,9 @@ const struct rule host_pause_rule = {
     "The time goes just before this line. Profile the host there, or queue the GPU's work first so "
     "that the two overlap.",
     "all",
-    WORK_ROLES,
-    .watch = watch,
-    .explain = explain,
+    WORK_EFFECTS,
+    watch,
+    explain,
     .least_count = 5,
     .least_share = USUAL_SHARE,
     .needs_every_call = true,

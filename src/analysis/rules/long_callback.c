@@ -1,16 +1,16 @@
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
 
-static void watch(void *unused, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    (void)unused;
-    if (happening_ns(scene->now) >= NS_PER_MS)
-        blame(suspects, suspect_in(scene), (struct blame){happening_ns(scene->now), .count = 1});
+    uint64_t ns = event_ns(watch->now->event);
+    if (ns >= NS_PER_MS)
+        blame(watch, claim(watch, culprit_of(watch->now), 0, (struct cost){ns, .count = 1}));
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, verdict->total.count == 1 ? "callback" : "callbacks", text);
-    buffer_printf(text, " held a stream for %s each.", mean_cost(verdict).text);
+    explain_count(evidence, evidence->total.count == 1 ? "callback" : "callbacks", text);
+    buffer_printf(text, " held a stream for %s each.", mean_cost(evidence).text);
 }
 
 const struct rule long_callback_rule = {
@@ -18,7 +18,7 @@ const struct rule long_callback_rule = {
     "A stream callback runs for long",
     "Let the callback only wake another thread, and do the work there.",
     .watches = WATCHES_CALLBACKS,
-    .watch = watch,
-    .explain = explain,
+    watch,
+    explain,
     .least_share = USUAL_SHARE,
 };

@@ -1,33 +1,34 @@
 // Such a copy is slow, and holds its thread. So it costs its own time, and the idle time after it.
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
+
+#define AFTERMATH (GAP(BLOCKING) | GAP(LAUNCHING))
 
 struct state {
-    struct suspect copy;
+    struct culprit copy;
     bool was_last;
 };
 
-static void watch(void *memory, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    struct state *state = memory;
-    const struct happening *call = scene->now;
+    struct state *state = watch->of_thread;
+    const struct activity *now = watch->now;
     if (state->was_last)
-        blame(suspects, state->copy,
-              (struct blame){.cost_ns =
-                                 scene->gap.ns[CAUSE_BLOCKING] + scene->gap.ns[CAUSE_LAUNCHING]});
-    state->was_last = is_pageable_transfer(scene) && (call->flags & IS_ASYNCHRONOUS);
+        blame(watch, claim(watch, state->copy, AFTERMATH,
+                           (struct cost){.ns = parts_ns(watch, AFTERMATH)}));
+    state->was_last = is_pageable_transfer(now) && !(now->flags & BLOCKS);
     if (!state->was_last)
         return;
-    state->copy = suspect_in(scene);
-    blame_if_repeated(suspects, call->shape, state->copy,
-                      (struct blame){scene->work_ns, 1, call->bytes});
+    state->copy = culprit_of(now);
+    blame_if_repeated(watch, claim(watch, state->copy, ITS_WORK,
+                                   (struct cost){now->work_ns, 1, now->event->bytes}));
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, "asynchronous copies", text);
-    buffer_printf(
-        text, " of %s each used memory that is not pinned. Each took %s, and held the host up.",
-        format_bytes(verdict->total.bytes / verdict->total.count).text, mean_cost(verdict).text);
+    explain_count(evidence, "asynchronous copies", text);
+    buffer_printf(text,
+                  " of %s each used memory that is not pinned. Each took %s, and held the host up.",
+                  format_bytes(mean_extra(evidence)).text, mean_cost(evidence).text);
 }
 
 const struct rule pageable_copy_rule = {
@@ -36,10 +37,10 @@ const struct rule pageable_copy_rule = {
     "Allocate the host's side with cudaMallocHost. In PyTorch, give the DataLoader "
     "pin_memory=True, and copy with non_blocking=True.",
     "all",
-    WORK_ROLES,
-    sizeof(struct state),
+    WORK_EFFECTS,
     watch,
-    .explain = explain,
+    explain,
+    sizeof(struct state),
     .least_count = 5,
     .least_share = USUAL_SHARE,
 };

@@ -1,46 +1,64 @@
 // A kernel's name is looked up in a newly loaded module, and not for the first time. The compiler
 // runs outside the driver, so the pause before the load counts too.
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
+
+#define COMPILING (GAP(ELSEWHERE) | GAP(LOADING))
 
 enum {
     MAX_NAMES = 1 << 18
 };
 
 struct state {
-    struct map names;
-    struct suspect load;
+    struct culprit load, repeat;
     uint64_t loading_ns;
+    struct cost repeats; // Since the last work.
 };
 
-static void watch(void *memory, const struct scene *scene, struct suspects *suspects)
+// Each device needs its own copy of a module, so names repeat only on one.
+static void take_lookup(struct state *state, struct map *names, uint64_t name)
 {
-    struct state *state = memory;
-    const struct happening *call = scene->now;
-    if (call->role == ROLE_LOAD && !strstr(scene->name, "Unload") && !strstr(scene->name, "Get")) {
-        state->loading_ns += scene->pause_ns + happening_ns(call);
-        state->load = suspect_in(scene);
-    } else if (call->role != ROLE_LOAD) {
-        bool is_lookup = call->role == ROLE_FIND_FUNCTION;
-        if (is_lookup && state->loading_ns && map_get(&state->names, call->function_hash))
-            blame(suspects, state->load, (struct blame){state->loading_ns, .count = 1});
-        if (is_lookup && state->names.count < MAX_NAMES)
-            must_put(&state->names, call->function_hash, 1);
-        state->loading_ns = 0;
+    if (state->loading_ns && map_get(names, name)) {
+        cost_add(&state->repeats, (struct cost){state->loading_ns, .count = 1});
+        state->repeat = state->load;
     }
+    if (names->count < MAX_NAMES)
+        must_put(names, name, 1);
 }
 
-static void free_state(void *state)
+static void watch(struct watch *watch)
 {
-    map_free(&((struct state *)state)->names);
+    struct state *state = watch->of_thread;
+    const struct activity *now = watch->now;
+    if (now->event->effect == API_LOADS_CODE) {
+        state->loading_ns += now->pause_ns + event_ns(now->event);
+        state->load = culprit_of(now);
+        return;
+    }
+    if (now->event->effect == API_FINDS_FUNCTION) {
+        take_lookup(state, watch->of_device, now->event->name_hash);
+    } else if (UNLIKELY(state->repeats.count)) {
+        // It costs nothing while the device has other work, if that can be told.
+        if (now->work_ns)
+            state->repeats.ns = min_u64(state->repeats.ns, parts_ns(watch, COMPILING));
+        blame(watch, claim(watch, state->repeat, COMPILING, state->repeats));
+        state->repeats = (struct cost){0};
+    }
+    state->loading_ns = 0;
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void free_names(void *names)
 {
-    explain_count(verdict, "modules", text);
+    map_free(names);
+}
+
+static void explain(const struct evidence *evidence, struct buffer *text)
+{
+    explain_count(evidence, "modules", text);
     buffer_printf(text,
-                  " brought a kernel whose name was loaded before. Each took %s, with the host's "
+                  " brought a kernel whose name was loaded before. Each held the GPU up for %s, "
+                  "with the host's "
                   "time before it.",
-                  mean_cost(verdict).text);
+                  mean_cost(evidence).text);
 }
 
 const struct rule repeated_compilation_rule = {
@@ -49,11 +67,12 @@ const struct rule repeated_compilation_rule = {
     "Keep the module, and pass what varies as an argument. With Triton, torch.compile or JAX, look "
     "for shapes or constants that change, and cache autotuning.",
     NULL,
-    WORK_ROLES | ROLE_BIT(LOAD) | ROLE_BIT(FIND_FUNCTION),
-    sizeof(struct state),
+    WORK_EFFECTS | EFFECT_BIT(LOADS_CODE) | EFFECT_BIT(FINDS_FUNCTION),
     watch,
-    free_state,
     explain,
+    sizeof(struct state),
+    sizeof(struct map),
+    free_names,
     .least_count = 10,
     .least_share = USUAL_SHARE,
 };

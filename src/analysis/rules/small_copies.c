@@ -1,41 +1,41 @@
-// Small copies in a row could have been one. Each further one costs its call, or its work if
-// longer.
-#include "analysis/rules/rule.h"
+// Small copies in a row could have been one. Each further one costs its work and the gap before.
+#include "analysis/findings/rule.h"
+
+#define AROUND_IT (GAP(BLOCKING) | GAP(LAUNCHING))
 
 enum {
     LEAST_IN_A_ROW = 8
 };
 
+// Apart, since a wait may have claimed the gaps and not the work.
 struct state {
-    uint64_t in_a_row;
-    struct blame held;
+    struct streak works, gaps;
 };
 
-static void watch(void *memory, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    struct state *state = memory;
-    const struct happening *call = scene->now;
-    if (call->role != ROLE_COPY || call->bytes >= SMALL_COPY_BYTES) {
-        *state = (struct state){0};
+    struct state *state = watch->of_thread;
+    const struct activity *now = watch->now;
+    if (now->event->effect != API_ENQUEUES_COPY || now->event->bytes >= SMALL_COPY_BYTES) {
+        state->works.length = state->gaps.length = 0;
         return;
     }
-    // The first may have waited for earlier work.
-    if (state->in_a_row++)
-        state->held.cost_ns += max_u64(happening_ns(call), scene->work_ns);
-    state->held.count++;
-    state->held.bytes += call->bytes;
-    if (state->in_a_row >= LEAST_IN_A_ROW) {
-        blame(suspects, suspect_in(scene), state->held);
-        state->held = (struct blame){0};
-    }
+    // One copy would be needed anyway.
+    bool is_extra = state->works.length > 0;
+    uint64_t work_ns = now->work_ns ?: event_ns(now->event);
+    blame_in_streak(watch, &state->works, LEAST_IN_A_ROW,
+                    claim(watch, culprit_of(now), ITS_WORK,
+                          (struct cost){is_extra * work_ns, 1, now->event->bytes}));
+    blame_in_streak(watch, &state->gaps, LEAST_IN_A_ROW,
+                    claim(watch, culprit_of(now), AROUND_IT,
+                          (struct cost){.ns = is_extra * parts_ns(watch, AROUND_IT)}));
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, "copies", text);
+    explain_count(evidence, "copies", text);
     buffer_printf(text, " of about %s came in runs with no kernel between them, at %s each.",
-                  format_bytes(verdict->total.bytes / verdict->total.count).text,
-                  mean_cost(verdict).text);
+                  format_bytes(mean_extra(evidence)).text, mean_cost(evidence).text);
 }
 
 const struct rule small_copies_rule = {
@@ -43,10 +43,10 @@ const struct rule small_copies_rule = {
     "Many small copies",
     "Pack them into one buffer and copy that, or use cudaMemcpyBatchAsync.",
     "all",
-    WORK_ROLES,
-    sizeof(struct state),
+    WORK_EFFECTS,
     watch,
-    .explain = explain,
+    explain,
+    sizeof(struct state),
     .least_count = 200,
     .least_share = USUAL_SHARE,
 };

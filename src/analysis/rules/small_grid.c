@@ -1,35 +1,29 @@
 // A long kernel has too few blocks for the device. The cost is the share that it leaves unused.
-#include "analysis/rules/rule.h"
+#include "analysis/findings/rule.h"
 
 // A shorter one would gain little from being spread out.
 #define LEAST_KERNEL_NS UINT64_C(50000)
 
-struct state {
-    uint64_t last_stream;
-    unsigned multiprocessors;
-};
-
-static void watch(void *memory, const struct scene *scene, struct suspects *suspects)
+static void watch(struct watch *watch)
 {
-    struct state *state = memory;
-    const struct happening *launch = scene->now;
+    const struct activity *launch = watch->now;
     // Kernels on several streams may fill the device together, and NCCL's are small on purpose.
-    bool is_alone = launch->stream == state->last_stream && !(launch->flags & IS_COLLECTIVE);
-    state->last_stream = launch->stream;
-    if (!is_alone || scene->work_ns < LEAST_KERNEL_NS || !launch->blocks ||
-        launch->blocks > scene->multiprocessors / 2)
+    if (launch->work_ns < LEAST_KERNEL_NS || !launch->is_alone || (launch->flags & IS_COLLECTIVE))
         return;
-    state->multiprocessors = scene->multiprocessors;
-    uint64_t used_ns = scene->work_ns / scene->multiprocessors * launch->blocks;
-    blame(suspects, suspect_in(scene), (struct blame){scene->work_ns - used_ns, 1, launch->blocks});
+    uint64_t blocks = launch->event->blocks,
+             multiprocessors = process_multiprocessors(watch->model->process, launch->device);
+    if (blocks && blocks <= multiprocessors / 2)
+        blame(watch,
+              claim(watch, culprit_of(launch), ITS_WORK,
+                    (struct cost){launch->work_ns - launch->work_ns / multiprocessors * blocks, 1,
+                                  blocks}));
 }
 
-static void explain(const struct verdict *verdict, struct buffer *text)
+static void explain(const struct evidence *evidence, struct buffer *text)
 {
-    explain_count(verdict, "long launches", text);
+    explain_count(evidence, "long launches", text);
     buffer_printf(text, " had %s blocks on average, for %u multiprocessors.",
-                  format_count(verdict->total.bytes / verdict->total.count).text,
-                  ((const struct state *)verdict->state)->multiprocessors);
+                  format_count(mean_extra(evidence)).text, evidence->multiprocessors);
 }
 
 const struct rule small_grid_rule = {
@@ -38,10 +32,9 @@ const struct rule small_grid_rule = {
     "Split the work into more blocks, batch several problems into one launch, or run them on "
     "several streams.",
     "launch",
-    ROLE_BIT(KERNEL),
-    sizeof(struct state),
+    EFFECT_BIT(ENQUEUES_KERNEL),
     watch,
-    .explain = explain,
+    explain,
     .least_count = 5,
     .least_share = 0.05,
 };

@@ -1,185 +1,256 @@
+// One walk over the summary serves for both writing and reading, so the two cannot drift apart. A
+// number is a varint, a real is its bits as one, and a text is its length and its bytes.
 #include "analysis/summary/digest.h"
 
-#include <stdlib.h>
+#include <endian.h>
 #include <zlib.h>
 
-enum {
-    DIGEST_LAYOUT = 1,
-    DIGEST_GRAND,
-    DIGEST_PROCESS,
-    DIGEST_PATH,
-    DIGEST_DEVICE,
-    DIGEST_DEVICE_TIME,
-    DIGEST_FINDING,
-    DIGEST_TABLE,
-    DIGEST_NAME,
-    DIGEST_DETAIL,
-    DIGEST_ROW,
-    DIGEST_SAMPLES
+// Raise it when the walk changes.
+#define DIGEST_VERSION 2
+
+struct walk {
+    struct buffer *out; // NULL when reading.
+    struct bytes in;
+    bool has_failed;
 };
 
-#define END_TEXT(field) ((field)[sizeof(field) - 1] = '\0')
-
-static uint64_t layout(void)
+static void number(struct walk *walk, uint64_t *value)
 {
-    const uint64_t facts[] = {sizeof(struct process_summary),
-                              sizeof(struct device_facts),
-                              sizeof(struct device_time),
-                              sizeof(struct finding),
-                              sizeof(struct grand_totals),
-                              RULE_COUNT,
-                              hash_text(CUTRACE_VERSION, strlen(CUTRACE_VERSION))};
-    return hash_text((const char *)facts, sizeof facts);
+    if (walk->out)
+        proto_append_varint(walk->out, *value);
+    else
+        walk->has_failed |= !proto_take_varint(&walk->in, value);
 }
 
-static void put_each(struct buffer *out, uint32_t field, const struct buffer *items, size_t size)
+#define NUMBERS(walk, ...) numbers(walk, (uint64_t *const[]){__VA_ARGS__, NULL})
+
+static void numbers(struct walk *walk, uint64_t *const *each)
 {
-    for (size_t at = 0; at < items->size; at += size)
-        proto_put_bytes(out, field, items->data + at, size);
+    for (; *each; each++)
+        number(walk, *each);
 }
 
-static void put_table(struct buffer *out, const struct totals *table)
+static void number_below(struct walk *walk, uint64_t *value, uint64_t limit)
 {
-    BUFFER_FOR_EACH(const struct total, row, &table->rows) {
-        proto_put_text(out, DIGEST_NAME, row->name);
-        proto_put_text(out, DIGEST_DETAIL, row->detail);
-        proto_put_bytes(out, DIGEST_ROW, row, sizeof *row);
+    number(walk, value);
+    walk->has_failed |= *value >= limit;
+    *value %= limit;
+}
+
+static void real(struct walk *walk, double *value)
+{
+    uint64_t bits;
+    memcpy(&bits, value, sizeof bits);
+    number(walk, &bits);
+    memcpy(value, &bits, sizeof bits);
+}
+
+static struct bytes text_bytes(struct walk *walk, const char *text)
+{
+    uint64_t length = walk->out ? strlen(text) : 0;
+    number(walk, &length);
+    if (walk->out)
+        buffer_append(walk->out, text, length);
+    walk->has_failed |= !walk->out && length > walk->in.size;
+    if (walk->out || walk->has_failed || !length)
+        return (struct bytes){(const uint8_t *)"", 0};
+    walk->in = (struct bytes){walk->in.data + length, walk->in.size - length};
+    return (struct bytes){walk->in.data - length, length};
+}
+
+#define TEXT(walk, field) fixed_text(walk, field, sizeof(field))
+
+static void fixed_text(struct walk *walk, char *text, size_t capacity)
+{
+    struct bytes read = text_bytes(walk, text);
+    if (!walk->out)
+        memcpy(text, read.data, min_u64(read.size, capacity - 1));
+}
+
+// What is read must be freed.
+static char *owned_text(struct walk *walk, char *text)
+{
+    struct bytes read = text_bytes(walk, text);
+    return walk->out ? text : must_have(strndup((const char *)read.data, read.size));
+}
+
+static void list(struct walk *walk, struct buffer *items, size_t size, uint64_t most,
+                 void (*each)(struct walk *, void *))
+{
+    uint64_t count = items->size / size;
+    number_below(walk, &count, most + 1);
+    for (uint64_t i = 0; i < count && !walk->has_failed; i++)
+        each(walk, walk->out ? items->data + i * size : must_push(items, size));
+}
+
+static void walk_total(struct walk *walk, struct total *row)
+{
+    NUMBERS(walk, &row->count, &row->errors, &row->expected, &row->folded, &row->dropped,
+            &row->unrecorded, &row->captured, &row->unfinished, &row->bytes, &row->host_ns,
+            &row->longest_ns, &row->is_collective, &row->timed, &row->measured_ns,
+            &row->longest_device_ns, &row->unguessed, &row->untimed, &row->unbounded,
+            &row->in_graphs, &row->operations);
+    real(walk, &row->host_squares);
+    real(walk, &row->device_squares);
+    real(walk, &row->device_ns);
+    real(walk, &row->error_ns);
+}
+
+static void walk_bucket(struct walk *walk, void *item)
+{
+    struct map_entry *bucket = item;
+    NUMBERS(walk, &bucket->key, &bucket->value);
+}
+
+static void walk_table(struct walk *walk, struct totals *table)
+{
+    uint64_t count = totals_count(table);
+    NUMBERS(walk, &count, &table->shared_rows);
+    for (uint64_t i = 0; i < count && !walk->has_failed; i++) {
+        struct total row = walk->out ? *totals_at(table, i) : (struct total){0};
+        row.name = owned_text(walk, row.name);
+        row.detail = owned_text(walk, row.detail);
+        walk_total(walk, &row);
+        if (walk->out)
+            continue;
+        walk->has_failed |= !totals_restore_row(table, &row);
+        free(row.name);
+        free(row.detail);
     }
-    for (size_t i = 0; i < table->samples.capacity; i++)
-        if (table->samples.entries[i].value)
-            proto_put_bytes(out, DIGEST_SAMPLES, &table->samples.entries[i],
-                            sizeof(struct map_entry));
+    struct buffer buckets = totals_buckets(table);
+    list(walk, &buckets, sizeof(struct map_entry), UINT32_MAX, walk_bucket);
+    BUFFER_FOR_EACH(const struct map_entry, bucket, &buckets)
+        walk->has_failed |= !walk->out && !totals_add_bucket(table, *bucket);
+    buffer_free(&buckets);
+}
+
+static void walk_place(struct walk *walk, struct place *place)
+{
+    for (struct place_frame *frame = place->frames; frame < place->frames + PLACE_FRAMES; frame++) {
+        TEXT(walk, frame->function);
+        TEXT(walk, frame->file);
+        number(walk, &frame->line);
+    }
+    TEXT(walk, place->range);
+    TEXT(walk, place->subject);
+    NUMBERS(walk, &place->cost_ns, &place->count);
+}
+
+static void walk_finding(struct walk *walk, void *item)
+{
+    struct finding *finding = item;
+    number_below(walk, &finding->rule, RULE_COUNT);
+    NUMBERS(walk, &finding->lacks_stack, &finding->cost_ns, &finding->count, &finding->among_ns,
+            &finding->processes, &finding->worst_ns);
+    TEXT(walk, finding->evidence);
+    walk_place(walk, &finding->place);
+}
+
+static void walk_usage(struct walk *walk, struct device_usage *usage)
+{
+    NUMBERS(walk, &usage->span_ns, &usage->unmeasured_ns, &usage->measured.busy_ns,
+            &usage->estimated.busy_ns);
+    for (size_t i = 0; i < CAUSE_COUNT; i++)
+        NUMBERS(walk, &usage->measured.idle.ns[i], &usage->estimated.idle.ns[i]);
+}
+
+static void walk_device_time(struct walk *walk, void *item)
+{
+    struct device_time *time = item;
+    NUMBERS(walk, &time->device, &time->busy_error_ns, &time->is_estimate);
+    walk_usage(walk, &time->usage);
+    number_below(walk, &time->place_count, GAP_PLACES + 1);
+    for (size_t i = 0; i < time->place_count; i++)
+        walk_place(walk, &time->places[i]);
+}
+
+static void walk_device(struct walk *walk, void *item)
+{
+    struct device_facts *device = item;
+    TEXT(walk, device->name);
+    TEXT(walk, device->compute_capability);
+    TEXT(walk, device->pci_bus_id);
+    NUMBERS(walk, &device->index, &device->memory_bytes, &device->multiprocessors);
+}
+
+static void walk_facts(struct walk *walk, struct process_facts *facts)
+{
+    facts->path = owned_text(walk, facts->path);
+    TEXT(walk, facts->command);
+    TEXT(walk, facts->host);
+    TEXT(walk, facts->gpu_mode);
+    TEXT(walk, facts->stacks_mode);
+    TEXT(walk, facts->boot_id);
+    TEXT(walk, facts->driver_path);
+    TEXT(walk, facts->ending);
+    TEXT(walk, facts->left_out);
+    NUMBERS(walk, &facts->wall_ns, &facts->pid, (uint64_t *)&facts->rank, &facts->recorded_from_ns,
+            &facts->format_version, &facts->cuda_version, &facts->start_ns, &facts->end_ns,
+            &facts->is_complete);
+    list(walk, &facts->devices, sizeof(struct device_facts), MAX_DEVICES, walk_device);
+}
+
+static void walk_steps(struct walk *walk, struct step_summary *steps)
+{
+    NUMBERS(walk, &steps->count, &steps->launches, &steps->steady_count, &steps->median_ns,
+            &steps->low_quartile_ns, &steps->high_quartile_ns, &steps->samples, &steps->is_range,
+            &steps->ends_on_host);
+    number_below(walk, &steps->why_none, NO_STEPS_REASONS);
+    TEXT(walk, steps->marker);
+    for (struct step *step = steps->slowest; step < steps->slowest + SLOW_STEPS; step++) {
+        NUMBERS(walk, &step->number, &step->start_ns, &step->duration_ns);
+        number_below(walk, &step->phase, PHASE_COUNT);
+        number_below(walk, &step->cause, CAUSE_COUNT + 1);
+    }
+}
+
+static void walk_process(struct walk *walk, void *item)
+{
+    struct process_summary *process = item;
+    struct process_figures *figures = &process->figures;
+    walk_facts(walk, &process->facts);
+    list(walk, &process->device_times, sizeof(struct device_time), MAX_DEVICES, walk_device_time);
+    walk_steps(walk, &figures->steps);
+    for (struct phase_summary *phase = figures->phases; phase < figures->phases + PHASE_COUNT;
+         phase++) {
+        NUMBERS(walk, &phase->count, &phase->ns, &phase->longest_ns, &phase->longest_from_ns);
+        walk_usage(walk, &phase->usage);
+    }
+    NUMBERS(walk, &figures->calls, &figures->launches, &figures->working_ns, &figures->collectives,
+            &figures->collective_ns, &figures->peak_bytes);
+}
+
+static void walk_summary(struct walk *walk, struct summary *summary)
+{
+    struct grand_totals *grand = &summary->grand;
+    walk_total(walk, &grand->all);
+    NUMBERS(walk, &grand->unstored, &grand->dropped_events, &grand->peak_bytes,
+            &grand->unfreed_bytes, &grand->kept_bytes, &grand->memory_errors,
+            &grand->folded_changes);
+    list(walk, &summary->processes, sizeof(struct process_summary), MAX_SUMMARY_PROCESSES,
+         walk_process);
+    list(walk, &summary->findings, sizeof(struct finding), MAX_FINDINGS, walk_finding);
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        walk_table(walk, &summary->tables[i]);
+}
+
+// Findings name their rules by number.
+static uint64_t edition(void)
+{
+#define X(name) #name " "
+    static const char facts[] = CUTRACE_VERSION " " RULES(X);
+#undef X
+    return crc32_z(DIGEST_VERSION, (const uint8_t *)facts, sizeof facts);
 }
 
 void digest_write(const struct summary *summary, struct buffer *out)
 {
     buffer_append(out, DIGEST_MAGIC, strlen(DIGEST_MAGIC));
-    proto_put_varint(out, DIGEST_LAYOUT, layout());
-    proto_put_bytes(out, DIGEST_GRAND, &summary->grand, sizeof summary->grand);
-    BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes) {
-        proto_put_text(out, DIGEST_PATH, process->facts.path);
-        proto_put_bytes(out, DIGEST_PROCESS, process, sizeof *process);
-        put_each(out, DIGEST_DEVICE, &process->facts.devices, sizeof(struct device_facts));
-        put_each(out, DIGEST_DEVICE_TIME, &process->device_times, sizeof(struct device_time));
-    }
-    put_each(out, DIGEST_FINDING, &summary->findings, sizeof(struct finding));
-    for (size_t i = 0; i < TABLE_COUNT; i++) {
-        proto_put_varint(out, DIGEST_TABLE, i);
-        put_table(out, &summary->tables[i]);
-    }
-    uint32_t sum = (uint32_t)crc32_z(0, must_have(out->failed ? NULL : out->data), out->size);
+    proto_append_varint(out, edition());
+    walk_summary(&(struct walk){.out = out}, (struct summary *)summary);
+    uint32_t sum =
+        htole32((uint32_t)crc32_z(0, must_have(out->failed ? NULL : out->data), out->size));
     buffer_append(out, &sum, sizeof sum);
-}
-
-struct parse {
-    struct summary *summary;
-    struct process_summary *process;
-    struct totals *table;
-    struct bytes name, detail;
-};
-
-static void *push_copy(struct buffer *items, struct bytes from, size_t size)
-{
-    return from.size == size ? memcpy(must_push(items, size), from.data, size) : NULL;
-}
-
-static char *copy_text(struct bytes text)
-{
-    return must_have(strndup(text.size ? (const char *)text.data : "", text.size));
-}
-
-static void end_texts_of(struct place *place)
-{
-    for (size_t i = 0; i < PLACE_FRAMES; i++)
-        END_TEXT(place->frames[i].function), END_TEXT(place->frames[i].file);
-    END_TEXT(place->range);
-    END_TEXT(place->subject);
-}
-
-static bool take_process(struct parse *parse, struct bytes bytes)
-{
-    struct process_summary *process = push_copy(&parse->summary->processes, bytes, sizeof *process);
-    if (!process)
-        return false;
-    struct process_facts *facts = &process->facts;
-    facts->path = copy_text(parse->name);
-    facts->devices = process->device_times = (struct buffer){0};
-    END_TEXT(facts->command), END_TEXT(facts->host), END_TEXT(facts->gpu_mode),
-        END_TEXT(facts->stacks_mode);
-    END_TEXT(facts->driver_path), END_TEXT(facts->left_out), END_TEXT(facts->ending),
-        END_TEXT(facts->boot_id), END_TEXT(process->figures.steps.marker);
-    parse->process = process;
-    return true;
-}
-
-static bool take_device(struct process_summary *process, const struct proto_field *field)
-{
-    if (field->number == DIGEST_DEVICE) {
-        struct device_facts *device =
-            push_copy(&process->facts.devices, field->bytes, sizeof *device);
-        if (device)
-            END_TEXT(device->name), END_TEXT(device->compute_capability),
-                END_TEXT(device->pci_bus_id);
-        return device != NULL;
-    }
-    struct device_time *time = push_copy(&process->device_times, field->bytes, sizeof *time);
-    for (size_t i = 0; time && i < GAP_PLACES; i++)
-        end_texts_of(&time->places[i]);
-    return time && time->place_count <= GAP_PLACES;
-}
-
-static bool take_finding(struct summary *summary, struct bytes bytes)
-{
-    struct finding *finding = push_copy(&summary->findings, bytes, sizeof *finding);
-    if (!finding)
-        return false;
-    END_TEXT(finding->evidence);
-    end_texts_of(&finding->place);
-    return finding->rule < RULE_COUNT;
-}
-
-static bool take_row(struct parse *parse, struct bytes bytes)
-{
-    char *name = copy_text(parse->name), *detail = copy_text(parse->detail);
-    struct total *row = bytes.size == sizeof *row ? totals_row(parse->table, name, detail) : NULL,
-                 stored;
-    if (row)
-        total_add(row, memcpy(&stored, bytes.data, sizeof stored));
-    free(name);
-    free(detail);
-    return row != NULL;
-}
-
-static bool take_field(struct parse *parse, const struct proto_field *field)
-{
-    struct summary *summary = parse->summary;
-    struct map_entry bucket;
-    switch (field->number) {
-    case DIGEST_GRAND:
-        return field->bytes.size == sizeof summary->grand &&
-               memcpy(&summary->grand, field->bytes.data, sizeof summary->grand);
-    case DIGEST_PATH:
-    case DIGEST_NAME:
-    case DIGEST_DETAIL:
-        *(field->number == DIGEST_DETAIL ? &parse->detail : &parse->name) = field->bytes;
-        return true;
-    case DIGEST_PROCESS:
-        return take_process(parse, field->bytes);
-    case DIGEST_DEVICE:
-    case DIGEST_DEVICE_TIME:
-        return parse->process && take_device(parse->process, field);
-    case DIGEST_FINDING:
-        return take_finding(summary, field->bytes);
-    case DIGEST_TABLE:
-        parse->table = &summary->tables[field->value % TABLE_COUNT];
-        return true;
-    case DIGEST_ROW:
-        return take_row(parse, field->bytes);
-    default:
-        return field->bytes.size == sizeof bucket &&
-               totals_add_bucket(parse->table, *(struct map_entry *)memcpy(
-                                                   &bucket, field->bytes.data, sizeof bucket));
-    }
 }
 
 const char *digest_read(struct summary *summary, struct bytes in)
@@ -188,17 +259,15 @@ const char *digest_read(struct summary *summary, struct bytes in)
     size_t head = strlen(DIGEST_MAGIC);
     if (in.size >= head + sizeof sum)
         memcpy(&sum, in.data + in.size - sizeof sum, sizeof sum);
-    if (in.size < head + sizeof sum || sum != crc32_z(0, in.data, in.size - sizeof sum))
+    if (in.size < head + sizeof sum || le32toh(sum) != crc32_z(0, in.data, in.size - sizeof sum))
         return "is a digest that was cut or damaged: make it again";
-    in = (struct bytes){in.data + head, in.size - head - sizeof sum};
-    struct proto_field field;
-    if (!proto_next(&in, &field) || field.value != layout())
+    struct walk walk = {.in = {in.data + head, in.size - head - sizeof sum}};
+    uint64_t written_by = 0;
+    number(&walk, &written_by);
+    if (written_by != edition())
         return "is a digest from another build of cutrace: make it again";
-    struct parse parse = {summary, .table = summary->tables};
-    bool is_sound = true;
-    while (is_sound && proto_next(&in, &field))
-        is_sound = take_field(&parse, &field);
-    if (is_sound && !in.size)
+    walk_summary(&walk, summary);
+    if (!walk.has_failed && !walk.in.size)
         return NULL;
     summary_free(summary);
     return "is a digest that is malformed: make it again";

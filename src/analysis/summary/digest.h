@@ -1,5 +1,6 @@
-// A summary as bytes, so that processes and machines can each make a part of one. Only the build
-// that wrote a digest reads it: it is for carrying, not for keeping.
+// A summary as bytes, so that processes and machines can each make a part of one. The same traces
+// give the same bytes, on any machine. A digest is for carrying, not for keeping: only a build with
+// the same fields reads it.
 #pragma once
 
 #include "analysis/summary/summary.h"

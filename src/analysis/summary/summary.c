@@ -1,9 +1,5 @@
 #include "analysis/summary/summary.h"
 
-enum {
-    MAX_PROCESSES = 1 << 17
-};
-
 static void add_grand_totals(struct grand_totals *sum, const struct grand_totals *more)
 {
     total_add(&sum->all, &more->all);
@@ -11,6 +7,7 @@ static void add_grand_totals(struct grand_totals *sum, const struct grand_totals
     sum->dropped_events += more->dropped_events;
     sum->peak_bytes = max_u64(sum->peak_bytes, more->peak_bytes);
     sum->unfreed_bytes += more->unfreed_bytes;
+    sum->kept_bytes += more->kept_bytes;
     sum->memory_errors += more->memory_errors;
     sum->folded_changes += more->folded_changes;
 }
@@ -18,13 +15,13 @@ static void add_grand_totals(struct grand_totals *sum, const struct grand_totals
 bool summary_add(struct summary *summary, struct summary *part)
 {
     bool fits = summary->processes.size + part->processes.size <=
-                MAX_PROCESSES * sizeof(struct process_summary);
+                MAX_SUMMARY_PROCESSES * sizeof(struct process_summary);
     if (fits) {
         BUFFER_FOR_EACH(const struct process_summary, process, &part->processes)
             *(struct process_summary *)must_push(&summary->processes, sizeof *process) = *process;
         part->processes.size = 0;
         for (size_t i = 0; i < TABLE_COUNT; i++)
-            fits &= totals_add(&summary->tables[i], &part->tables[i]);
+            totals_add(&summary->tables[i], &part->tables[i]);
         BUFFER_FOR_EACH(const struct finding, finding, &part->findings)
             findings_add(&summary->findings, finding);
         add_grand_totals(&summary->grand, &part->grand);
@@ -39,7 +36,6 @@ static void guess_the_rest(struct totals *table)
     BUFFER_FOR_EACH(struct total, row, &table->rows) {
         double count = row->timed ? (double)row->unguessed : 0;
         row->device_ns += count * (double)row->measured_ns / (double)max_u64(row->timed, 1);
-        row->error_ns += count * (double)row->longest_device_ns;
     }
 }
 
@@ -50,6 +46,23 @@ void summary_sort(struct summary *summary)
         totals_sort(&summary->tables[i]);
     }
     findings_sort(&summary->findings);
+}
+
+uint64_t summary_shared_rows(const struct summary *summary)
+{
+    uint64_t rows = 0;
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        rows += summary->tables[i].shared_rows;
+    return rows;
+}
+
+// A number that names a layer or a tile's size comes again and again, and one that counts does not.
+// Tuning runs many kernels once each, so it takes more of those.
+void summary_join_numbered(struct summary *summary)
+{
+    uint64_t most_count = 2 * BUFFER_COUNT(&summary->processes, struct process_summary);
+    totals_join_numbered(&summary->tables[TABLE_RANGES], 16, most_count);
+    totals_join_numbered(&summary->tables[TABLE_KERNELS], 100, most_count);
 }
 
 void summary_free(struct summary *summary)

@@ -23,29 +23,21 @@ static uint64_t tip_position(struct flame *flame, struct tip tip)
     return map_get(&flame->tip_positions, key);
 }
 
-static void take_happening(void *context, struct analysis *analysis, const struct scene *scene)
+static void take_event(void *state, const struct model *model, const struct activity *activity)
 {
-    struct flame *flame = context;
-    const struct happening *now = scene->now;
-    uint64_t position = map_get(&flame->last_tips, (uint32_t)now->tid);
-    if (now->kind == HAPPENS_TIMED_LAUNCH && position)
-        BUFFER_ITEMS(&flame->tips, struct tip)
-    [position - 1].weights[WEIGHT_DEVICE_NS] +=
-        (double)(now->end_ns - now->work_start_ns) -
-        (double)totals_whole(work_mean_ns(work_group_at(&analysis->work, now->group)));
-    if (now->kind != HAPPENS_CALL)
+    struct flame *flame = state;
+    const struct event *call = activity->event;
+    if (call->kind != EVENT_OF_CALL)
         return;
-    bool is_kernel = now->role == ROLE_KERNEL;
-    const char *call =
-        is_kernel ? totals_at(&analysis->part.tables[TABLE_CALLS], now->row)->name : scene->name;
-    position = tip_position(flame, (struct tip){call, is_kernel ? scene->name : NULL, now->stack,
-                                                .range = now->stack ? 0 : scene->range});
+    bool is_kernel = event_has_effect(call, EFFECT_BIT(ENQUEUES_KERNEL));
+    uint64_t position =
+        tip_position(flame, (struct tip){catalog_row(model->catalog, TABLE_CALLS, call->row)->name,
+                                         is_kernel ? activity->name : NULL, call->stack,
+                                         .range = call->stack ? 0 : activity->range});
     struct tip *tip = &BUFFER_ITEMS(&flame->tips, struct tip)[position - 1];
     tip->weights[WEIGHT_CALLS]++;
-    tip->weights[WEIGHT_HOST_NS] += (double)happening_ns(now);
-    tip->weights[WEIGHT_DEVICE_NS] += (double)scene->work_ns;
-    if (role_is_among(now->role, WORK_ROLES))
-        must_put(&flame->last_tips, (uint32_t)now->tid, position);
+    tip->weights[WEIGHT_HOST_NS] += (double)event_ns(call);
+    tip->weights[WEIGHT_DEVICE_NS] += (double)activity->work_ns;
 }
 
 static uint32_t frame_position(struct flame *flame, const char *function, const char *file,
@@ -61,20 +53,20 @@ static uint32_t frame_position(struct flame *flame, const char *function, const 
     return (uint32_t)map_get(&flame->frame_positions, key) - 1;
 }
 
-static void add_path(struct flame *flame, struct analysis *analysis, const struct tip *tip)
+static void add_path(struct flame *flame, struct model *model, const struct tip *tip)
 {
     uint32_t frames[MAX_DEPTH];
     size_t depth = 0;
     if (tip->kernel)
         frames[depth++] = frame_position(flame, tip->kernel, "", 0);
     frames[depth++] = frame_position(flame, tip->call, "", 0);
-    const struct stack *stack = stacks_resolve(&analysis->leaks.stacks, tip->stack);
+    const struct stack *stack = stacks_resolve(model->stacks, tip->stack);
     for (size_t i = 0; i < stack->count && depth + 1 < MAX_DEPTH; i++)
         frames[depth++] = frame_position(flame, stack->frames[i]->function, stack->frames[i]->file,
                                          stack->frames[i]->line);
     if (tip->range)
         frames[depth++] = frame_position(
-            flame, totals_at(&analysis->part.tables[TABLE_RANGES], tip->range - 1)->name, "", 0);
+            flame, catalog_row(model->catalog, TABLE_RANGES, tip->range - 1)->name, "", 0);
     const uint32_t *list =
         set_add(&flame->lists, frames, depth * sizeof *frames, depth * sizeof *frames);
     if (!map_get(&flame->path_positions, (uintptr_t)list)) {
@@ -88,28 +80,29 @@ static void add_path(struct flame *flame, struct analysis *analysis, const struc
         path->weights[i] += tip->weights[i];
 }
 
-static void end_process(void *context, struct analysis *analysis)
+static void end_process(void *context, struct model *model)
 {
     struct flame *flame = context;
     BUFFER_FOR_EACH(const struct tip, tip, &flame->tips)
-        add_path(flame, analysis, tip);
-    const struct replay *replay = &analysis->leaks.replay;
+        add_path(flame, model, tip);
+    const struct replay *replay = &flame->replay;
     BUFFER_FOR_EACH(const struct replayed_site, site, &replay->sites) {
         uint64_t bytes =
             kind_class(site->kind) == CLASS_MEMORY ? replay_select(replay, site).all.bytes : 0;
         if (bytes)
-            add_path(flame, analysis,
+            add_path(flame, model,
                      &(struct tip){site->call, .stack = (uint32_t)site->stack,
                                    .weights[WEIGHT_UNFREED_BYTES] = (double)bytes});
     }
     buffer_free(&flame->tips);
     map_free(&flame->tip_positions);
-    map_free(&flame->last_tips);
 }
 
-struct listener flame_listener(struct flame *flame)
+void flame_add_passes(struct flame *flame, struct analysis *analysis)
 {
-    return (struct listener){flame, take_happening, .end = end_process};
+    analysis_add_pass(analysis, replay_pass(&flame->replay));
+    analysis_add_pass(
+        analysis, (struct pass){flame, READS_EVERY_EVENT, .event = take_event, .end = end_process});
 }
 
 void flame_free(struct flame *flame)

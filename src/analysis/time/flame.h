@@ -2,7 +2,8 @@
 // the range where a call has no stack, to the call and then its kernel. Start with all zeros.
 #pragma once
 
-#include "analysis/model/model.h"
+#include "analysis/analysis.h"
+#include "analysis/memory/replay.h"
 
 enum weight {
     WEIGHT_CALLS,
@@ -27,9 +28,10 @@ struct flame {
     struct buffer frames, paths;
     struct set texts, lists;
     struct map frame_positions, path_positions;
+    struct replay replay;
     struct buffer tips; // Of the process that is being read.
-    struct map tip_positions, last_tips;
+    struct map tip_positions;
 };
 
-struct listener flame_listener(struct flame *flame);
+void flame_add_passes(struct flame *flame, struct analysis *analysis);
 void flame_free(struct flame *flame);

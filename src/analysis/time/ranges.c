@@ -1,7 +1,7 @@
 #include "analysis/time/ranges.h"
 
 enum {
-    MOST_ACCOUNTS = 1 << 22
+    MOST_ACCOUNTS = 1 << 18
 };
 #define SHARED_ACCOUNT (UINT64_C(1) << 40)
 #define WHOLE_ACCOUNT (UINT64_C(2) << 40)
@@ -13,7 +13,7 @@ struct account {
     double error_ns;
     double variance;
     int64_t launches;
-    int64_t timed;
+    int64_t untimed, unbounded;
     int64_t open_ranges;
 };
 
@@ -34,7 +34,8 @@ static void add_account(struct account *account, struct account more)
     account->error_ns += more.error_ns;
     account->variance += more.variance;
     account->launches += more.launches;
-    account->timed += more.timed;
+    account->untimed += more.untimed;
+    account->unbounded += more.unbounded;
     account->open_ranges += more.open_ranges;
 }
 
@@ -48,59 +49,72 @@ static bool add_to(struct ranges *ranges, uint64_t key, struct account more, str
     return true;
 }
 
-// Every launch counts for its group's mean, and one that was timed then makes up the difference.
-void ranges_take_launch(struct ranges *ranges, const struct work *work,
-                        const struct happening *launch)
+static void take_launch(struct ranges *ranges, const struct model *model,
+                        const struct activity *launch)
 {
-    if (!ranges->accounts.size)
-        return;
-    struct work_guess guess = work_guess_for(work_group_at(work, launch->group));
-    struct account more =
-        launch->kind == HAPPENS_CALL
-            ? (struct account){guess.ns, guess.timing_error_ns + guess.mean_error_ns,
-                               guess.variance, .launches = 1}
-            : (struct account){(double)(launch->end_ns - launch->work_start_ns) - guess.ns,
-                               -guess.mean_error_ns, -guess.variance, .timed = 1};
+    struct guess guess = estimate_one(model->catalog, launch->event->group);
+    struct account more = {(double)launch->work_ns, guess.timing_error_ns, .launches = 1};
+    if (!launch->timing)
+        more = (struct account){guess.ns,
+                                guess.timing_error_ns + guess.mean_error_ns,
+                                guess.variance,
+                                1,
+                                1,
+                                .unbounded = guess.is_unbounded};
     struct account own, unused;
-    if (add_to(ranges, (uint32_t)launch->tid, more, &own) &&
+    if (add_to(ranges, (uint32_t)launch->event->tid, more, &own) &&
         add_to(ranges, WHOLE_ACCOUNT, more, &unused) && own.open_ranges <= 0)
         add_to(ranges, SHARED_ACCOUNT, more, &unused);
 }
 
-bool ranges_take_edge(struct ranges *ranges, struct totals *table, const struct happening *edge)
+static void take_edge(struct ranges *ranges, struct totals *table, const struct event *edge)
 {
-    bool begins = edge->kind == HAPPENS_RANGE_START;
-    uint64_t key = OPEN_RANGE_ACCOUNT | edge->range_key;
-    struct account now = {0}, shared, *then = account_for(ranges, key);
-    if (!then || (then->open_ranges > 0) == begins ||
-        (edge->tid && !add_to(ranges, (uint32_t)edge->tid,
+    bool begins = edge->kind == EVENT_OF_RANGE_START;
+    struct account now = {0}, shared;
+    if ((edge->tid && !add_to(ranges, (uint32_t)edge->tid,
                               (struct account){.open_ranges = begins ? 1 : -1}, &now)) ||
         !add_to(ranges, edge->tid ? SHARED_ACCOUNT : WHOLE_ACCOUNT, (struct account){0}, &shared))
-        return false;
+        return;
     add_account(&now, shared);
-    then = account_for(ranges, key);
-    if (begins)
+    struct account *then = account_for(ranges, OPEN_RANGE_ACCOUNT | edge->range_key);
+    if (then && begins)
         *then = now;
-    then->open_ranges = begins;
-    if (begins)
-        return true;
-
+    if (!then || begins)
+        return;
     struct total *row = totals_at(table, edge->row);
     uint64_t ns = totals_whole(now.ns - then->ns);
-    int64_t untimed = now.launches - then->launches - (now.timed - then->timed);
     row->device_ns += (double)ns;
     row->error_ns += now.error_ns - then->error_ns;
     row->variance += now.variance - then->variance;
     row->operations += (uint64_t)(now.launches - then->launches);
-    row->untimed += untimed > 0 ? (uint64_t)untimed : 0;
+    row->untimed += (uint64_t)(now.untimed - then->untimed);
+    row->unbounded += (uint64_t)(now.unbounded - then->unbounded);
     totals_add_sample(table, row, ns);
-    return true;
 }
 
-void ranges_finish(struct ranges *ranges, struct totals *table)
+static void take_event(void *state, const struct model *model, const struct activity *activity)
 {
-    BUFFER_FOR_EACH(struct total, row, &table->rows)
-        row->error_ns += row->untimed ? work_bound_of_variance(row->variance) : 0;
+    struct ranges *ranges = state;
+    const struct event *event = activity->event;
+    if (event->kind == EVENT_OF_RANGE_START || event->kind == EVENT_OF_RANGE_END)
+        take_edge(ranges, &model->catalog->tables[TABLE_RANGES], event);
+    else if (ranges->accounts.size && event->kind == EVENT_OF_CALL &&
+             event_has_effect(event, WORK_EFFECTS))
+        take_launch(ranges, model, activity);
+}
+
+static void end(void *state, struct model *model)
+{
+    struct ranges *ranges = state;
+    BUFFER_FOR_EACH(struct total, row, &model->catalog->tables[TABLE_RANGES].rows) {
+        row->error_ns += row->untimed ? estimate_bound_of_variance(row->variance) : 0;
+        row->variance = 0;
+    }
     buffer_free(&ranges->accounts);
     map_free(&ranges->account_positions);
+}
+
+struct pass ranges_pass(struct ranges *ranges)
+{
+    return (struct pass){ranges, READS_EVENTS, .event = take_event, .end = end};
 }

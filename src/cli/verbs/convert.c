@@ -15,7 +15,7 @@ static void keep(void *rewriter, struct event_reader *reader, struct bytes packe
     rewriter_put(rewriter, packet);
 }
 
-static void copy_file(struct call_reader *reader, const char *path, void *rewriter)
+static void copy_file(struct item_reader *reader, const char *path, void *rewriter)
 {
     (void)path;
     rewriter_copy(rewriter, &reader->events, &(struct packet_filter){rewriter, .take = keep});

@@ -1,6 +1,6 @@
 #include "output/report/diff.h"
 
-#include "analysis/summary/summarise.h"
+#include "analysis/summary/parallel.h"
 #include "cli/cli.h"
 #include "output/report/report.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/model/model.h"
+#include "analysis/summary/parallel.h"
 #include "api/api.h"
 #include "base/os/clock.h"
 #include "base/settings/output_path.h"
@@ -213,14 +213,11 @@ static void check_tracing(struct doctor *doctor, const char *scratch)
             "cannot load libcuda.so.1: install NVIDIA's driver, or add its folder to "
             "LD_LIBRARY_PATH");
     } else {
-        struct call_reader reader = {0};
-        struct reading reading = {.skips_lines = true};
-        packet_reader_open(&reader.events.packets, trace);
-        reading_add_trace(&reader, trace, &reading);
-        reading_finish(&reading);
-        judge_trace(doctor, &reading.summary);
-        summary_free(&reading.summary);
-        call_reader_close(&reader);
+        struct summary summary = {0};
+        if (access(trace, F_OK) == 0)
+            summarise(&summary, &trace, 1, NULL);
+        judge_trace(doctor, &summary);
+        summary_free(&summary);
     }
     unlink(trace);
     free(trace);

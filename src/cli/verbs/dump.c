@@ -48,7 +48,7 @@ static void parse_options(struct dump *dump, int argc, char **argv)
         else if (option == 's')
             dump->shows_stacks = true;
         else if (option == 'D')
-            add_debug_folder(&dump->stacks.lines.folders, optarg);
+            add_debug_folder(&dump->analysis.stacks.lines.folders, optarg);
         else
             dump->min_duration_ns = cli_duration("--min-duration", optarg);
     }
@@ -63,7 +63,7 @@ static int run(int argc, char **argv)
     parse_options(&dump, argc, argv);
     dump.has_several_inputs = argc - optind > 1 || inputs_is_folder(argv[optind]);
     dump_start(&dump);
-    int status = inputs_visit(argv + optind, argc - optind, dump_trace, &dump);
+    int status = analysis_read(&dump.analysis, argv + optind, argc - optind);
     dump_finish(&dump, status == EXIT_OK);
     return status;
 }

@@ -22,30 +22,20 @@ static const struct export_format *find_format(const char *name, const char *out
     cli_usage_error("give --format: " FORMAT_NAMES);
 }
 
-static int export_stacks(struct export *export, const struct export_format *format, char **paths,
-                         int count, size_t *processes)
+static int write_all(struct export *export, char **paths, int count)
 {
-    struct listener listener = format->listener(export);
-    struct reading reading = {.listener = &listener};
-    int status = inputs_visit(paths, count, reading_add_trace, &reading);
-    reading_finish(&reading);
-    *processes = BUFFER_COUNT(&reading.summary.processes, struct process_summary);
-    summary_free(&reading.summary);
-    return status;
-}
-
-static int write_all(struct export *export, const struct export_format *format, char **paths,
-                     int count)
-{
-    size_t processes = 0;
-    int status = EXIT_FAILED;
+    const struct export_format *format = export->format;
     inputs_are_printed_at_once = export->file == stdout;
-    if (!format->start || format->start(export))
-        status =
-            (format->row ? export_rows : export_stacks)(export, format, paths, count, &processes);
+    export_add_passes(export);
+    int status = !format->start || format->start(export)
+                     ? analysis_read(&export->analysis, paths, count)
+                     : EXIT_FAILED;
     bool is_whole = !format->finish || format->finish(export);
+    analysis_free(&export->analysis);
     buffer_free(&export->line);
-    return output_finish(export->file, export->path, is_whole && (processes || status == EXIT_OK))
+    buffer_free(&export->args);
+    return output_finish(export->file, export->path,
+                         is_whole && (export->processes || status == EXIT_OK))
                ? status
                : EXIT_FAILED;
 }
@@ -61,7 +51,7 @@ static int run(int argc, char **argv)
     const char *name = NULL, *output = NULL;
     for (int option; (option = cli_next_option(argc, argv, ":ho:", known)) != -1;)
         *(option == 'f' ? &name : (option == 'o' ? &output : &export.weight)) = optarg;
-    const struct export_format *format = find_format(name, output);
+    const struct export_format *format = export.format = find_format(name, output);
     if (export.weight && (format->row || !export_knows_weight(export.weight)))
         cli_usage_error("--weight is for folded and pprof, and is device, host, calls or memory");
     if (format == &sqlite_format && output && strcmp(output, "-") == 0)
@@ -74,8 +64,7 @@ static int run(int argc, char **argv)
         output ? must_format("%s", output) : output_name_beside(argv[optind], format->extension);
     export.path = path;
     export.file = output_create(path);
-    int status =
-        export.file ? write_all(&export, format, argv + optind, argc - optind) : EXIT_FAILED;
+    int status = export.file ? write_all(&export, argv + optind, argc - optind) : EXIT_FAILED;
     free(path);
     return status;
 }

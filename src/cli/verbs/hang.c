@@ -7,17 +7,7 @@
 
 #include <unistd.h>
 
-static void add_trace(struct call_reader *reader, const char *path, void *hang)
-{
-    bool fits = true;
-    for (struct item item; fits && call_reader_next(reader, &item);)
-        fits = hang_take(hang, reader, &item, path);
-    hang_end_file(hang, reader);
-    if (!fits)
-        packet_reader_fail(&reader->events.packets, "has more names than fit in memory");
-}
-
-static int read_arguments(struct hang *hang, int argc, char **argv)
+static int read_arguments(struct analysis *analysis, int argc, char **argv)
 {
     struct buffer rings = {0};
     int status = EXIT_OK, paths = 0;
@@ -33,9 +23,9 @@ static int read_arguments(struct hang *hang, int argc, char **argv)
         cli_usage_error(
             "none of your processes is traced here: give a trace, or a folder of traces");
     BUFFER_FOR_EACH(const struct ring, ring, &rings)
-        status |= inputs_visit_process(ring, add_trace, hang);
+        status |= inputs_visit_process(ring, analysis_add_trace, analysis);
     rings_free(&rings);
-    return status | inputs_visit(argv + optind, paths, add_trace, hang);
+    return status | analysis_read(analysis, argv + optind, paths);
 }
 
 static int run(int argc, char **argv)
@@ -53,20 +43,22 @@ static int run(int argc, char **argv)
         report.shows_whole_stacks |= option == 'S';
         as_json |= option == 'j';
         if (option == 'D')
-            add_debug_folder(&report.hang.stacks.lines.folders, optarg);
+            add_debug_folder(&report.analysis.stacks.lines.folders, optarg);
     }
-    int status = read_arguments(&report.hang, argc, argv);
+    analysis_add_pass(&report.analysis, hang_pass(&report.hang));
+    int status = read_arguments(&report.analysis, argc, argv);
     hang_finish(&report.hang);
     hang_group(&report.hang, &report.groups);
     FILE *out = as_json ? stdout : terminal_fit(stdout);
     if (report.hang.processes.size)
         (as_json ? hang_print_json : hang_print_text)(out, &report);
     terminal_unfit(out, stdout);
-    stacks_explain_missing_lines(&report.hang.stacks);
+    stacks_explain_missing_lines(&report.analysis.stacks);
     BUFFER_FOR_EACH(struct state_group, group, &report.groups)
         buffer_free(&group->members);
     buffer_free(&report.groups);
     hang_free(&report.hang);
+    analysis_free(&report.analysis);
     return status;
 }
 

@@ -3,7 +3,6 @@
 #include "cli/cli.h"
 #include "output/stack_format.h"
 #include "output/terminal.h"
-#include "reader/inputs.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -107,7 +106,7 @@ static bool parse_options(struct leak_report *report, struct gate *gate, bool *a
         else if (option == 's')
             is_good &= suppressions_load(&report->suppressions, optarg);
         else if (option == 'D')
-            add_debug_folder(&report->leaks.stacks.lines.folders, optarg);
+            add_debug_folder(&report->analysis.stacks.lines.folders, optarg);
         else if (option == 'S')
             report->shows_whole_stacks = true;
         else if (option == 'n')
@@ -128,39 +127,13 @@ static bool parse_options(struct leak_report *report, struct gate *gate, bool *a
     return is_good;
 }
 
-static struct leak_totals add_up(const struct leaks *leaks)
-{
-    struct leak_totals totals = {0};
-    BUFFER_FOR_EACH(const struct leak, leak, &leaks->rows) {
-        bool is_memory = kind_class(leak->kind) == CLASS_MEMORY;
-        if (leak->suppressed_by) {
-            totals.suppressed_bytes += is_memory ? leak->amount.all.bytes : 0;
-        } else if (is_memory) {
-            tally_add(&totals.leaked, leak->amount.all);
-            tally_add(&totals.kept, leak->is_kept ? leak->amount.all : (struct tally){0});
-        } else if (leak->kind == KIND_tensor) {
-            totals.tensor_bytes += leak->amount.all.bytes;
-            totals.growing_tensor_bytes += leak->is_growing ? leak->amount.all.bytes : 0;
-        } else if (!leak->is_kept) {
-            totals.handles += leak->amount.all.count;
-        }
-    }
-    BUFFER_FOR_EACH(const struct incident, incident, &leaks->incidents)
-        if (!incident->leak.suppressed_by)
-            *(incident->leak.kind == KIND_out_of_memory ? &totals.lacks : &totals.bad_frees) +=
-                incident->leak.amount.all.count;
-    BUFFER_FOR_EACH(const struct rising, rising, &leaks->risings)
-        totals.risings += !rising->leak.suppressed_by;
-    return totals;
-}
-
 // A running process's ledger is whole so far, if it came with its ring.
-static bool has_lost_end(const struct leaks *leaks)
+static bool has_lost_end(const struct leak_report *report)
 {
-    BUFFER_FOR_EACH(const struct process_memory, process, &leaks->processes)
+    BUFFER_FOR_EACH(const struct process_memory, process, &report->leaks.processes)
         if (!process->facts.is_complete && strcmp(process->facts.ending, ENDING_RUNNING) != 0)
             return true;
-    return leaks->lacks_calls;
+    return report->analysis.reader.unstored_calls > 0;
 }
 
 static bool trips(struct gate gate, const struct leak_report *report)
@@ -182,8 +155,7 @@ static bool trips(struct gate gate, const struct leak_report *report)
         {gate.failures & FAIL_ON_OOM && totals->lacks, "memory ran out"},
         {report->leaks.lost_objects > 0,
          "the ledger lost objects, so it cannot show that all is well"},
-        {has_lost_end(&report->leaks),
-         "a trace lacks its end, so it cannot show that all is well"}};
+        {has_lost_end(report), "a trace lacks its end, so it cannot show that all is well"}};
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         if (checks[i].has_failed) {
             diagnostic("exit status %d, because %s", gate.exit_code, checks[i].cause);
@@ -193,32 +165,29 @@ static bool trips(struct gate gate, const struct leak_report *report)
     return false;
 }
 
-static void add_trace(struct call_reader *reader, const char *path, void *leaks)
-{
-    leaks_add_trace(leaks, reader, path);
-}
-
 static int run(int argc, char **argv)
 {
-    struct leak_report report = {.rows = DEFAULT_ROWS, .leaks.replay.view.wants_trends = true};
+    struct leak_report report = {.rows = DEFAULT_ROWS};
     struct gate gate = {.failures = FAIL_ON_LEAKS | FAIL_ON_ERRORS};
     bool as_json = false;
+    leaks_add_passes(&report.leaks, &report.analysis);
     int status = parse_options(&report, &gate, &as_json, argc, argv)
-                     ? inputs_visit(argv + optind, argc - optind, add_trace, &report.leaks)
+                     ? analysis_read(&report.analysis, argv + optind, argc - optind)
                      : EXIT_USAGE;
     leaks_finish(&report.leaks);
     suppressions_apply(&report.suppressions, &report.leaks);
-    report.totals = add_up(&report.leaks);
+    report.totals = leaks_add_up(&report.leaks);
     if (status == EXIT_OK || report.leaks.processes.size) {
         FILE *out = as_json ? stdout : terminal_fit(stdout);
         (as_json ? leaks_print_json : leaks_print_text)(out, &report);
         terminal_unfit(out, stdout);
     }
-    stacks_explain_missing_lines(&report.leaks.stacks);
+    stacks_explain_missing_lines(&report.analysis.stacks);
     if (status == EXIT_OK && gate.exit_code && trips(gate, &report))
         status = gate.exit_code;
     suppressions_free(&report.suppressions);
     leaks_free(&report.leaks);
+    analysis_free(&report.analysis);
     return status;
 }
 

@@ -9,7 +9,7 @@
 
 struct merge {
     struct clocks clocks;
-    struct reading reading;
+    struct analysis analysis;
     struct shift shift;
 };
 
@@ -19,11 +19,11 @@ static void number_file(struct merge *merge, const char *path)
     merge->clocks.file_number = hash_text(path, strlen(path));
 }
 
-static void learn_clocks(struct call_reader *reader, const char *path, void *context)
+static void learn_clocks(struct item_reader *reader, const char *path, void *context)
 {
     struct merge *merge = context;
     number_file(merge, path);
-    reading_add_trace(reader, path, &merge->reading);
+    analysis_add_trace(reader, path, &merge->analysis);
 }
 
 static void take_packet(void *context, struct event_reader *reader, struct bytes packet,
@@ -36,7 +36,7 @@ static void take_packet(void *context, struct event_reader *reader, struct bytes
     shift_packet(&merge->shift, reader, packet, event);
 }
 
-static void copy_file(struct call_reader *reader, const char *path, void *context)
+static void copy_file(struct item_reader *reader, const char *path, void *context)
 {
     struct merge *merge = context;
     number_file(merge, path);
@@ -49,11 +49,10 @@ static int merge_into(FILE *file, struct merge *merge, const struct buffer *inpu
 {
     const struct input *all = BUFFER_ITEMS(inputs, struct input);
     size_t count = BUFFER_COUNT(inputs, struct input);
-    struct listener listener = clocks_listener(&merge->clocks);
-    merge->reading = (struct reading){&listener, .skips_lines = true};
+    analysis_add_pass(&merge->analysis, clocks_pass(&merge->clocks));
     int status = inputs_visit_listed(all, count, learn_clocks, merge);
-    reading_finish(&merge->reading);
-    summary_free(&merge->reading.summary);
+    analysis_finish(&merge->analysis);
+    analysis_free(&merge->analysis);
     if (!merge->clocks.processes.size)
         return EXIT_FAILED;
     clocks_align(&merge->clocks);

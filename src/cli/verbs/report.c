@@ -1,7 +1,7 @@
 #include "output/report/report.h"
 
 #include "analysis/summary/digest.h"
-#include "analysis/summary/summarise.h"
+#include "analysis/summary/parallel.h"
 #include "cli/cli.h"
 #include "output/file.h"
 #include "output/stack_format.h"
@@ -25,6 +25,8 @@ int report_traces(FILE *out, char **paths, int count, const struct report_option
     if (options->digest) {
         status |= write_digest(&summary, options->digest) ? EXIT_OK : EXIT_FAILED;
     } else if (status == EXIT_OK || summary.processes.size) {
+        if (!options->as_json)
+            summary_join_numbered(&summary);
         summary_sort(&summary);
         if (options->as_json)
             report_print_json(out, &summary);

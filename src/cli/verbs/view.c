@@ -1,6 +1,6 @@
 #include "server/view.h"
 
-#include "analysis/summary/summarise.h"
+#include "analysis/summary/parallel.h"
 #include "cli/cli.h"
 #include "output/file.h"
 #include "output/report/diff.h"
@@ -49,7 +49,7 @@ static int compare_with(struct view *view, char *base)
     int status = summarise(&view->base, &base, 1, NULL);
     if (view->base.processes.size && view_process_count(view)) {
         struct comparison comparison;
-        compare_runs(&comparison, (const struct summary[]){view->base, view->reading.summary},
+        compare_runs(&comparison, (const struct summary[]){view->base, view->summarizer.summary},
                      DEFAULT_THRESHOLD);
         size_t size;
         FILE *json = must_have(open_memstream(&view->comparison, &size));
@@ -88,7 +88,7 @@ static int run(int argc, char **argv)
     diagnostic_sink.line = keep_problem;
     int status = view_read(&view, argv + optind, argc - optind);
     status |= options.base ? compare_with(&view, options.base) : EXIT_OK;
-    summary_sort(&view.reading.summary);
+    summary_sort(&view.summarizer.summary);
     diagnostic_sink.line = print_problem;
     inputs_are_read_again = true;
     if (file) {

@@ -1,7 +1,7 @@
 // The formats of `cutrace export`. docs/export.md has their schemas.
 #pragma once
 
-#include "analysis/model/model.h"
+#include "analysis/analysis.h"
 
 #include <stdio.h>
 
@@ -39,28 +39,29 @@ struct export_row {
 
 struct export
 {
+    const struct export_format *format;
     FILE *file;
     const char *path;
     const char *weight;
-    struct buffer line;
+    struct analysis analysis;
+    size_t processes;
+    struct buffer line, args;
     void *state; // The format's own.
 };
 
-// A format of rows has `row`, and one of stacks has `listener`. Any other part may be NULL.
+// A format of rows has `row`, and one of stacks gets a struct flame as its state. Any other part
+// may be NULL.
 struct export_format {
     const char *name, *extension;
     bool (*start)(struct export *export);
     void (*row)(struct export *export, const struct export_row *row);
-    struct listener (*listener)(struct export *export);
     bool (*finish)(struct export *export);
 };
 
 extern const struct export_format csv_format, jsonl_format, chrome_format, sqlite_format,
     folded_format, pprof_format;
 
-// Reads traces, and gives each row to the format. Returns the exit status.
-int export_rows(struct export *export, const struct export_format *format, char **paths, int count,
-                size_t *processes);
+void export_add_passes(struct export *export);
 // Writes `line`, and empties it.
 void export_flush(struct export *export);
 bool export_knows_weight(const char *name);

@@ -33,11 +33,6 @@ static enum weight chosen_weight(const struct export *export)
     return WEIGHT_HOST_NS;
 }
 
-static struct listener listen(struct export *export)
-{
-    return flame_listener(export->state = must_have(calloc(1, sizeof(struct flame))));
-}
-
 static bool let_go(struct export *export, bool result)
 {
     flame_free(export->state);
@@ -171,7 +166,5 @@ static bool finish_pprof(struct export *export)
     return let_go(export, write_gzipped(export));
 }
 
-const struct export_format folded_format = {"folded", ".folded", .listener = listen,
-                                            .finish = finish_folded};
-const struct export_format pprof_format = {"pprof", ".pb.gz", .listener = listen,
-                                           .finish = finish_pprof};
+const struct export_format folded_format = {"folded", ".folded", .finish = finish_folded};
+const struct export_format pprof_format = {"pprof", ".pb.gz", .finish = finish_pprof};

@@ -23,6 +23,7 @@ int report_traces(FILE *out, char **paths, int count, const struct report_option
 void report_print_text(FILE *out, const struct summary *summary, size_t rows);
 // The first screen: findings, where the time went, steps and stragglers.
 void report_print_answers(FILE *out, const struct summary *summary, size_t rows);
+void report_print_steps(FILE *out, const char *owner, const struct process_summary *process);
 void report_print_tables(FILE *out, const struct summary *summary, size_t rows);
 void report_print_json(FILE *out, const struct summary *summary);
 void print_process_heading(FILE *out, const struct process_facts *process);
@@ -32,5 +33,3 @@ void report_print_processes_json(struct json *json, const struct summary *summar
 void print_device_time_json(struct json *json, const struct device_time *time);
 void print_steps_json(struct json *json, const struct process_summary *process);
 void print_answers_json(struct json *json, const struct summary *summary);
-// Why a step took longer than the others: a cause, or CAUSE_COUNT if the device was busy.
-enum cause slow_step_cause(const struct step_summary *steps, const struct step *step);

@@ -11,7 +11,6 @@
 enum {
     FINDINGS_SHOWN = 4,
     PROCESSES_SHOWN = 2,
-    SLOW_STEPS_SHOWN = 3,
     NAME_WIDTH = 60
 };
 
@@ -37,7 +36,8 @@ static void print_finding(FILE *out, const struct finding *finding, size_t numbe
     struct buffer heading = {0}, place = describe_place(&finding->place, true);
     buffer_printf(&heading, "%zu. %s", number, rule->title);
     if (finding->cost_ns)
-        buffer_printf(&heading, ": %s, %s of the time", format_long_duration(finding->cost_ns).text,
+        buffer_printf(&heading, ": %s, %s of the steady state",
+                      format_long_duration(finding->cost_ns).text,
                       format_percent(finding->cost_ns, finding->among_ns).text);
     if (processes > 1)
         buffer_printf(&heading, ", in %s of %zu processes", format_count(finding->processes).text,
@@ -71,7 +71,7 @@ static void print_findings(FILE *out, const struct summary *summary, size_t rows
                       count - shown);
 }
 
-static void add_part(struct text_table *table, const struct device_time *time, const char *name,
+static void add_part(struct text_table *table, const struct device_usage *usage, const char *name,
                      uint64_t measured_ns, uint64_t estimated_ns)
 {
     if (measured_ns || estimated_ns)
@@ -79,7 +79,7 @@ static void add_part(struct text_table *table, const struct device_time *time, c
                              {format_duration(measured_ns),
                               cell_printf("%s%s", estimated_ns ? "~" : "",
                                           estimated_ns ? format_duration(estimated_ns).text : "0"),
-                              format_percent(measured_ns + estimated_ns, time->span_ns)},
+                              format_percent(measured_ns + estimated_ns, usage->span_ns)},
                              .name = name});
 }
 
@@ -91,110 +91,40 @@ static void print_device_time(FILE *out, const char *owner, const struct device_
         "Idle: a wait on another stream", "Idle: a callback",
         "Idle: launch overhead"};
     static const struct column columns[] = {{"Measured", 0}, {"Estimated", 1}, {"Share", 0}, {0}};
+    const struct device_usage *usage = &time->usage;
     char heading[200];
     snprintf(heading, sizeof heading,
              "Where the time went on GPU %" PRIu64 "%s: %s from its first work to its last",
-             time->device, owner, format_long_duration(time->span_ns).text);
+             time->device, owner, format_long_duration(usage->span_ns).text);
     fputc('\n', out);
     print_heading(out, heading);
     struct text_table table = {columns, .name_title = "State"};
-    add_part(&table, time, "Busy", time->measured.busy_ns, time->estimated.busy_ns);
+    add_part(&table, usage, "Busy", usage->measured.busy_ns, usage->estimated.busy_ns);
     for (unsigned shown = 0; shown != (1U << CAUSE_COUNT) - 1;) {
         size_t largest = (size_t)__builtin_ctz(~shown);
         for (size_t i = largest; i < CAUSE_COUNT; i++)
-            if (!(shown >> i & 1) &&
-                time->measured.idle.ns[i] + time->estimated.idle.ns[i] >
-                    time->measured.idle.ns[largest] + time->estimated.idle.ns[largest])
+            if (!(shown >> i & 1) && usage_idle_ns(usage, i) > usage_idle_ns(usage, largest))
                 largest = i;
-        add_part(&table, time, idle_names[largest], time->measured.idle.ns[largest],
-                 time->estimated.idle.ns[largest]);
+        add_part(&table, usage, idle_names[largest], usage->measured.idle.ns[largest],
+                 usage->estimated.idle.ns[largest]);
         shown |= 1U << largest;
     }
-    add_part(&table, time, "Unknown", 0,
-             time->unmeasured_ns - time->estimated.busy_ns - causes_total(&time->estimated.idle));
+    add_part(&table, usage, "Unknown", 0, usage_unknown_ns(usage));
     table_print(out, &table);
-    if (time->unmeasured_ns)
+    if (usage->unmeasured_ns)
         print_wrapped(out, "  ",
                       "%s was not measured, and is split by estimate. CUTRACE_GPU=all measures it.",
-                      format_long_duration(time->unmeasured_ns).text);
+                      format_long_duration(usage->unmeasured_ns).text);
     for (const struct place *place = time->places; place < time->places + time->place_count;
          place++) {
         struct buffer text = describe_place(place, true);
-        if (place->cost_ns >= time->span_ns / 50)
+        if (place->cost_ns >= usage->span_ns / 50)
             print_wrapped(out, "  ", "The host was elsewhere for %s, in %s %s before %s",
                           format_long_duration(place->cost_ns).text,
                           format_count(place->count).text, place->count == 1 ? "gap" : "gaps",
                           (const char *)text.data);
         buffer_free(&text);
     }
-}
-
-enum cause slow_step_cause(const struct step_summary *steps, const struct step *step)
-{
-    double others = (double)max_u64(steps->samples - 1, 1);
-    uint64_t busy_ns = step->duration_ns - min_u64(step->duration_ns, causes_total(&step->idle));
-    uint64_t all_busy_ns = steps->total_ns - min_u64(steps->total_ns, causes_total(&steps->idle));
-    enum cause cause = CAUSE_COUNT;
-    double most = (double)busy_ns - ((double)all_busy_ns - (double)busy_ns) / others;
-    for (enum cause each = 0; each < CAUSE_COUNT; each++) {
-        double excess = (double)step->idle.ns[each] -
-                        (double)(steps->idle.ns[each] - step->idle.ns[each]) / others;
-        cause = excess > most ? each : cause;
-        most = excess > most ? excess : most;
-    }
-    return cause;
-}
-
-// The split of the whole run is often mostly start-up.
-static void print_steady_state(FILE *out, const struct process_summary *process)
-{
-    const struct step_summary *steps = &process->figures.steps;
-    uint64_t whole_ns = steps->total_ns - steps->first.duration_ns, idle_ns = 0;
-    struct buffer causes = {0};
-    for (size_t i = 0; i < CAUSE_COUNT; i++) {
-        uint64_t part_ns = steps->idle.ns[i] - steps->first.idle.ns[i];
-        idle_ns += part_ns;
-        if (part_ns > whole_ns / 100)
-            buffer_printf(&causes, "%s %s, %s", causes.size ? ";" : ":", cause_texts[i],
-                          format_percent(part_ns, whole_ns).text);
-    }
-    if (BUFFER_COUNT(&process->device_times, struct device_time) == 1)
-        print_wrapped(out, "  ", "After the first, the GPU is idle for about %s of the time%s.",
-                      format_percent(idle_ns, whole_ns).text,
-                      causes.size ? (char *)causes.data : "");
-    buffer_free(&causes);
-}
-
-static void print_steps(FILE *out, const char *owner, const struct process_summary *process)
-{
-    static const struct column columns[] = {
-        {"Step", 0}, {"At", 1}, {"Took", 0}, {"To median", 0}, {0}};
-    const struct step_summary *steps = &process->figures.steps;
-    char heading[200], *marker = short_name(steps->marker, NAME_WIDTH);
-    snprintf(heading, sizeof heading, "Steps%s: %s, with a median of %s and %s launches", owner,
-             format_count(steps->count).text, format_duration(steps->median_ns).text,
-             format_count(steps->launches).text);
-    fputc('\n', out);
-    print_heading(out, heading);
-    print_wrapped(out, "  ", "Each starts with %s%s.", steps->is_range ? "the range " : "", marker);
-    free(marker);
-    print_steady_state(out, process);
-    struct text_table table = {columns, .name_title = "The extra time went to"};
-    for (const struct step *step = steps->slowest; step < steps->slowest + SLOW_STEPS_SHOWN;
-         step++) {
-        enum cause cause = slow_step_cause(steps, step);
-        double ratio = (double)step->duration_ns / (double)max_u64(steps->median_ns, 1);
-        if (ratio >= 1.05)
-            table_add(
-                &table,
-                &(struct table_row){
-                    {format_count(step->number),
-                     format_long_duration(step->start_ns - process->facts.start_ns),
-                     format_long_duration(step->duration_ns), cell_printf("%.2fx", ratio)},
-                    .name = cause == CAUSE_COUNT ? "work on the device" : cause_texts[cause]});
-    }
-    if (table.rows.size)
-        table_print(out, &table);
 }
 
 static void print_stragglers(FILE *out, const struct buffer *stragglers, size_t compared,
@@ -228,10 +158,9 @@ static void print_process(FILE *out, const struct process_summary *process, bool
         snprintf(owner, sizeof owner, " of %s %" PRId64,
                  facts->rank == NO_RANK ? "process" : "rank",
                  facts->rank == NO_RANK ? (int64_t)facts->pid : facts->rank);
+    report_print_steps(out, owner, process);
     BUFFER_FOR_EACH(const struct device_time, time, &process->device_times)
         print_device_time(out, owner, time);
-    if (process->figures.steps.count)
-        print_steps(out, owner, process);
 }
 
 void report_print_answers(FILE *out, const struct summary *summary, size_t rows)
@@ -247,7 +176,7 @@ void report_print_answers(FILE *out, const struct summary *summary, size_t rows)
     if (slowest && ++shown)
         print_process(out, slowest, false);
     BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes) {
-        if (process == slowest || (!process->device_times.size && !process->figures.steps.count))
+        if (process == slowest || (!process->device_times.size && !process->figures.launches))
             continue;
         if (shown++ < (rows == REPORT_DEFAULT_ROWS ? PROCESSES_SHOWN : rows))
             print_process(out, process, count == 1);

@@ -28,17 +28,42 @@ static void print_split(struct json *json, const char *key, const struct time_sp
     json_end(json);
 }
 
+static void print_usage(struct json *json, const struct device_usage *usage)
+{
+    json_number(json, "span_ns", usage->span_ns);
+    json_number(json, "busy_ns", usage_busy_ns(usage));
+    json_number(json, "unmeasured_ns", usage->unmeasured_ns);
+    print_split(json, "measured_ns", &usage->measured);
+    print_split(json, "estimated_ns", &usage->estimated);
+}
+
+static void print_phases(struct json *json, const struct process_summary *process)
+{
+    json_array(json, "phases");
+    for (enum phase which = 0; which < PHASE_COUNT; which++) {
+        const struct phase_summary *phase = &process->figures.phases[which];
+        if (!phase->count)
+            continue;
+        json_object(json, NULL);
+        json_text(json, "name", phase_keys[which]);
+        json_number(json, "count", phase->count);
+        json_number(json, "duration_ns", phase->ns);
+        json_number(json, "longest_ns", phase->longest_ns);
+        json_number(json, "longest_at_ns", phase->longest_from_ns - process->facts.start_ns);
+        print_usage(json, &phase->usage);
+        json_end(json);
+    }
+    json_end(json);
+}
+
 void print_device_time_json(struct json *json, const struct device_time *time)
 {
-    json_number(json, "span_ns", time->span_ns);
-    json_number(json, "busy_ns", time->busy_ns);
+    const struct device_usage *usage = &time->usage;
+    print_usage(json, usage);
     json_number(json, "busy_error_ns", time->busy_error_ns);
-    json_number(json, "unmeasured_ns", time->unmeasured_ns);
     json_flag(json, "estimated", time->is_estimate);
-    if (time->span_ns)
-        json_fixed(json, "busy_share", (double)time->busy_ns / (double)time->span_ns, 4);
-    print_split(json, "measured_ns", &time->measured);
-    print_split(json, "estimated_ns", &time->estimated);
+    if (usage->span_ns)
+        json_fixed(json, "busy_share", (double)usage_busy_ns(usage) / (double)usage->span_ns, 4);
     json_array(json, "host_gaps");
     for (size_t i = 0; i < time->place_count; i++) {
         json_object(json, NULL);
@@ -56,6 +81,8 @@ void print_steps_json(struct json *json, const struct process_summary *process)
     json_number(json, "collectives", process->figures.collectives);
     json_number(json, "collective_ns", process->figures.collective_ns);
     json_number(json, "peak_bytes", process->figures.peak_bytes);
+    print_phases(json, process);
+    json_text(json, "no_steps", no_steps_texts[steps->why_none]);
     if (!steps->count) {
         json_null(json, "steps");
         return;
@@ -68,22 +95,22 @@ void print_steps_json(struct json *json, const struct process_summary *process)
     json_number(json, "median_ns", steps->median_ns);
     json_number(json, "p25_ns", steps->low_quartile_ns);
     json_number(json, "p75_ns", steps->high_quartile_ns);
-    struct time_split later = {.busy_ns = steps->total_ns - steps->first.duration_ns};
-    for (size_t i = 0; i < CAUSE_COUNT; i++) {
-        later.idle.ns[i] = steps->idle.ns[i] - steps->first.idle.ns[i];
-        later.busy_ns -= min_u64(later.busy_ns, later.idle.ns[i]);
-    }
+    json_number(json, "steady_count", steps->steady_count);
+    json_text(json, "clock", steps->ends_on_host ? "host" : "device");
+    const struct device_usage *steady = &process->figures.phases[PHASE_STEADY].usage;
+    struct time_split later = {usage_busy_ns(steady), steady->measured.idle};
+    causes_add(&later.idle, &steady->estimated.idle);
     if (BUFFER_COUNT(&process->device_times, struct device_time) == 1)
         print_split(json, "after_first_ns", &later);
     json_array(json, "slowest");
     for (size_t i = 0; i < SLOW_STEPS && steps->slowest[i].duration_ns; i++) {
         const struct step *step = &steps->slowest[i];
-        enum cause cause = slow_step_cause(steps, step);
         json_object(json, NULL);
         json_number(json, "number", step->number);
         json_number(json, "at_ns", step->start_ns - process->facts.start_ns);
         json_number(json, "duration_ns", step->duration_ns);
-        json_text_if_any(json, "cause", cause == CAUSE_COUNT ? "busy" : cause_keys[cause]);
+        json_text(json, "cause", step->cause == CAUSE_COUNT ? "busy" : cause_keys[step->cause]);
+        json_text(json, "phase", phase_keys[step->phase]);
         json_end(json);
     }
     json_end(json);

@@ -70,7 +70,7 @@ static void put_device_time(struct json *json, const struct total *row)
     json_number(json, "median_ns", row->median_ns);
     json_number(json, "p99_ns", row->p99_ns);
     json_flag(json, "estimated", row->untimed > 0);
-    json_number_if(json, "error_ns", totals_whole(row->error_ns), total_has_device_time(row));
+    json_number_if(json, "error_ns", totals_whole(row->error_ns), !row->unbounded);
 }
 
 static void put_work(struct json *json, const struct total *row)
@@ -132,14 +132,17 @@ void report_print_json(FILE *out, const struct summary *summary)
     put_table(json, "ranges", "name", &summary->tables[TABLE_RANGES], put_range);
     put_table(json, "callbacks", "name", &summary->tables[TABLE_CALLBACKS], put_callback);
     json_number(json, "total_calls", summary->grand.all.count);
+    json_number(json, "expected_errors", summary->grand.all.expected);
     json_number(json, "folded", summary->grand.all.folded);
     json_number(json, "dropped", summary->grand.all.dropped);
     json_number(json, "unrecorded", summary->grand.all.unrecorded);
     json_number(json, "dropped_events", summary->grand.dropped_events);
     json_number(json, "peak_bytes", summary->grand.peak_bytes);
     json_number(json, "leaked_bytes", summary->grand.unfreed_bytes);
+    json_number(json, "kept_bytes", summary->grand.kept_bytes);
     json_number(json, "memory_errors", summary->grand.memory_errors);
     json_number(json, "folded_changes", summary->grand.folded_changes);
+    json_number(json, "shared_rows", summary_shared_rows(summary));
     json_number(json, "unstored", summary->grand.unstored);
     json_number(json, "unfinished", summary->grand.all.unfinished);
     json_end(json);

@@ -6,8 +6,8 @@ static struct table_row call_row(const struct total *row)
 {
     uint64_t timed = row->count - row->folded - row->dropped;
     return (struct table_row){
-        .cells = {format_count(row->count), format_count(row->errors), format_count(row->folded),
-                  format_duration(row->host_ns),
+        .cells = {format_count(row->count), format_count(row->errors - row->expected),
+                  format_count(row->folded), format_duration(row->host_ns),
                   timed ? format_duration(row->host_ns / timed) : cell_printf("-"),
                   format_duration(row->longest_ns)}};
 }
@@ -23,10 +23,13 @@ static struct table_row with_device_time(const struct total *row, struct table_r
     const struct short_text times[] = {
         cell_printf("%s%s", row->untimed ? "~" : "",
                     format_duration(totals_whole(row->device_ns)).text),
-        format_duration(totals_whole(row->error_ns)), format_duration(row->median_ns),
-        format_duration(row->p99_ns)};
+        row->unbounded ? cell_printf("?") : format_duration(totals_whole(row->error_ns)),
+        format_duration(row->median_ns), format_duration(row->p99_ns)};
     for (size_t i = 0; i < COUNT_OF(times); i++)
         cells.cells[3 + i] = total_has_device_time(row) && row->timed ? times[i] : cell_printf("-");
+    // Its timings may all be in an earlier segment.
+    for (size_t i = 0; i < 2 && !row->timed && row->device_ns > 0; i++)
+        cells.cells[3 + i] = times[i];
     cells.cells[3 + COUNT_OF(times)] = format_bytes(row->bytes);
     return cells;
 }
@@ -81,22 +84,26 @@ static const struct layout {
 
 void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
 {
-    bool has_estimates = false, has_captures = false;
+    bool has_estimates = false, has_captures = false, has_unbounded = false;
     for (const struct layout *layout = layouts; layout < layouts + TABLE_COUNT; layout++) {
         const struct totals *totals = &summary->tables[layout - layouts];
-        size_t count = totals_count(totals);
-        if (!count)
-            continue;
+        size_t count = 0;
         struct text_table table = {layout->columns, .name_title = layout->name_title};
-        for (size_t i = 0; i < count && i < rows; i++) {
-            const struct total *total = totals_at(totals, i);
+        BUFFER_FOR_EACH(const struct total, total, &totals->rows) {
+            if ((layout == &layouts[TABLE_ERRORS] && total->expected) ||
+                !(total->count || total->captured || total->timed || total->in_graphs) ||
+                count++ >= rows)
+                continue;
             struct table_row row = layout->make_row(total);
             row.name = total->name;
             row.detail = total->detail;
             table_add(&table, &row);
-            has_estimates |= total->untimed && total->timed;
+            has_estimates |= total->untimed && total->device_ns > 0;
+            has_unbounded |= total->unbounded && total->device_ns > 0;
             has_captures |= total->captured > 0;
         }
+        if (!count)
+            continue;
         fputc('\n', out);
         print_heading(out, layout->heading);
         table_print(out, &table);
@@ -109,6 +116,13 @@ void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
         print_wrapped(out, "",
                       "Counts are exact. In a row with ~, times are estimates from the operations "
                       "that were timed.");
+    if (has_unbounded)
+        print_wrapped(out, "",
+                      "A total with ? has no bound: some shape of it was never timed. "
+                      "CUTRACE_GPU=all times every one.");
+    if (summary_shared_rows(summary))
+        print_wrapped(out, "",
+                      "There were too many names to keep apart, so the later ones share rows.");
     if (has_captures)
         print_wrapped(out, "",
                       "Captured work went into a graph, and ran only as part of its launches.");

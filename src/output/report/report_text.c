@@ -52,10 +52,11 @@ static void print_process(FILE *out, const struct process_summary *process)
     BUFFER_FOR_EACH(const struct device_facts, device, &facts->devices) {
         const struct device_time *time = process_device_time(process, device->index);
         char busy[100] = "";
-        double percent = time ? 100 / (double)max_u64(time->span_ns, 1) : 0;
+        double percent = time ? 100 / (double)max_u64(time->usage.span_ns, 1) : 0;
         if (time)
             snprintf(busy, sizeof busy, ", busy %s%.1f%% (+/- %.1f)",
-                     time->is_estimate ? "an estimated " : "", percent * (double)time->busy_ns,
+                     time->is_estimate ? "an estimated " : "",
+                     percent * (double)usage_busy_ns(&time->usage),
                      percent * (double)time->busy_error_ns);
         print_wrapped(out, "Device   ", "%" PRIu64 ": %s, %s%s", device->index, device->name,
                       format_bytes(device->memory_bytes).text, busy);
@@ -100,7 +101,8 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
                       count - shown, count);
     const struct grand_totals *grand = &summary->grand;
     print_wrapped(out, "Calls    ", "%s calls: %s failed, %s folded%s, %s dropped",
-                  format_count(grand->all.count).text, format_count(grand->all.errors).text,
+                  format_count(grand->all.count).text,
+                  format_count(grand->all.errors - grand->all.expected).text,
                   format_count(grand->all.folded).text,
                   grand->all.folded ? " (chatty getters, only counted)" : "",
                   format_count(grand->all.dropped).text);
@@ -108,7 +110,8 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
         print_wrapped(
             out, "Memory   ",
             "%s on devices at the peak, %s never freed, %s errors. `cutrace leaks` says where.",
-            format_bytes(grand->peak_bytes).text, format_bytes(grand->unfreed_bytes).text,
+            format_bytes(grand->peak_bytes).text,
+            format_bytes(grand->unfreed_bytes - grand->kept_bytes).text,
             format_count(grand->memory_errors).text);
     print_losses(out, grand);
     report_print_answers(out, summary, rows);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 struct hang_report {
+    struct analysis analysis;
     struct hang hang;
     struct buffer groups;
     bool shows_whole_stacks;

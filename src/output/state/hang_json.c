@@ -24,7 +24,7 @@ static void print_streams(struct json *json, const struct process_state *process
 {
     static const char *const certainties[] = {"unknown", "unfinished", "running"};
     json_array(json, "streams");
-    BUFFER_FOR_EACH(const struct pending_stream, stream, &process->streams) {
+    BUFFER_FOR_EACH(const struct unfinished_stream, stream, &process->streams) {
         json_object(json, NULL);
         json_address(json, "stream", stream->handle);
         json_text_if_any(json, "state", certainties[stream->certainty]);

@@ -50,7 +50,7 @@ static void print_operation(FILE *out, const struct process_state *process, cons
 }
 
 static void print_stream(FILE *out, const struct process_state *process,
-                         const struct pending_stream *stream)
+                         const struct unfinished_stream *stream)
 {
     static const char *const names[] = {"a stream", "the default stream",
                                         "a thread's default stream"};
@@ -130,7 +130,7 @@ static void print_process(FILE *out, const struct hang_report *report,
         fputs("No call is in flight, so if it is waiting, the wait is outside CUDA.\n", out);
     if (process->streams.size)
         fputs("\nEach stream's oldest unfinished operation\n", out);
-    BUFFER_FOR_EACH(const struct pending_stream, stream, &process->streams)
+    BUFFER_FOR_EACH(const struct unfinished_stream, stream, &process->streams)
         print_stream(out, process, stream);
     print_last_calls(out, report, process);
 }

@@ -5,16 +5,8 @@
 
 #include <stdio.h>
 
-struct leak_totals {
-    struct tally leaked; // All memory, counted once.
-    struct tally kept;   // The part of it that libraries keep.
-    uint64_t suppressed_bytes;
-    uint64_t handles; // That are not kept.
-    uint64_t tensor_bytes, growing_tensor_bytes;
-    uint64_t bad_frees, lacks, risings;
-};
-
 struct leak_report {
+    struct analysis analysis;
     struct leaks leaks;
     struct suppressions suppressions;
     struct leak_totals totals;

@@ -1,7 +1,7 @@
-#include "analysis/model/totals.h"
 #include "output/json.h"
 #include "output/stack_format.h"
 #include "output/state/leaks.h"
+#include "reader/totals.h"
 
 // Every object starts with these.
 static void open_row(struct json *json, const struct leak *leak)

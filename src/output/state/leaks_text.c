@@ -1,8 +1,8 @@
-#include "analysis/model/totals.h"
 #include "output/report/report.h"
 #include "output/stack_format.h"
 #include "output/state/leaks.h"
 #include "output/text.h"
+#include "reader/totals.h"
 
 #include <inttypes.h>
 
@@ -231,7 +231,7 @@ static void print_incidents(FILE *out, const struct leak_report *report, bool ar
 
 static void print_device(FILE *out, const struct device_memory *device)
 {
-    const struct device_usage *usage = &device->usage;
+    const struct memory_usage *usage = &device->usage;
     if (usage->used)
         fprintf(out,
                 "GPU %-4u the driver last counted %s of %s in use. %s of that had no "

@@ -1,7 +1,7 @@
 // The three forms of `cutrace top`. Each takes an array of struct watched.
 #pragma once
 
-#include "analysis/time/status.h"
+#include "analysis/summary/status.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
-#include "analysis/model/totals.h"
 #include "base/settings/ranks.h"
 #include "output/json.h"
 #include "output/state/hang.h"
 #include "output/state/top.h"
+#include "reader/totals.h"
 
 static void print_rows(struct json *json, const struct status *status, size_t rows)
 {

@@ -1,9 +1,9 @@
-#include "analysis/model/totals.h"
 #include "base/settings/ranks.h"
 #include "output/state/hang.h"
 #include "output/state/top.h"
 #include "output/text.h"
 #include "reader/ring/rings.h"
+#include "reader/totals.h"
 
 #include <inttypes.h>
 #include <math.h>

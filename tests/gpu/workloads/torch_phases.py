@@ -8,6 +8,7 @@
 
 import contextlib
 import io
+import itertools
 import statistics
 import sys
 import time
@@ -62,4 +63,4 @@ with torch.autograd.profiler.emit_nvtx() if kind == "annotated" else contextlib.
         if kind == "pauses":
             pause(number)
 torch.cuda.synchronize()
-print(statistics.median(a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)) / 1e3)
+print(statistics.median(a.elapsed_time(b) for a, b in itertools.pairwise(marks)) / 1e3)

@@ -1,0 +1,228 @@
+#include "analysis/findings/findings.h"
+
+#include <stdio.h>
+
+enum {
+    MAX_THREAD_STATES = 1 << 12
+};
+
+static void begin(void *state, struct model *model)
+{
+    (void)model;
+    struct rule_runner *runner = state;
+    for (size_t bit = 0; bit < COUNT_OF(runner->watchers); bit++)
+        for (size_t id = 0; id < RULE_COUNT; id++)
+            runner->watchers[bit] |= (rules[id]->watches >> bit & 1) << id;
+}
+
+static void free_thread_states(struct rule_runner *runner)
+{
+    for (size_t i = 0; i < runner->thread_states.capacity; i++) {
+        struct rule_states *states = as_pointer(runner->thread_states.entries[i].value);
+        for (size_t id = 0; states && id < RULE_COUNT; id++)
+            free(states->each[id]);
+        free(states);
+    }
+    map_free(&runner->thread_states);
+}
+
+static struct rule_states *thread_states_for(struct rule_runner *runner, const struct activity *now)
+{
+    uint64_t key = (uint64_t)(uint32_t)now->event->tid << 8 | now->device;
+    struct rule_states *states = as_pointer(map_get(&runner->thread_states, key));
+    if (LIKELY(states))
+        return states;
+    if (runner->thread_states.count == MAX_THREAD_STATES)
+        free_thread_states(runner);
+    states = must_have(calloc(1, sizeof *states));
+    must_put(&runner->thread_states, key, (uintptr_t)states);
+    return states;
+}
+
+static void *state_of_size(void **state, size_t size)
+{
+    return LIKELY(*state || !size) ? *state : (*state = must_have(calloc(1, size)));
+}
+
+static void take_event(void *state, const struct model *model, const struct activity *now)
+{
+    struct rule_runner *runner = state;
+    const struct event *event = now->event;
+    unsigned bit = event->flags & HAS_FAILED ? __builtin_ctz(WATCHES_FAILURES) : event->effect;
+    if (event->kind == EVENT_OF_CALLBACK)
+        bit = __builtin_ctz(WATCHES_CALLBACKS);
+    else if (event->kind != EVENT_OF_CALL || (event->flags & IS_UNFINISHED) ||
+             !runner->watchers[bit])
+        return;
+    struct rule_states *of_thread = thread_states_for(runner, now),
+                       *of_device = &runner->device_states[now->device];
+    struct watch watch = {now, model, .costs = &runner->costs, &runner->repeats};
+    for (unsigned left = runner->watchers[bit]; left; left &= left - 1) {
+        const struct rule *rule = rules[watch.rule = (enum rule_id)__builtin_ctz(left)];
+        watch.of_thread = state_of_size(&of_thread->each[watch.rule], rule->thread_state_size);
+        watch.of_device = state_of_size(&of_device->each[watch.rule], rule->device_state_size);
+        rule->watch(&watch);
+    }
+}
+
+static void release(void *state, struct model *model)
+{
+    (void)model;
+    struct rule_runner *runner = state;
+    free_thread_states(runner);
+    for (size_t device = 0; device < MAX_DEVICES; device++) {
+        for (size_t id = 0; id < RULE_COUNT; id++) {
+            void **of_device = &runner->device_states[device].each[id];
+            if (*of_device && rules[id]->free_device_state)
+                rules[id]->free_device_state(*of_device);
+            free(*of_device);
+            *of_device = NULL;
+        }
+    }
+    costs_free(&runner->costs);
+    buffer_free(&runner->repeats.streaks);
+    map_free(&runner->repeats.positions);
+}
+
+struct pass rules_pass(struct rule_runner *runner)
+{
+    return (struct pass){runner, READS_EVENTS, .begin = begin, .event = take_event,
+                         .release = release};
+}
+
+// What earlier rules have left of the steady state.
+struct accounts {
+    uint64_t steady_ns;
+    uint64_t claimed_ns[MAX_DEVICES];
+    unsigned reported; // A bit for each rule.
+};
+
+// A rule's claims in the steady state, without those that an earlier finding has made. Free it.
+static struct buffer claims_of(const struct costs *costs, const struct model *model,
+                               enum rule_id id, unsigned reported)
+{
+    struct buffer claims = {0};
+    BUFFER_FOR_EACH(const struct claim, claim, &costs->claims) {
+        if (claim->rule != id || (claim->rivals & reported))
+            continue;
+        double share = rules[id]->counts_in_any_phase ? 1
+                                                      : phases_share(&model->phases, PHASE_STEADY,
+                                                                     claim->from_ns, claim->to_ns);
+        if (share <= 0)
+            continue;
+        struct claim *part = MUST_PUSH(&claims, struct claim);
+        *part = *claim;
+        part->cost.ns = totals_whole(share * (double)claim->cost.ns);
+        part->cost.count = totals_whole(share * (double)claim->cost.count);
+        part->cost.extra = totals_whole(
+            (double)claim->cost.extra *
+            (claim->cost.count ? (double)part->cost.count / (double)claim->cost.count : share));
+    }
+    return claims;
+}
+
+// The share is of the devices on which the rule holds. The costs of a processor's time and of
+// streams that overlap could still pass the whole, so each gets at most what is left.
+static bool weigh(const struct rule *rule, struct buffer *claims, struct accounts *accounts,
+                  struct finding *finding, struct evidence *evidence)
+{
+    struct cost by_device[MAX_DEVICES] = {{0}};
+    BUFFER_FOR_EACH(const struct claim, claim, claims)
+        cost_add(&by_device[claim->device], claim->cost);
+    uint64_t devices = 0;
+    for (size_t i = 0; i < MAX_DEVICES; i++) {
+        if (by_device[i].count &&
+            (double)by_device[i].ns >= rule->least_share * (double)accounts->steady_ns) {
+            devices |= UINT64_C(1) << i;
+            cost_add(&evidence->total, by_device[i]);
+        }
+    }
+    if (!devices || evidence->total.count < rule->least_count)
+        return false;
+    for (uint64_t left = devices; left; left &= left - 1) {
+        uint64_t *claimed_ns = &accounts->claimed_ns[__builtin_ctzll(left)];
+        uint64_t ns =
+            min_u64(by_device[__builtin_ctzll(left)].ns, accounts->steady_ns - *claimed_ns);
+        *claimed_ns += ns;
+        finding->cost_ns += ns;
+        finding->among_ns += accounts->steady_ns;
+    }
+    size_t kept = 0;
+    BUFFER_FOR_EACH(const struct claim, claim, claims)
+        if (devices >> claim->device & 1)
+            BUFFER_ITEMS(claims, struct claim)[kept++] = *claim;
+    claims->size = kept * sizeof(struct claim);
+    return true;
+}
+
+static void describe(struct finding *finding, struct evidence evidence, const struct buffer *claims,
+                     const struct model *model)
+{
+    const struct rule *rule = rules[finding->rule];
+    const char *stacks_mode = model->process->stacks_mode;
+    finding->count = evidence.total.count;
+    finding->worst_ns = finding->cost_ns;
+    claims_places(claims, model, &finding->place, 1);
+    finding->lacks_stack = !finding->place.frames->function[0] && rule->stacks_mode &&
+                           strcmp(stacks_mode, rule->stacks_mode) != 0 &&
+                           strcmp(stacks_mode, "all") != 0;
+    struct culprit worst = claims_worst(claims);
+    evidence.subject = worst.subject ?: "";
+    evidence.detail = worst.detail ?: "";
+    evidence.multiprocessors =
+        process_multiprocessors(model->process, BUFFER_ITEMS(claims, struct claim)->device);
+    if (model->steps.steady_count && !rule->counts_in_any_phase)
+        evidence.per_step = (double)evidence.total.count / (double)model->steps.steady_count;
+    struct buffer text = {0};
+    rule->explain(&evidence, &text);
+    snprintf(finding->evidence, sizeof finding->evidence, "%s", (char *)must_have(text.data));
+    buffer_free(&text);
+}
+
+void rules_conclude(const struct rule_runner *runner, const struct model *model,
+                    struct buffer *findings)
+{
+    struct accounts accounts = {.steady_ns = phases_total_ns(&model->phases, PHASE_STEADY)};
+    for (enum rule_id id = 0; id < RULE_COUNT; id++) {
+        if (rules[id]->needs_every_call && !model->has_every_call)
+            continue;
+        struct buffer claims = claims_of(&runner->costs, model, id, accounts.reported);
+        struct finding finding = {id, .processes = 1};
+        struct evidence evidence = {0};
+        if (claims.size && weigh(rules[id], &claims, &accounts, &finding, &evidence)) {
+            describe(&finding, evidence, &claims, model);
+            *MUST_PUSH(findings, struct finding) = finding;
+            accounts.reported |= 1U << id;
+        }
+        buffer_free(&claims);
+    }
+}
+
+void findings_add(struct buffer *findings, const struct finding *finding)
+{
+    BUFFER_FOR_EACH(struct finding, known, findings) {
+        if (known->rule != finding->rule || !places_are_equal(&known->place, &finding->place))
+            continue;
+        struct finding sum = finding->worst_ns > known->worst_ns ? *finding : *known;
+        sum.cost_ns = known->cost_ns + finding->cost_ns;
+        sum.count = known->count + finding->count;
+        sum.among_ns = known->among_ns + finding->among_ns;
+        sum.processes = known->processes + finding->processes;
+        *known = sum;
+        return;
+    }
+    if (BUFFER_COUNT(findings, struct finding) < MAX_FINDINGS)
+        *(struct finding *)must_push(findings, sizeof *finding) = *finding;
+}
+
+static int compare_findings(const void *a, const void *b)
+{
+    const struct finding *first = a, *second = b;
+    return (first->cost_ns < second->cost_ns) - (first->cost_ns > second->cost_ns)
+               ?: (first->rule > second->rule) - (first->rule < second->rule);
+}
+
+void findings_sort(struct buffer *findings)
+{
+    BUFFER_SORT(findings, struct finding, compare_findings);
+}

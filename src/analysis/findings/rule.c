@@ -1,0 +1,92 @@
+// What rules call.
+#include "analysis/findings/findings.h"
+
+enum {
+    MAX_REPEATS = 1 << 12,
+    REPEATS_TO_COUNT = 4
+};
+
+#define X(name) &name##_rule,
+const struct rule *const rules[] = {RULES(X)};
+#undef X
+
+static uint64_t part_ns(const struct activity *now, int part)
+{
+    return part == CAUSE_COUNT ? now->work_ns : now->gap.ns[part];
+}
+
+uint64_t parts_ns(const struct watch *watch, unsigned parts)
+{
+    uint64_t ns = 0;
+    for (; parts; parts &= parts - 1)
+        ns += part_ns(watch->now, __builtin_ctz(parts));
+    return ns;
+}
+
+struct claim claim(struct watch *watch, struct culprit culprit, unsigned parts, struct cost cost)
+{
+    const struct activity *now = watch->now;
+    uint64_t from_ns =
+        parts & ITS_WORK ? now->due_ns : now->due_ns - min_u64(now->due_ns, cost.ns + 1);
+    struct claim made = {culprit, (uint8_t)watch->rule, (uint8_t)now->device, .cost = cost,
+                         from_ns, from_ns + cost.ns};
+    for (; parts && cost.ns; parts &= parts - 1) {
+        int part = __builtin_ctz(parts);
+        made.rivals |= watch->claimants[part] & ~(1U << watch->rule);
+        watch->claimants[part] |= (part_ns(now, part) > 0) << watch->rule;
+    }
+    return made;
+}
+
+void blame(struct watch *watch, struct claim claim)
+{
+    if (claim.cost.ns || claim.cost.count)
+        costs_add(watch->costs, &claim);
+}
+
+void blame_in_streak(struct watch *watch, struct streak *streak, uint64_t least, struct claim claim)
+{
+    if (++streak->length < least) {
+        streak->held[streak->length - 1] = claim;
+        return;
+    }
+    for (uint64_t i = 0; streak->length == least && i + 1 < least; i++)
+        blame(watch, streak->held[i]);
+    blame(watch, claim);
+}
+
+void blame_if_repeated(struct watch *watch, struct claim claim)
+{
+    struct repeats *repeats = watch->repeats;
+    uint64_t key = (uintptr_t)claim.culprit.subject * RULE_COUNT + claim.rule +
+                   GOLDEN_RATIO * shape_of_size(claim.cost.extra);
+    if (!map_get(&repeats->positions, key)) {
+        if (repeats->positions.count == MAX_REPEATS) {
+            map_free(&repeats->positions);
+            repeats->streaks.size = 0;
+        }
+        MUST_PUSH(&repeats->streaks, struct streak);
+        must_put(&repeats->positions, key, repeats->positions.count + 1);
+    }
+    blame_in_streak(
+        watch,
+        &BUFFER_ITEMS(&repeats->streaks, struct streak)[map_get(&repeats->positions, key) - 1],
+        REPEATS_TO_COUNT, claim);
+}
+
+void explain_count(const struct evidence *evidence, const char *noun, struct buffer *text)
+{
+    buffer_printf(text, "%s %s", format_count(evidence->total.count).text, noun);
+    if (evidence->per_step >= 0.9)
+        buffer_printf(text, " (%s a step)", format_count(totals_whole(evidence->per_step)).text);
+}
+
+struct short_text mean_cost(const struct evidence *evidence)
+{
+    return format_duration(evidence->total.ns / max_u64(evidence->total.count, 1));
+}
+
+uint64_t mean_extra(const struct evidence *evidence)
+{
+    return evidence->total.extra / max_u64(evidence->total.count, 1);
+}

@@ -1,0 +1,121 @@
+// A rule watches one process's calls in order of time, and blames some of them for lost time. To
+// add one, write its file in analysis/rules and name it in RULES.
+#pragma once
+
+#include "analysis/findings/costs.h"
+#include "base/units.h"
+
+// In order of precedence: time that two rules claim goes to the first, if that makes a finding.
+#define RULES(X)                                                                                   \
+    X(repeated_compilation)                                                                        \
+    X(pageable_copy)                                                                               \
+    X(sync_in_loop)                                                                                \
+    X(slow_input)                                                                                  \
+    X(host_pause)                                                                                  \
+    X(allocation_churn)                                                                            \
+    X(small_copies)                                                                                \
+    X(launch_bound)                                                                                \
+    X(legacy_stream)                                                                               \
+    X(long_callback)                                                                               \
+    X(small_grid)                                                                                  \
+    X(busy_polling)                                                                                \
+    X(failed_calls)                                                                                \
+    X(growing_memory)
+
+enum rule_id {
+#define X(name) RULE_##name,
+    RULES(X)
+#undef X
+    RULE_COUNT
+};
+
+// The parts of a device's time that belong to one operation: the gap before it, by cause, and its
+// work.
+#define GAP(cause) (1U << CAUSE_##cause)
+#define ITS_WORK (1U << CAUSE_COUNT)
+
+// What a rule is shown of one call or callback. Both states start as zeros.
+struct watch {
+    const struct activity *now;
+    const struct model *model;
+    void *of_thread; // On this device.
+    void *of_device;
+
+    enum rule_id rule;
+    struct costs *costs;
+    struct repeats *repeats;
+    uint16_t claimants[CAUSE_COUNT + 1]; // Of each part.
+};
+
+struct evidence {
+    struct cost total;
+    const char *subject; // Of the costliest culprit.
+    const char *detail;
+    double per_step; // Zero if there are no steps.
+    unsigned multiprocessors;
+};
+
+#define WATCHES_CALLBACKS (1U << 30)
+#define WATCHES_FAILURES (1U << 31)
+
+struct rule {
+    const char *name;
+    const char *title, *remedy;
+    const char *stacks_mode; // The CUTRACE_STACKS that shows its line.
+    unsigned watches;        // Effects of successful calls, and the bits above.
+    void (*watch)(struct watch *watch);
+    void (*explain)(const struct evidence *evidence, struct buffer *text);
+    size_t thread_state_size, device_state_size;
+    void (*free_device_state)(void *state); // May be NULL.
+    uint64_t least_count;
+    double least_share; // Of the steady state, on some device.
+    bool needs_every_call;
+    bool counts_in_any_phase;
+};
+
+#define X(name) extern const struct rule name##_rule;
+RULES(X)
+#undef X
+extern const struct rule *const rules[RULE_COUNT];
+
+#define USUAL_SHARE 0.02
+// A pause of the host that is worth a finding.
+#define LONG_PAUSE_NS (NS_PER_MS / 2)
+
+// How long those parts of the current operation's time last.
+uint64_t parts_ns(const struct watch *watch, unsigned parts);
+// Takes those parts, which may be none, for `cost`. It counts only once it is given to a function
+// below.
+struct claim claim(struct watch *watch, struct culprit culprit, unsigned parts, struct cost cost);
+void blame(struct watch *watch, struct claim claim);
+// Counts once this subject has come a few times, since even a steady job does many things once.
+void blame_if_repeated(struct watch *watch, struct claim claim);
+
+enum {
+    LONGEST_STREAK = 20
+};
+
+// Claims that count once there are enough in a row. Set `length` to zero to end it.
+struct streak {
+    uint64_t length;
+    struct claim held[LONGEST_STREAK];
+};
+
+void blame_in_streak(struct watch *watch, struct streak *streak, uint64_t least,
+                     struct claim claim);
+
+static inline bool is_upload(const struct activity *activity)
+{
+    return activity->event->effect == API_ENQUEUES_COPY && (activity->flags & GOES_TO_DEVICE);
+}
+
+static inline bool is_work(const struct activity *activity)
+{
+    return effect_is_among(activity->event->effect, WORK_EFFECTS);
+}
+
+// Such as "2,000 times (20 a step)".
+void explain_count(const struct evidence *evidence, const char *noun, struct buffer *text);
+// For each of what was counted.
+struct short_text mean_cost(const struct evidence *evidence);
+uint64_t mean_extra(const struct evidence *evidence);

@@ -1,0 +1,123 @@
+#include "analysis/summary/summarizer.h"
+
+static void take_event(void *state, const struct model *model, const struct activity *launch)
+{
+    (void)model;
+    if (UNLIKELY(launch->host_gap_ns))
+        costs_add(&((struct summarizer *)state)->host_gaps,
+                  &(struct claim){culprit_of(launch), .device = (uint8_t)launch->device,
+                                  .cost = {launch->host_gap_ns, .count = 1}});
+}
+
+// Work that was never timed in any shape of its own has no mean, but it was over by the time that
+// its stream was next seen to move. No device is busier than all the time, either.
+static uint64_t busy_error_ns(const struct model *model, unsigned device,
+                              const struct device_usage *usage)
+{
+    const struct work_estimate *work = &model->work;
+    uint64_t error_ns = totals_whole(
+        work->total_ns > 0 ? (double)usage_busy_ns(usage) * work->error_ns / work->total_ns : 0);
+    return error_ns + min_u64(model->queues.devices[device].unbounded_ns,
+                              usage->unmeasured_ns - usage->estimated.busy_ns);
+}
+
+static void add_device_time(const struct summarizer *summarizer, const struct model *model,
+                            unsigned device, struct process_summary *process)
+{
+    struct device_time *time = MUST_PUSH(&process->device_times, struct device_time);
+    time->device = device;
+    time->usage = device_usage_between(&model->devices[device], 0, UINT64_MAX);
+    time->busy_error_ns = busy_error_ns(model, device, &time->usage);
+    time->is_estimate = model->catalog->timed_operations < model->catalog->operations;
+    struct buffer gaps = {0};
+    BUFFER_FOR_EACH(const struct claim, gap, &summarizer->host_gaps.claims)
+        if (gap->device == device)
+            *MUST_PUSH(&gaps, struct claim) = *gap;
+    time->place_count = claims_places(&gaps, model, time->places, GAP_PLACES);
+    buffer_free(&gaps);
+}
+
+static void sum_up_phases(const struct model *model, struct process_figures *figures)
+{
+    BUFFER_FOR_EACH(const struct phase_span, span, &model->phases.spans) {
+        struct phase_summary *phase = &figures->phases[span->phase];
+        uint64_t ns = span->to_ns - span->from_ns;
+        phase->count++;
+        phase->ns += ns;
+        if (ns > phase->longest_ns) {
+            phase->longest_ns = ns;
+            phase->longest_from_ns = span->from_ns;
+        }
+    }
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+        figures->phases[phase].usage = model_usage_in(model, phase);
+    figures->working_ns = figures->phases[PHASE_WARM_UP].ns + figures->phases[PHASE_STEADY].ns +
+                          figures->phases[PHASE_PAUSE].ns;
+}
+
+static void sum_up_memory(struct leaks *leaks, struct process_figures *figures,
+                          struct grand_totals *grand)
+{
+    leaks_finish(leaks);
+    struct leak_totals totals = leaks_add_up(leaks);
+    grand->unfreed_bytes = totals.leaked.bytes;
+    grand->kept_bytes = totals.kept.bytes;
+    grand->memory_errors = totals.bad_frees + totals.lacks;
+    grand->folded_changes = leaks->folded_changes;
+    figures->peak_bytes = grand->peak_bytes = leaks->replay.allocations.peak_bytes;
+}
+
+static void end(void *state, struct model *model)
+{
+    struct summarizer *summarizer = state;
+    const struct catalog *catalog = model->catalog;
+    struct summary *part = &summarizer->part;
+    struct process_summary *process = MUST_PUSH(&part->processes, struct process_summary);
+    struct process_figures *figures = &process->figures;
+    process->facts = process_copy(model->process);
+    part->grand.all = catalog->all_calls;
+    part->grand.dropped_events = catalog->dropped_events;
+    figures->steps = model->steps;
+    figures->calls = catalog->all_calls.count;
+    figures->launches = catalog->operations;
+    BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_KERNELS].rows) {
+        figures->collectives += row->is_collective ? row->count : 0;
+        figures->collective_ns += row->is_collective ? totals_whole(row->device_ns) : 0;
+    }
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        if (device_has_work(&model->devices[device]))
+            add_device_time(summarizer, model, device, process);
+    sum_up_phases(model, figures);
+    sum_up_memory(&summarizer->leaks, figures, &part->grand);
+    rules_conclude(&summarizer->rules, model, &part->findings);
+    growing_memory_conclude(&summarizer->leaks, model, &part->findings);
+}
+
+// The tables are taken over and not copied, so no other pass may still need them.
+static void release(void *state, struct model *model)
+{
+    struct summarizer *summarizer = state;
+    memcpy(summarizer->part.tables, model->catalog->tables, sizeof summarizer->part.tables);
+    memset(model->catalog->tables, 0, sizeof summarizer->part.tables);
+    if (!summary_add(&summarizer->summary, &summarizer->part))
+        out_of_memory();
+    leaks_free(&summarizer->leaks);
+    costs_free(&summarizer->host_gaps);
+}
+
+void summarizer_add_passes(struct summarizer *summarizer, struct analysis *analysis)
+{
+    leaks_add_passes(&summarizer->leaks, analysis);
+    analysis_add_pass(analysis, ranges_pass(&summarizer->ranges));
+    analysis_add_pass(analysis, rules_pass(&summarizer->rules));
+    analysis_add_pass(analysis,
+                      (struct pass){summarizer, READS_EVENTS, .event = take_event, end, release});
+}
+
+void summarizer_finish(struct summarizer *summarizer, const struct analysis *analysis)
+{
+    struct grand_totals *grand = &summarizer->summary.grand;
+    grand->unstored += analysis->reader.unstored_calls;
+    grand->all.count += analysis->reader.unstored_calls;
+    grand->all.dropped += analysis->reader.unstored_calls;
+}

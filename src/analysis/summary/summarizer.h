@@ -1,0 +1,19 @@
+// The passes that make a summary of each process, and add it to the whole. Start with all zeros.
+#pragma once
+
+#include "analysis/summary/summary.h"
+#include "analysis/time/ranges.h"
+
+struct summarizer {
+    struct summary summary;
+    // Of the process that is being read. A later pass's `end` may look at them.
+    struct leaks leaks;
+    struct ranges ranges;
+    struct rule_runner rules;
+    struct costs host_gaps;
+    struct summary part;
+};
+
+void summarizer_add_passes(struct summarizer *summarizer, struct analysis *analysis);
+// After analysis_finish(). The summary is then ready to be added to another, or sorted.
+void summarizer_finish(struct summarizer *summarizer, const struct analysis *analysis);
