@@ -14,24 +14,30 @@ SHARED = $(filter-out src/base/memory_%,$(call under,base api format pool encode
 LIBRARY = $(filter-out %_reader.c,$(SHARED)) src/base/memory_pages.c $(call under,preload) \
 	src/preload/hook/abi_$(ARCH).S
 TOOLS = $(SHARED) src/base/memory_heap.c $(call under,support reader analysis rewrite output)
-COMPRESSORS = -l:libzstd.a -l:libz.a
-DEMANGLER = -l:libsupc++.a
-ifneq ($(shell $(CC) -print-file-name=libiberty.a),libiberty.a)
-DEMANGLER = -l:libiberty.a
-LANGUAGE += -DHAVE_LIBIBERTY
-endif
+
+# All but glibc are linked statically, so that the two files run in any container.
+LIBRARIES = -l:libzstd.a -l:libz.a -l:libiberty.a -pthread -ldl
+LIBDW ?= -l:libdw.a -l:libelf.a -l:liblzma.a -l:libbz2.a
+LIBMICROHTTPD ?= -l:libmicrohttpd.a $(BUILD)/obj/without_tls.o
+TOOL_LIBRARIES = $(LIBDW) -l:libsqlite3.a $(LIBRARIES) -lm
 
 all: $(BUILD)/libcutrace.so $(BUILD)/cutrace
 
-# A shared library that this pulled in would displace the program's own copy, so all but glibc
-# are linked statically and hidden. Binding now keeps the loader out of signal handlers.
+# What is linked in is hidden, so that it displaces none of the program's own libraries. Binding
+# now keeps the loader out of signal handlers.
 $(BUILD)/libcutrace.so: $(call objects,$(LIBRARY)) src/preload/hook/exports.map
-	$(LINK) -shared -o $@ $(filter %.o,$^) $(COMPRESSORS) $(DEMANGLER) -pthread -ldl \
+	$(LINK) -shared -o $@ $(filter %.o,$^) $(LIBRARIES) \
 		-Wl,--version-script=src/preload/hook/exports.map,--exclude-libs,ALL,--gc-sections \
 		-Wl,-soname,libcutrace.so,-z,now,-z,nodelete,-z,defs
 
-$(BUILD)/cutrace: $(call objects,$(TOOLS) $(call under,server cli))
-	$(LINK) -o $@ $^ $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -pthread -ldl -lm
+CLI_OBJECTS = $(call objects,$(TOOLS) $(call under,server cli))
+$(BUILD)/cutrace: $(CLI_OBJECTS) $(filter %.o,$(LIBMICROHTTPD))
+	$(LINK) -o $@ $(CLI_OBJECTS) $(LIBMICROHTTPD) $(TOOL_LIBRARIES)
+
+$(BUILD)/obj/without_tls.o: scripts/without-tls
+	@mkdir -p $(@D)
+	$< "$$($(CC) -print-file-name=libmicrohttpd.a)" > $(@:.o=.c)
+	$(CC) -fPIC -fvisibility=hidden $(CPPFLAGS) -c -o $@ $(@:.o=.c)
 
 # Without npm, or if it fails, all else is still built, and `cutrace view` says what is missing.
 NPM := $(shell command -v npm)

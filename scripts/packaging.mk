@@ -18,10 +18,7 @@ install: all $(BUILD)/cutrace.1
 	install -Dm644 -t "$(DOCS)" README.md LICENSE NOTICE
 	install -Dm644 -t "$(DOCS)/docs" docs/*.md
 	install -Dm644 -t "$(DOCS)/docs/images" docs/images/*
-	for package in libzstd-dev zlib1g-dev libiberty-dev libsqlite3-dev; do \
-		terms=/usr/share/doc/$$package/copyright; \
-		test ! -e $$terms || install -Dm644 $$terms "$(DOCS)/licenses/$$package.txt"; \
-	done
+	test ! -e /usr/share/doc/libdw-dev/copyright || scripts/licenses "$(DOCS)/licenses"
 	test ! -e build/viewer/licenses.txt || \
 		install -Dm644 build/viewer/licenses.txt "$(DOCS)/licenses/viewer.txt"
 
@@ -35,23 +32,31 @@ RELEASE_CC ?= $$(scripts/sysroot $(RELEASE_ARCH) build/sysroot/$(RELEASE_ARCH))
 RELEASE = build/release/$(RELEASE_ARCH)
 NAME = cutrace-$(VERSION)-linux-$(RELEASE_ARCH)
 DEBIAN_ARCH = $(subst x86_64,amd64,$(subst aarch64,arm64,$(RELEASE_ARCH)))
-RELEASE_GOALS ?= all $(RELEASE)/cutrace.1
+RELEASE_GOALS ?= all $(RELEASE)/cutrace.1 $(RELEASE)/cutrace.o
 # A package names no folder of the machine that built it.
 RELEASE_FLAGS = -ffile-prefix-map=$(CURDIR)=.
 in_release = cc="$(RELEASE_CC)" && $(MAKE) BUILD=$(RELEASE) CC="$$cc" HELP_FROM=$(BUILD)/cutrace \
 	CFLAGS='$(CFLAGS) $(RELEASE_FLAGS)'
+
+# The LGPL asks that whoever gets a package can link it against other builds of those libraries.
+$(BUILD)/cutrace.o: $(CLI_OBJECTS) $(BUILD)/obj/without_tls.o
+	$(CC) -r -nostdlib -Wl,--strip-debug -o $@ $^
+
+install-package: install $(BUILD)/cutrace.o
+	install -Dm644 $(BUILD)/cutrace.o "$(TARGET)/lib/cutrace/cutrace.o"
+	scripts/licenses "$(DOCS)/licenses" $(wildcard build/sysroot/$(RELEASE_ARCH)/debian/sources)
 
 release: all
 	+$(in_release) $(RELEASE_GOALS)
 
 dist: release
 	rm -rf $(RELEASE)/$(NAME)
-	+$(in_release) install DESTDIR= PREFIX=$(RELEASE)/$(NAME)
+	+$(in_release) install-package DESTDIR= PREFIX=$(RELEASE)/$(NAME)
 	tar -C $(RELEASE) --owner=0 --group=0 -czf build/$(NAME).tar.gz $(NAME)
 
 deb: release
 	rm -rf $(RELEASE)/deb
-	+$(in_release) install DESTDIR=$(RELEASE)/deb PREFIX=/usr
+	+$(in_release) install-package DESTDIR=$(RELEASE)/deb PREFIX=/usr
 	gzip -9n $(RELEASE)/deb/usr/share/man/man1/cutrace.1
 	cp NOTICE $(RELEASE)/deb/usr/share/doc/cutrace/copyright
 	install -dm755 $(RELEASE)/deb/DEBIAN
@@ -59,4 +64,4 @@ deb: release
 		> $(RELEASE)/deb/DEBIAN/control
 	dpkg-deb --root-owner-group -Zxz -b $(RELEASE)/deb build/cutrace_$(VERSION)_$(DEBIAN_ARCH).deb
 
-.PHONY: install uninstall release dist deb
+.PHONY: install install-package uninstall release dist deb

@@ -43,7 +43,7 @@ def test_clang_format():
 
 @pytest.mark.parametrize("folder", C_FOLDERS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_clang_tidy(folder):
-    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-DHAVE_LIBIBERTY", "-Isrc", *WARNINGS]
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Isrc", *WARNINGS]
     if folder in (ROOT / "tests/gpu", ROOT / "tests/nvidia"):
         toolkit = conda.install("headers") / "targets/x86_64-linux/include"
         flags += ["-isystem", toolkit]

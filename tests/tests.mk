@@ -61,7 +61,7 @@ $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 
 $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/preload/sources/timing/budget.c src/preload/sources/timing/event_pair.c \
 		src/preload/session/pointees.c src/preload/session/choices.c) $(call program,scenario)
-	$(link) $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -lm
+	$(link) $(TOOL_LIBRARIES)
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
 	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks cupti
@@ -84,7 +84,7 @@ arm-programs: all
 $(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) $(shell find src -name '*.h')
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-o $@ $(filter %.c,$^) $(COMPRESSORS) $(DEMANGLER) -l:libsqlite3.a -lm
+		-o $@ $(filter %.c,$^) $(TOOL_LIBRARIES)
 
 has = $(shell command -v $(1))
 RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))

@@ -4,9 +4,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-typedef void piece_taker(const char *piece, size_t length, void *context);
-
-#ifdef HAVE_LIBIBERTY
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
@@ -15,22 +12,6 @@ typedef void piece_taker(const char *piece, size_t length, void *context);
 enum {
     LONGEST_NAME = 8192
 };
-
-static bool demangle_by_pieces(const char *name, piece_taker *take, void *context)
-{
-    return strlen(name) <= LONGEST_NAME &&
-           cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, take, context);
-}
-#else
-// libsupc++ has the same demangler, with that limit fixed. __cxa_demangle would call malloc.
-int gcc_demangle(const char *name, piece_taker *take,
-                 void *context) __asm__("__gcclibcxx_demangle_callback");
-
-static bool demangle_by_pieces(const char *name, piece_taker *take, void *context)
-{
-    return gcc_demangle(name, take, context) == 0;
-}
-#endif
 
 struct output {
     char *next;
@@ -54,7 +35,9 @@ static __attribute__((noinline)) bool demangle_into(const char *name, struct out
 {
     if (setjmp(output->overflow) != 0)
         return false;
-    return demangle_by_pieces(name, take_piece, output);
+    return strlen(name) <= LONGEST_NAME &&
+           cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, take_piece,
+                                      output);
 }
 
 const char *demangle(const char *name, char *room, size_t capacity)

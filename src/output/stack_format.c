@@ -97,8 +97,6 @@ void print_stack_json(FILE *out, const struct stack *stack)
 
 void stacks_explain_missing_lines(const struct stacks *stacks)
 {
-    if (stacks->lines.lacks_libdw)
-        diagnostic("native frames have no lines, because libdw.so.1 is missing: install libdw1");
     size_t count = 0;
     BUFFER_FOR_EACH(const struct debug_binary, binary, &stacks->lines.binaries) {
         struct source_frame frame = {"", "", .module = binary->file->path};

@@ -1,5 +1,4 @@
-// Serves the page on loopback. libmicrohttpd is loaded at first use, so that the other verbs run
-// where it is missing. One thread answers every request.
+// Serves the page on loopback. One thread answers every request.
 #include "cli/verbs/cut.h"
 #include "server/browser.h"
 #include "support/diagnostic.h"
@@ -8,7 +7,6 @@
 #include "server/view.h"
 
 #include <arpa/inet.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <microhttpd.h>
 #include <signal.h>
@@ -16,22 +14,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
-
-#define HTTP_FUNCTIONS(X)                                                                          \
-    X(MHD_start_daemon)                                                                            \
-    X(MHD_stop_daemon)                                                                             \
-    X(MHD_get_daemon_info)                                                                         \
-    X(MHD_lookup_connection_value)                                                                 \
-    X(MHD_create_response_from_fd64)                                                               \
-    X(MHD_add_response_header)                                                                     \
-    X(MHD_queue_response)                                                                          \
-    X(MHD_destroy_response)
-
-static struct {
-#define X(name) __typeof__(name) *name;
-    HTTP_FUNCTIONS(X)
-#undef X
-} http;
 
 enum {
     TOKEN_BYTES = 16
@@ -41,16 +23,6 @@ struct server {
     const struct view *view;
     char prefix[2 * TOKEN_BYTES + sizeof "//"];
 };
-
-static bool load_library(void)
-{
-    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
-    bool is_loaded = library != NULL;
-#define X(name) is_loaded = is_loaded && (http.name = dlsym(library, #name));
-    HTTP_FUNCTIONS(X)
-#undef X
-    return is_loaded;
-}
 
 // Another site's name may be made to point here. Any port will do, since a tunnel changes it.
 static bool is_loopback_name(const char *host)
@@ -76,7 +48,7 @@ static bool has_prefix(const char *path, const char *prefix)
 
 static uint64_t number_in(struct MHD_Connection *connection, const char *key, uint64_t otherwise)
 {
-    const char *text = http.MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, key);
+    const char *text = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, key);
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
@@ -119,6 +91,29 @@ static const char *write_answer(FILE *out, const struct view *view,
     return "application/json";
 }
 
+struct request {
+    const struct view *view;
+    struct MHD_Connection *connection;
+    const char *route;
+    FILE *body;
+    const char *type;
+};
+
+static void work_on(void *context)
+{
+    struct request *request = context;
+    request->type = write_answer(request->body, request->view, request->connection, request->route);
+}
+
+static FILE *open_body(void)
+{
+    int fd = memfd_create("answer", MFD_CLOEXEC);
+    FILE *body = fd >= 0 ? fdopen(fd, "wb") : NULL;
+    if (fd >= 0 && !body)
+        close(fd);
+    return body;
+}
+
 static enum MHD_Result send_file(struct MHD_Connection *connection, unsigned status,
                                  const char *type, FILE *body)
 {
@@ -128,41 +123,52 @@ static enum MHD_Result send_file(struct MHD_Connection *connection, unsigned sta
                                       {"X-Content-Type-Options", "nosniff"},
                                       {"X-Frame-Options", "DENY"}};
     struct MHD_Response *response =
-        fflush(body) == 0
-            ? http.MHD_create_response_from_fd64((uint64_t)ftello(body), dup(fileno(body)))
-            : NULL;
+        fflush(body) == 0 ? MHD_create_response_from_fd64((uint64_t)ftello(body), dup(fileno(body)))
+                          : NULL;
     fclose(body);
     if (!response)
         return MHD_NO;
     for (size_t i = 0; i < COUNT_OF(headers); i++)
-        http.MHD_add_response_header(response, headers[i][0], headers[i][1]);
-    enum MHD_Result result = http.MHD_queue_response(connection, status, response);
-    http.MHD_destroy_response(response);
+        MHD_add_response_header(response, headers[i][0], headers[i][1]);
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
     return result;
+}
+
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status,
+                                 const char *text)
+{
+    FILE *body = open_body();
+    if (!body)
+        return MHD_NO;
+    fputs(text, body);
+    return send_file(connection, status, "text/plain", body);
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): the library sets this signature.
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
-                              size_t *upload_size, void **request)
+                              size_t *upload_size, void **state)
 {
-    (void)version, (void)upload, (void)upload_size, (void)request;
+    (void)version, (void)upload, (void)upload_size, (void)state;
     const struct server *server = context;
-    FILE *body = fdopen(memfd_create("answer", MFD_CLOEXEC), "wb");
-    if (!body)
+    if (!is_loopback_name(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host")) ||
+        !has_prefix(path, server->prefix))
+        return send_text(connection, MHD_HTTP_FORBIDDEN,
+                         "Open the whole address that `cutrace view` printed, on localhost.\n");
+    struct request request = {server->view, connection, path + strlen(server->prefix),
+                              .body = open_body()};
+    if (!request.body)
         return MHD_NO;
-    if (!is_loopback_name(http.MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host")) ||
-        !has_prefix(path, server->prefix)) {
-        fputs("Open the whole address that `cutrace view` printed, on localhost.\n", body);
-        return send_file(connection, MHD_HTTP_FORBIDDEN, "text/plain", body);
-    }
-    const char *type = strcmp(method, "GET") == 0 ? write_answer(body, server->view, connection,
-                                                                 path + strlen(server->prefix))
-                                                  : NULL;
-    if (!type)
-        fputs("There is no such page.\n", body);
-    return send_file(connection, type ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, type ?: "text/plain",
-                     body);
+    // This is the library's thread, which the guard in main() does not cover.
+    bool had_memory = strcmp(method, "GET") != 0 || heap_guard(work_on, &request);
+    if (request.type && !ferror(request.body))
+        return send_file(connection, MHD_HTTP_OK, request.type, request.body);
+    had_memory &= !ferror(request.body);
+    fclose(request.body);
+    return had_memory ? send_text(connection, MHD_HTTP_NOT_FOUND, "There is no such page.\n")
+                      : send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
+                                  "cutrace ran out of memory.\n");
 }
 
 // NOLINTEND(readability-non-const-parameter)
@@ -180,10 +186,6 @@ static bool make_prefix(struct server *server)
 
 int view_serve(const struct view *view, uint16_t port, bool opens_browser)
 {
-    if (!load_library()) {
-        diagnostic("cannot load libmicrohttpd.so.12: install libmicrohttpd12, or use --html");
-        return EXIT_FAILURE;
-    }
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGINT);
@@ -194,17 +196,16 @@ int view_serve(const struct view *view, uint16_t port, bool opens_browser)
     struct server server = {.view = view};
     struct sockaddr_in address = {AF_INET, htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     struct MHD_Daemon *daemon =
-        make_prefix(&server)
-            ? http.MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, port, NULL, NULL, answer, &server,
-                                    MHD_OPTION_SOCK_ADDR, &address, MHD_OPTION_CONNECTION_TIMEOUT,
-                                    120U, MHD_OPTION_END)
-            : NULL;
+        make_prefix(&server) ? MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, port, NULL, NULL,
+                                                answer, &server, MHD_OPTION_SOCK_ADDR, &address,
+                                                MHD_OPTION_CONNECTION_TIMEOUT, 120U, MHD_OPTION_END)
+                             : NULL;
     if (!daemon) {
         diagnostic("cannot listen on port %u: %s: choose another with --port", port,
                    strerror(errno));
         return EXIT_FAILURE;
     }
-    port = http.MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
+    port = MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
     char *url = must_format("http://127.0.0.1:%u%s", port, server.prefix);
     printf("%s\n", url);
     diagnostic(
@@ -212,7 +213,7 @@ int view_serve(const struct view *view, uint16_t port, bool opens_browser)
         port, port);
     char *launcher = opens_browser ? browser_open(url) : NULL;
     sigwait(&endings, &(int){0});
-    http.MHD_stop_daemon(daemon);
+    MHD_stop_daemon(daemon);
     browser_forget(launcher);
     free(url);
     return EXIT_SUCCESS;

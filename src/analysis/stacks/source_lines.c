@@ -2,7 +2,6 @@
 
 #include "base/os/files.h"
 
-#include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -17,36 +16,6 @@ enum {
     BUILD_ID_BYTES = 32
 };
 
-// clang-format off
-#define LIBDW_FUNCTIONS(X) \
-    X(dwfl_begin) X(dwfl_end) X(dwfl_report_elf) X(dwfl_report_end) X(dwfl_module_build_id) \
-    X(dwfl_module_getelf) X(dwfl_module_addrdie) X(dwfl_module_nextcu) X(dwfl_module_addrname) \
-    X(dwfl_standard_find_debuginfo) X(dwarf_haspc) X(dwarf_getsrc_die) X(dwarf_linesrc) \
-    X(dwarf_lineno) X(dwarf_child) X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr_integrate) \
-    X(dwarf_formstring) X(dwarf_formudata) X(dwarf_getsrcfiles) X(dwarf_filesrc) X(dwarf_cu_info)
-// clang-format on
-
-static struct {
-#define X(name) __typeof__(name) *name;
-    LIBDW_FUNCTIONS(X)
-#undef X
-} dw;
-
-static bool load_libdw(void)
-{
-    static bool is_loaded;
-    void *library = is_loaded ? NULL : dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library) {
-        // Some systems set this for everyone, and each library would then wait on the network.
-        unsetenv("DEBUGINFOD_URLS");
-        is_loaded = true;
-#define X(name) is_loaded &= (dw.name = dlsym(library, #name)) != NULL;
-        LIBDW_FUNCTIONS(X)
-#undef X
-    }
-    return is_loaded;
-}
-
 static size_t folder_count(const struct source_lines *lines)
 {
     return BUFFER_COUNT(&lines->folders, const char *);
@@ -54,13 +23,15 @@ static size_t folder_count(const struct source_lines *lines)
 
 static void prepare_callbacks(struct source_lines *lines)
 {
+    // Some systems set this for everyone, and each binary would then wait on the network.
+    unsetenv("DEBUGINFOD_URLS");
     struct buffer path = {0};
     buffer_printf(&path, ":.debug:" SYSTEM_FOLDER);
     for (size_t i = 0; i < folder_count(lines); i++)
         buffer_printf(&path, ":%s", BUFFER_ITEMS(&lines->folders, const char *)[i]);
     lines->search_path = must_have(path.data);
     Dwfl_Callbacks *callbacks = lines->callbacks = must_have(calloc(1, sizeof *callbacks));
-    callbacks->find_debuginfo = dw.dwfl_standard_find_debuginfo;
+    callbacks->find_debuginfo = dwfl_standard_find_debuginfo;
     callbacks->debuginfo_path = &lines->search_path;
 }
 
@@ -68,8 +39,8 @@ static bool has_build_id(Dwfl_Module *module, const char *wanted)
 {
     const unsigned char *bits;
     GElf_Addr address;
-    dw.dwfl_module_getelf(module, &address);
-    int size = dw.dwfl_module_build_id(module, &bits, &address);
+    dwfl_module_getelf(module, &address);
+    int size = dwfl_module_build_id(module, &bits, &address);
     char text[2 * BUILD_ID_BYTES + 1] = "";
     for (size_t i = 0; size > 0 && i < (size_t)size && i < BUILD_ID_BYTES; i++)
         snprintf(text + 2 * i, 3, "%02x", bits[i]);
@@ -87,11 +58,11 @@ static enum binary_state try_file(struct source_lines *lines, struct debug_binar
     if (!file->build_id[0] &&
         ((uint64_t)status.st_size != file->size || file_modified_ns(&status) != file->modified_ns))
         return BINARY_HAS_CHANGED;
-    Dwfl *session = must_have(dw.dwfl_begin(lines->callbacks));
-    Dwfl_Module *module = dw.dwfl_report_elf(session, path, path, -1, 0, true);
-    dw.dwfl_report_end(session, NULL, NULL);
+    Dwfl *session = must_have(dwfl_begin(lines->callbacks));
+    Dwfl_Module *module = dwfl_report_elf(session, path, path, -1, 0, true);
+    dwfl_report_end(session, NULL, NULL);
     if (!module || !has_build_id(module, file->build_id)) {
-        dw.dwfl_end(session);
+        dwfl_end(session);
         return BINARY_HAS_CHANGED;
     }
     binary->session = session;
@@ -124,7 +95,7 @@ static enum binary_state locate(struct source_lines *lines, struct debug_binary 
 
 static Dwfl_Module *module_for(struct source_lines *lines, const struct binary_file *file)
 {
-    if (lines->is_off || lines->lacks_libdw || (lines->lacks_libdw = !load_libdw()))
+    if (lines->is_off)
         return NULL;
     if (!lines->callbacks)
         prepare_callbacks(lines);
@@ -141,11 +112,11 @@ static Dwfl_Module *module_for(struct source_lines *lines, const struct binary_f
 // Clang writes no index of addresses, so its units have to be asked one by one.
 static Dwarf_Die *unit_holding(Dwfl_Module *module, uint64_t offset, Dwarf_Addr *bias)
 {
-    Dwarf_Die *unit = dw.dwfl_module_addrdie(module, offset, bias);
-    if (unit && dw.dwarf_haspc(unit, offset - *bias) == 1)
+    Dwarf_Die *unit = dwfl_module_addrdie(module, offset, bias);
+    if (unit && dwarf_haspc(unit, offset - *bias) == 1)
         return unit;
-    for (unit = NULL; (unit = dw.dwfl_module_nextcu(module, unit, bias));)
-        if (dw.dwarf_haspc(unit, offset - *bias) == 1)
+    for (unit = NULL; (unit = dwfl_module_nextcu(module, unit, bias));)
+        if (dwarf_haspc(unit, offset - *bias) == 1)
             break;
     return unit;
 }
@@ -161,12 +132,12 @@ struct scopes {
 static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, struct scopes *scopes, int nesting)
 {
     Dwarf_Die die;
-    for (int end = nesting > MAX_NESTING ? 1 : dw.dwarf_child(parent, &die); !end;
-         end = dw.dwarf_siblingof(&die, &die)) {
-        int tag = dw.dwarf_tag(&die);
+    for (int end = nesting > MAX_NESTING ? 1 : dwarf_child(parent, &die); !end;
+         end = dwarf_siblingof(&die, &die)) {
+        int tag = dwarf_tag(&die);
         bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
         bool holds =
-            (is_function || tag == DW_TAG_lexical_block) && dw.dwarf_haspc(&die, address) == 1;
+            (is_function || tag == DW_TAG_lexical_block) && dwarf_haspc(&die, address) == 1;
         if (holds && is_function && scopes->count < MAX_INLINED)
             scopes->functions[scopes->count++] = die;
         if (((holds || !scopes->count) && find_scopes(&die, address, scopes, nesting + 1)) || holds)
@@ -178,14 +149,14 @@ static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, struct scopes *sc
 static const char *text_of(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return dw.dwarf_formstring(dw.dwarf_attr_integrate(die, name, &attribute));
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
 static uint64_t number_of(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word value = 0;
-    dw.dwarf_formudata(dw.dwarf_attr_integrate(die, name, &attribute), &value);
+    dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value);
     return value;
 }
 
@@ -195,30 +166,29 @@ size_t source_lines_find(struct source_lines *lines, const struct binary_file *f
     Dwfl_Module *module = module_for(lines, file);
     Dwarf_Addr bias = 0;
     Dwarf_Die *unit = module ? unit_holding(module, offset, &bias) : NULL;
-    Dwarf_Line *line = unit ? dw.dwarf_getsrc_die(unit, offset - bias) : NULL;
-    out[0] =
-        (struct source_line){.function = module ? dw.dwfl_module_addrname(module, offset) : NULL};
+    Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, offset - bias) : NULL;
+    out[0] = (struct source_line){.function = module ? dwfl_module_addrname(module, offset) : NULL};
     if (!line)
         return 1;
     int number = 0;
-    dw.dwarf_lineno(line, &number);
+    dwarf_lineno(line, &number);
     struct source_line at = {out[0].function, text_of(unit, DW_AT_comp_dir),
-                             dw.dwarf_linesrc(line, NULL, NULL), (uint32_t)number};
+                             dwarf_linesrc(line, NULL, NULL), (uint32_t)number};
 
     Dwarf_Die split = {0};
     uint8_t unit_type = 0;
-    dw.dwarf_cu_info(unit->cu, NULL, &unit_type, NULL, &split, NULL, NULL, NULL);
+    dwarf_cu_info(unit->cu, NULL, &unit_type, NULL, &split, NULL, NULL, NULL);
     Dwarf_Die *root = unit_type == DW_UT_skeleton && split.cu ? &split : unit;
     struct scopes scopes = {0};
     find_scopes(root, offset - bias, &scopes, 0);
     Dwarf_Files *files = NULL;
-    dw.dwarf_getsrcfiles(root, &files, NULL);
+    dwarf_getsrcfiles(root, &files, NULL);
     out[0] = at;
     for (size_t i = 0; i < scopes.count; i++) {
         Dwarf_Die *function = &scopes.functions[scopes.count - 1 - i];
         at.function = text_of(function, DW_AT_linkage_name) ?: text_of(function, DW_AT_name);
         out[i] = at;
-        at.file = dw.dwarf_filesrc(files, number_of(function, DW_AT_call_file), NULL, NULL);
+        at.file = dwarf_filesrc(files, number_of(function, DW_AT_call_file), NULL, NULL);
         at.line = (uint32_t)number_of(function, DW_AT_call_line);
     }
     return max_u64(1, scopes.count);
@@ -228,7 +198,7 @@ void source_lines_free(struct source_lines *lines)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&lines->binaries, struct debug_binary); i++)
         if (BUFFER_ITEMS(&lines->binaries, struct debug_binary)[i].session)
-            dw.dwfl_end(BUFFER_ITEMS(&lines->binaries, struct debug_binary)[i].session);
+            dwfl_end(BUFFER_ITEMS(&lines->binaries, struct debug_binary)[i].session);
     buffer_free(&lines->binaries);
     buffer_free(&lines->folders);
     map_free(&lines->positions);

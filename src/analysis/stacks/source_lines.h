@@ -1,5 +1,4 @@
-// Files, lines and inlined functions, from a binary's debug information through libdw. That library
-// is loaded at first use, so the CLI also runs where it is missing.
+// Files, lines and inlined functions, from a binary's debug information through libdw.
 #pragma once
 
 #include "support/set.h"
@@ -34,7 +33,6 @@ struct source_lines {
     char *search_path;
     void *callbacks;
     bool is_off;
-    bool lacks_libdw;
 };
 
 struct source_line {
