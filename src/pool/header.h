@@ -15,9 +15,24 @@
 // Raise this whenever a structure in the pool changes its meaning but not its size.
 #define RING_VERSION 3
 
+#define RING_MAKER_MARK UINT64_C(0x7962206564616d0a)
+
+// Which build made a ring, for the builds that cannot read it. Its texts are terminated.
+struct ring_maker {
+    uint64_t mark; // Builds from before this structure have a random number here.
+    int64_t pid;
+    uint64_t pid_namespace;
+    char version[32];
+    char build_id[72]; // The library's, in hexadecimal.
+    char library[512];
+};
+
 struct ring_header {
+    // These three are the same in every build to come, as is the file's name and its lock.
     _Atomic uint64_t magic; // Set once the rest of this header is.
     uint64_t layout;        // See pool_layout().
+    struct ring_maker maker;
+
     uint64_t run_id;
     struct clock_reading start;
     uint64_t wall_ns; // The real-time clock then.
@@ -40,6 +55,9 @@ struct ring_header {
     _Atomic uint64_t generation;
     struct schedule schedule;
 };
+
+_Static_assert(offsetof(struct ring_header, maker) == 16 && sizeof(struct ring_maker) == 640,
+               "other builds read this part");
 
 // Its first file's name, or the one that was asked for if no file was ever named.
 static inline const char *ring_first_path(const struct ring_header *header)

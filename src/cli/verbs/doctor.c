@@ -98,8 +98,7 @@ static void check_output(struct doctor *doctor)
 static void clear_ring(struct doctor *doctor, const struct ring *ring)
 {
     if (ring->state == RING_FOREIGN) {
-        say(doctor, GRADE_WARNING, "rings", "%s is from another version: run that version's doctor",
-            ring->path);
+        say(doctor, GRADE_WARNING, "rings", "%s %s", ring->path, ring->problem);
         return;
     }
     enum recovery result = recover_ring(ring, NULL);

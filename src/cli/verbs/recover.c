@@ -62,8 +62,7 @@ static void recover(struct job *job, const struct ring *ring, const char *trace)
 {
     job->rings_seen += ring->state == RING_DEAD;
     if (ring->state == RING_FOREIGN) {
-        diagnostic("%s is from another version of cutrace: recover it with that version",
-                   ring->path);
+        ring_tell_problem(ring);
         job->has_failed = true;
     } else if (job->output && ring->state == RING_DEAD) {
         job->has_failed |= !write_copy(ring, trace ?: ring->trace, job->output);
@@ -171,7 +170,8 @@ static int run(int argc, char **argv)
     if (optind == argc)
         rings_list(&rings);
     BUFFER_FOR_EACH(const struct ring, ring, &rings)
-        recover(&job, ring, NULL);
+        if (!ring->is_held)
+            recover(&job, ring, NULL);
     rings_free(&rings);
     if (!job.rings_seen && !job.has_failed)
         diagnostic("nothing to recover%s", job.output ? ", so nothing was written" : "");

@@ -6,6 +6,7 @@
 #include "base/settings/ranks.h"
 #include "pool/pool.h"
 #include "preload/session/thread.h"
+#include "preload/unwind/binaries.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -28,12 +29,28 @@ static uint64_t new_run_id(const struct ring_header *header)
     return hash_integer(hash_integer(id + (uint64_t)header->pid) ^ header->start.ns) % NO_RUN ?: 1;
 }
 
+static void name_this_build(struct ring_maker *maker)
+{
+    maker->mark = RING_MAKER_MARK;
+    maker->pid = getpid();
+    snprintf(maker->version, sizeof maker->version, "%s", CUTRACE_VERSION);
+    struct module own = module_of_cutrace();
+    binary_id id = binary_of(&own);
+    if (!id)
+        return;
+    const struct binary *library = interned_bytes(id);
+    snprintf(maker->library, sizeof maker->library, "%s", names_text(library->path));
+    for (size_t i = 0; i < library->build_id_size && 2 * i + 2 < sizeof maker->build_id; i++)
+        snprintf(maker->build_id + 2 * i, sizeof "ff", "%02x", library->build_id[i]);
+}
+
 void identity_from_environment(struct ring_header *header)
 {
     struct utsname system = {0};
     uname(&system);
     snprintf(header->host, sizeof header->host, "%s", system.nodename);
     header->layout = pool_layout();
+    name_this_build(&header->maker);
     header->pid = getpid();
     header->rank = rank_of_process();
     header->job = job_of_process() ? names_add(job_of_process()) : 0;
@@ -71,5 +88,5 @@ void identity_from_files(struct ring_header *header, uint64_t launch_ns)
     }
     header->command = intern(command, length, SIZE_MAX);
     file_read_text(BOOT_ID_PATH, header->boot_id, sizeof header->boot_id);
-    header->pid_namespace = own_pid_namespace();
+    header->maker.pid_namespace = header->pid_namespace = own_pid_namespace();
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "encode/checkpoint.h"
+#include "support/diagnostic.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ struct copy {
     struct pool *pool;
     uint64_t last_ticks;
     bool has_failed;
+    bool has_left_out_damage;
 };
 
 static void fetch(struct copy *copy, void *part, size_t size)
@@ -25,21 +27,38 @@ static void fetch(struct copy *copy, void *part, size_t size)
     copy->has_failed |= pread(copy->fd, part, size, offset) != (ssize_t)size;
 }
 
-// A block's `next` and `used` are read before its records, as the writer thread would.
+// Leaves out the first record that cannot be one, and all that follow it in its block.
+static void check_records(struct copy *copy, struct block *block)
+{
+    uint32_t at = 0;
+    while (block->used - at >= sizeof(struct record)) {
+        const struct record *record = (const struct record *)(block->records + at);
+        if (record->size < sizeof *record || record->size % 8 || record->size > block->used - at ||
+            record->kind < RECORD_BEGIN || record->kind > RECORD_UNFINISHED)
+            break;
+        copy->last_ticks = max_u64(copy->last_ticks, record->ticks);
+        at += record->size;
+    }
+    copy->has_left_out_damage |= at != block->used;
+    block->used = at;
+}
+
+// A block's `next` and `used` are read before its records, as the writer thread would. The chain
+// is cut where it leaves the pool, or comes back on itself.
 static void fetch_chain(struct copy *copy, block_id id)
 {
-    for (size_t count = 0; id && count < BLOCK_COUNT; count++) {
+    bool is_seen[BLOCK_COUNT + 1] = {false};
+    while (id) {
+        is_seen[id] = true;
         struct block *block = pool_block(copy->pool, id);
         fetch(copy, block, offsetof(struct block, records));
         block->used = (uint32_t)min_u64(block->used, sizeof block->records);
         fetch(copy, block->records, block->used);
-        const struct record *record;
-        for (size_t at = 0;
-             at < block->used && (record = (const struct record *)(block->records + at))->size;
-             at += round_up(record->size, 8))
-            copy->last_ticks = max_u64(copy->last_ticks, record->ticks);
-        if (block->next > BLOCK_COUNT)
+        check_records(copy, block);
+        if (block->next > BLOCK_COUNT || is_seen[block->next]) {
             block->next = 0;
+            copy->has_left_out_damage = true;
+        }
         id = block->next;
     }
 }
@@ -59,8 +78,13 @@ static void fetch_queues(struct copy *copy, struct checkpoint *checkpoint, bool 
             pool->queues[i].first_block = 0;
         }
         block_id first = is_known && track->block ? track->block : pool->queues[i].first_block;
-        if (first <= BLOCK_COUNT && !(is_known && track->has_ended))
+        uint32_t state = pool->queues[i].state;
+        if (state > QUEUE_ENDED || first > BLOCK_COUNT) {
+            pool->queues[i].first_block = track->block = 0;
+            copy->has_left_out_damage = true;
+        } else if (state >= QUEUE_LIVE && !(is_known && track->has_ended)) {
             fetch_chain(copy, first);
+        }
     }
 }
 
@@ -68,6 +92,7 @@ static void fetch_queues(struct copy *copy, struct checkpoint *checkpoint, bool 
 static bool fetch_pool(struct copy *copy, bool has_records)
 {
     struct pool *pool = copy->pool;
+    copy->has_left_out_damage = false;
     fetch(copy, pool, offsetof(struct pool, queues));
     uint64_t generation = pool->header.generation;
     struct checkpoint *checkpoint = checkpoint_at(pool, generation);
@@ -80,7 +105,9 @@ static bool fetch_pool(struct copy *copy, bool has_records)
     fetch_queues(copy, checkpoint, has_records);
     struct memory_log *log = &pool->memory;
     fetch(copy, log, offsetof(struct memory_log, ring));
-    if (!has_records)
+    bool is_possible = log->added - checkpoint->progress.log_position <= LOG_CAPACITY;
+    copy->has_left_out_damage |= !is_possible;
+    if (!has_records || !is_possible)
         log->added = checkpoint->progress.log_position;
     if (log->added != checkpoint->progress.log_position)
         fetch(copy, log->ring, min_u64(log->added, LOG_CAPACITY) * sizeof *log->ring);
@@ -173,6 +200,10 @@ struct sweep *ring_copy(const char *path, bool is_live)
     }
     struct pool *pool = copy.pool;
     pool->header.schedule.is_locked = false;
+    pool->header.path[PATH_MAX - 1] = pool->header.settings.manifest[PATH_MAX - 1] = '\0';
+    if (copy.has_left_out_damage)
+        diagnostic("%s is damaged, perhaps by its own process: some of its last calls are lost",
+                   path);
 
     sweep_init(sweep, pool);
     set_clock(&sweep->encoder, &copy, is_live);

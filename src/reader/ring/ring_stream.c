@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,8 +20,12 @@ enum {
     HEADER_RUN_ID_OFFSET = HEADER_UNSTORED_OFFSET + 9,
     HEADER_SIZE = HEADER_RUN_ID_OFFSET + 10,
     HEADER_MAX = 128,
-    MAX_SEGMENTS = 64
+    MAX_SEGMENTS = 64,
+    // Of a child's own processor time. The fullest ring takes about one.
+    PATIENCE_SECONDS = 20
 };
+
+#define UNREADABLE "%s cannot be read: it is gone or damaged, or memory ran out"
 
 static struct trace_identity identity_in(struct bytes *packets)
 {
@@ -48,20 +53,19 @@ struct trace_identity trace_identify(const char *path)
     return identity_in(&(struct bytes){header, read_part(path, header, sizeof header, 0)});
 }
 
-// What lies past the checkpoint is cut off, so it must not be another trace that was joined on.
-static bool has_later_header(const char *path, uint64_t offset)
+// What lies past the checkpoint is cut off. So it must begin with a packet, which a size that was
+// written over would not, and must not be another trace that was joined on.
+static bool may_cut_at(const char *path, uint64_t offset)
 {
     const size_t most = 16 * MIB;
-    uint8_t *rest = malloc(most);
-    if (!rest)
-        out_of_memory();
+    uint8_t *rest = must_have(malloc(most));
     struct bytes packets = {rest, read_part(path, rest, most, offset)};
-    bool has_header = packets.size == most;
-    for (struct proto_field packet; !has_header && proto_next(&packets, &packet);)
-        has_header =
-            proto_find(proto_find(packet.bytes, PACKET_CUTRACE).bytes, CUTRACE_FORMAT).value;
+    bool may_cut =
+        !packets.size || (packets.size < most && rest[0] == (TRACE_PACKET << 3 | WIRE_BYTES));
+    for (struct proto_field packet; may_cut && proto_next(&packets, &packet);)
+        may_cut = !proto_find(proto_find(packet.bytes, PACKET_CUTRACE).bytes, CUTRACE_FORMAT).value;
     free(rest);
-    return has_header;
+    return may_cut;
 }
 
 bool ring_continues(const struct ring *ring, const char *trace)
@@ -71,7 +75,7 @@ bool ring_continues(const struct ring *ring, const char *trace)
     return (ring->state == RING_LIVE || ring->state == RING_DEAD) && ring->trace_size &&
            identity.run_id == ring->header.run_id && identity.segment == ring->segment &&
            stat(trace, &status) == 0 && (uint64_t)status.st_size >= ring->trace_size &&
-           !has_later_header(trace, ring->trace_size);
+           may_cut_at(trace, ring->trace_size);
 }
 
 // The copy has all its calls, and must not be taken for the file that the ring goes on from.
@@ -178,36 +182,68 @@ static pid_t fork_worker(void)
     fflush(NULL);
     signal(SIGCHLD, SIG_DFL);
     pid_t child = fork();
-    if (child < 0) {
+    if (child < 0)
         diagnostic("cannot start a process: %s", strerror(errno));
-        exit(EXIT_FAILURE);
-    }
-    if (child == 0) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-        signal(SIGXFSZ, SIG_IGN);
-    }
-    return child;
+    if (child != 0)
+        return child;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    signal(SIGXFSZ, SIG_IGN);
+    // Damage that no check foresaw may send the encoder round in a circle.
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGVTALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+    signal(SIGVTALRM, SIG_DFL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = PATIENCE_SECONDS}, NULL);
+    return 0;
+}
+
+static bool wait_for_worker(pid_t child, const char *ring_path)
+{
+    int status = 0;
+    if (child <= 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) != child)
+        return false;
+    int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+        number == SIGABRT || number == SIGVTALRM)
+        diagnostic("%s is damaged, perhaps by its own process: remove it, and its trace can be "
+                   "read without the last calls",
+                   ring_path);
+    else if (number && number != SIGPIPE)
+        diagnostic("the reader of %s was stopped: %s", ring_path, strsignal(number));
+    return status == 0;
 }
 
 struct ring_stream ring_stream_open(const struct ring *ring, enum stream_content content,
                                     const char *trace)
 {
+    struct ring_stream stream = {-1, -1, must_format("%s", ring->path)};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
         diagnostic("cannot make a pipe: %s", strerror(errno));
-        exit(EXIT_FAILURE);
+        return stream;
     }
-    pid_t child = fork_worker();
-    close(ends[child == 0 ? 0 : 1]);
-    if (child == 0)
-        _exit(write_stream(ring, content, trace, ends[1]) ? EXIT_SUCCESS : EXIT_FAILURE);
-    return (struct ring_stream){ends[0], child};
+    stream.child = fork_worker();
+    close(ends[stream.child == 0 ? 0 : 1]);
+    if (stream.child == 0) {
+        bool is_written = write_stream(ring, content, trace, ends[1]);
+        // A live process may just have ended, and the parent may have read all that it wants.
+        if (!is_written && ring->state != RING_LIVE && errno != EPIPE)
+            diagnostic(UNREADABLE, ring->path);
+        _exit(is_written ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    if (stream.child < 0)
+        close(ends[0]);
+    else
+        stream.fd = ends[0];
+    return stream;
 }
 
 bool ring_stream_end(struct ring_stream stream)
 {
-    int status = 0;
-    return waitpid(stream.child, &status, 0) == stream.child && status == 0;
+    bool is_done = wait_for_worker(stream.child, stream.ring_path);
+    free(stream.ring_path);
+    return is_done;
 }
 
 // A file that was made but never got a checkpoint holds nothing that the ring does not.
@@ -224,7 +260,7 @@ static bool write_in_place(const struct ring *ring, const char *trace)
 {
     struct sweep *sweep = ring_copy(ring->path, false);
     if (!sweep) {
-        diagnostic("%s cannot be read", ring->path);
+        diagnostic(UNREADABLE, ring->path);
         return false;
     }
     struct output_file *file = &sweep->file;
@@ -251,9 +287,5 @@ bool ring_finish_in_place(const struct ring *ring, const char *trace)
     pid_t child = fork_worker();
     if (child == 0)
         _exit(write_in_place(ring, trace) ? EXIT_SUCCESS : EXIT_FAILURE);
-    int status = 0;
-    waitpid(child, &status, 0);
-    if (WIFSIGNALED(status))
-        diagnostic("%s is damaged, perhaps by its own process: remove it", ring->path);
-    return status == 0;
+    return wait_for_worker(child, ring->path);
 }

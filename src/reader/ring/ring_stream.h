@@ -18,12 +18,14 @@ enum stream_content {
 struct ring_stream {
     int fd;
     pid_t child;
+    char *ring_path;
 };
 
-// `trace` is the file that the ring went on from when it was read.
+// `trace` is the file that the ring went on from when it was read. If no child can be started, it
+// says so, and `fd` and `child` are negative.
 struct ring_stream ring_stream_open(const struct ring *ring, enum stream_content content,
                                     const char *trace);
-// Close `fd` first. False if the child did not finish its work.
+// Close `fd` first. False if the child did not finish its work. It says so if the ring is damaged.
 bool ring_stream_end(struct ring_stream stream);
 // Appends what the ring holds to its trace, or makes the trace if there is none yet.
 bool ring_finish_in_place(const struct ring *ring, const char *trace);

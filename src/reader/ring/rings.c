@@ -21,6 +21,15 @@ enum {
     MAX_ANCESTORS = 64
 };
 
+// The one release whose rings do not name their maker, and where it keeps its process.
+#define FIRST_RELEASE_LAYOUT UINT64_C(0x833541d19f563c28)
+#define FIRST_RELEASE "the first release of cutrace 0.1.0, commit ed9a71c"
+struct first_release_header {
+    uint64_t magic, layout, run_id, start[3];
+    int32_t pid, rank;
+    uint64_t pid_namespace;
+};
+
 static bool read_checkpoint(struct ring *ring, int fd)
 {
     static struct checkpoint saved;
@@ -38,20 +47,81 @@ static bool read_checkpoint(struct ring *ring, int fd)
     return later == generation;
 }
 
+static void set_damaged(struct ring *ring)
+{
+    ring->state = RING_FOREIGN;
+    memset(&ring->header, 0, sizeof ring->header);
+    ring->trace_size = 0;
+    snprintf(ring->problem, sizeof ring->problem,
+             "is damaged, or is no ring, and was left as it is: remove it");
+}
+
+static void set_foreign(struct ring *ring)
+{
+    struct ring_maker maker = ring->header.maker;
+    uint64_t layout = ring->header.layout;
+    struct first_release_header first;
+    memcpy(&first, &ring->header, sizeof first);
+    memset(&ring->header, 0, sizeof ring->header);
+    char build[700] = "an early build, which did not name itself";
+    if (maker.mark == RING_MAKER_MARK) {
+        snprintf(build, sizeof build, "cutrace %.31s, from %.511s with build id %.71s",
+                 maker.version, maker.library, maker.build_id[0] ? maker.build_id : "none");
+        ring->header.pid = (int)maker.pid;
+        ring->header.pid_namespace = maker.pid_namespace;
+    } else if (layout == FIRST_RELEASE_LAYOUT) {
+        snprintf(build, sizeof build, FIRST_RELEASE);
+        ring->header.pid = first.pid;
+        ring->header.pid_namespace = first.pid_namespace;
+    }
+    ring->state = RING_FOREIGN;
+    snprintf(ring->problem, sizeof ring->problem,
+             "was made by another build (%s; ring layout %016" PRIx64 ", not %016" PRIx64
+             "), and was left as it is: use that build's cutrace to %s",
+             build, layout, pool_layout(),
+             ring->is_held ? "watch its process" : "recover its last calls");
+}
+
+// A bool that was written over is neither true nor false to the compiler.
+static bool mend_flag(void *flag)
+{
+    return (*(uint8_t *)flag = *(uint8_t *)flag == 1);
+}
+
+// Recovery would start the trace afresh, over the one that the second checkpoint vouches for.
+static bool has_lost_its_checkpoints(const struct ring *ring, int fd)
+{
+    uint64_t size = 0;
+    off_t offset = offsetof(struct pool, checkpoints) + offsetof(struct checkpoint, file_size);
+    return ring->state == RING_DEAD && !ring->trace_size &&
+           pread(fd, &size, sizeof size, offset) > 0 && size;
+}
+
+// Only a file that is empty, or is beyond doubt this build's, may be called useless.
 static bool classify(struct ring *ring, int fd, const struct stat *status)
 {
-    bool is_live = flock(fd, LOCK_SH | LOCK_NB) != 0;
+    ring->is_held = flock(fd, LOCK_SH | LOCK_NB) != 0;
     struct ring_header *header = &ring->header;
+    bool has_own_size = status->st_size == sizeof(struct pool);
     for (int attempt = 0; attempt < 100; attempt++) {
-        if (pread(fd, header, sizeof *header, 0) != sizeof *header || header->magic != RING_MAGIC) {
+        if (pread(fd, header, sizeof *header, 0) < 0)
+            return false;
+        if (!header->magic && (ring->is_held || !status->st_size)) {
             // Its process may be between creating it and locking it.
             ring->state = RING_USELESS;
-            *header = (struct ring_header){0};
-            return !is_live && (status->st_size || time(NULL) - status->st_mtime > SET_UP_SECONDS);
+            return !ring->is_held && time(NULL) - status->st_mtime > SET_UP_SECONDS;
         }
-        if (header->layout != pool_layout()) {
-            ring->state = RING_FOREIGN;
-            *header = (struct ring_header){0};
+        bool may_be_ring = header->magic == RING_MAGIC || !header->magic;
+        if (may_be_ring && header->layout && header->layout != pool_layout()) {
+            set_foreign(ring);
+            return true;
+        }
+        if (!may_be_ring || !has_own_size ||
+            (header->magic ? !header->layout : header->generation)) {
+            // It may have been given its size since it was looked at.
+            if (ring->is_held && !status->st_size)
+                return false;
+            set_damaged(ring);
             return true;
         }
         if (read_checkpoint(ring, fd))
@@ -59,9 +129,13 @@ static bool classify(struct ring *ring, int fd, const struct stat *status)
     }
     header->host[sizeof header->host - 1] = header->path[PATH_MAX - 1] = '\0';
     header->settings.manifest[PATH_MAX - 1] = header->first_file[PATH_MAX - 1] = '\0';
-    bool is_useless = header->is_finished || header->is_partly_private;
-    ring->state = is_useless ? RING_USELESS : (is_live ? RING_LIVE : RING_DEAD);
-    return !(is_useless && is_live);
+    mend_flag(&header->schedule.starts_off);
+    bool is_useless =
+        !header->magic || mend_flag(&header->is_finished) || mend_flag(&header->is_partly_private);
+    ring->state = is_useless ? RING_USELESS : (ring->is_held ? RING_LIVE : RING_DEAD);
+    if (has_lost_its_checkpoints(ring, fd))
+        set_damaged(ring);
+    return !(is_useless && ring->is_held);
 }
 
 // A ring names a file to write, so nobody acts on another user's, not even root.
@@ -77,6 +151,18 @@ bool ring_read(struct ring *ring, const char *path)
         close(fd);
     ring->path = is_ring ? must_format("%s", path) : NULL;
     return is_ring;
+}
+
+void ring_tell_problem(const struct ring *ring)
+{
+    static struct map told;
+    if (ring->state != RING_FOREIGN)
+        return;
+    uint64_t key = hash_text(basename(ring->path), strlen(basename(ring->path))) | 1;
+    if (map_get(&told, key))
+        return;
+    must_put(&told, key, 1);
+    diagnostic("%s %s", ring->path, ring->problem);
 }
 
 const char *rings_folder(void)
@@ -122,6 +208,8 @@ void rings_list_live(struct buffer *rings)
     struct ring *kept = BUFFER_ITEMS(rings, struct ring);
     size_t count = 0;
     BUFFER_FOR_EACH(struct ring, ring, rings) {
+        if (ring->is_held)
+            ring_tell_problem(ring);
         if (ring->state == RING_LIVE)
             memmove(&kept[count++], ring, sizeof *ring);
         else
@@ -149,6 +237,8 @@ bool ring_of_run(struct ring *ring, uint64_t run_id, const char *trace)
         free(path);
     }
     free(beside);
+    if (is_found)
+        ring_tell_problem(ring);
     return is_found;
 }
 
@@ -191,24 +281,33 @@ bool rings_of_process(struct buffer *rings, const char *word)
     long pid = strtol(word, NULL, 10);
     struct buffer all = {0};
     rings_list(&all);
-    size_t before = rings->size;
+    bool is_found = false, has_foreign = false;
     // As a last resort it is the pid that `cutrace top` shows, which is the container's own.
-    for (int is_loose = 0; is_loose < 2 && rings->size == before; is_loose++) {
+    for (int is_loose = 0; is_loose < 2 && !is_found; is_loose++) {
         BUFFER_FOR_EACH(struct ring, ring, &all) {
-            if (ring->state == RING_LIVE && pid > 0 &&
-                (is_loose ? ring->header.pid == pid
-                          : descends_from(ring, pid) || is_same_process(ring, pid))) {
+            if (!ring->is_held || pid <= 0 ||
+                !(is_loose ? ring->header.pid == pid
+                           : descends_from(ring, pid) || is_same_process(ring, pid)))
+                continue;
+            is_found = true;
+            has_foreign |= ring->state == RING_FOREIGN;
+            ring_tell_problem(ring);
+            if (ring->state == RING_LIVE) {
                 memcpy(must_push(rings, sizeof *ring), ring, sizeof *ring);
                 ring->path = NULL;
             }
         }
     }
+    // One that does not say whose it is may be the one.
+    BUFFER_FOR_EACH(const struct ring, ring, &all)
+        if (ring->is_held && !ring->header.pid)
+            ring_tell_problem(ring);
     rings_free(&all);
-    if (rings->size == before)
+    if (!is_found)
         diagnostic("process %s %s", word,
                    pid <= 0 || (kill((pid_t)pid, 0) != 0 && errno == ESRCH)
                        ? "does not exist"
                        : "has no ring that you can read: it must be yours, be traced, have called "
                          "CUDA, and use the same CUTRACE_RINGS as this command");
-    return rings->size > before;
+    return is_found && !has_foreign;
 }
