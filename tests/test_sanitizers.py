@@ -1,10 +1,11 @@
-"""The C unit and property tests, the library under sanitizers, and a short fuzz of the reader."""
+"""The C unit and property tests, the library under sanitizers, and a short run of each fuzzer."""
 
 import re
 import shutil
 
 import pytest
-from harness import BUILD, LIBRARY, PROGRAMS, ROOT, SIMULATOR, execute, output_of
+from fuzz import seeds
+from harness import BUILD, LIBRARY, ROOT, SIMULATOR, execute, output_of
 from worker import eventually
 
 UNIT_TESTS = [
@@ -147,16 +148,13 @@ def test_the_flight_recorder_under_a_sanitizer(start, tmp_path, sanitizer):
     assert [log.read_text() for log in tmp_path.glob("log.*")] == []
 
 
-def test_fuzz_the_reader(run, tmp_path):
-    corpus = tmp_path / "corpus"
-    for compression in ("none", "zstd", "deflate"):
-        env = {"CUTRACE_COMPRESS": compression, "CUTRACE_OUTPUT": f"{corpus}/"}
-        run.traced("linked", "decoding", env=env)
-        run.traced("linked", "mark", 300, env=env)
-        run.traced("linked", "annotates", env=env)
-        run.traced("linked", "phases", env=env)
-        run.traced("linked", "mistaken_frees", env=env)
-    flags = ["-seed=1", "-runs=8000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
-    done = execute([PROGRAMS / "fuzz_reader", *flags, corpus], timeout=400)
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/fuzz/*.c")))
+def test_fuzz(tmp_path, name):
+    seeds.SEEDERS[name](tmp_path)
+    # Each ring takes a process of its own.
+    runs = 500 if name == "ring" else 8000
+    flags = ["-seed=1", f"-runs={runs}", f"-artifact_prefix={BUILD}/fuzz/{name}-"]
+    flags.append(f"-timeout={60 if name == 'ring' else 20}")
+    done = execute([BUILD / f"fuzz/tests/fuzz_{name}", *flags, tmp_path], timeout=400)
     assert done.returncode == 0, done.stderr[-4000:]
-    assert "Done 8000 runs" in done.stderr
+    assert f"Done {runs} runs" in done.stderr

@@ -59,8 +59,10 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) src/preload/sources/timing/budget.c src/preload/sources/timing/event_pair.c \
-		src/preload/session/pointees.c src/preload/session/choices.c) $(call program,scenario)
+UNITS_OF_LIBRARY = $(addprefix src/preload/,sources/timing/budget sources/timing/event_pair \
+	session/pointees session/choices)
+$(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(UNITS_OF_LIBRARY)) \
+		$(call program,scenario)
 	$(link) $(TOOL_LIBRARIES)
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
@@ -81,14 +83,25 @@ arm-programs: all
 		$(MAKE) release RELEASE_ARCH=aarch64 RELEASE=build/aarch64 RELEASE_FLAGS= \
 		RELEASE_GOALS=test-programs
 
-$(T)/fuzz_reader: tests/fuzz/reader.c $(TOOLS) $(shell find src -name '*.h')
-	@mkdir -p $(@D)
-	clang $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-o $@ $(filter %.c,$^) $(TOOL_LIBRARIES)
+FUZZERS = $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_SECONDS ?= 60
+$(FUZZERS:%=$(T)/fuzz_%): $(T)/fuzz_%: $(call objects,tests/fuzz/% $(TOOLS))
+	$(link) $(TOOL_LIBRARIES) -fsanitize=fuzzer
+fuzz-programs:
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g1' $(FUZZERS:%=$(BUILD)/fuzz/tests/fuzz_%) \
+		SANITIZE='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+
+# Each target runs for the whole time, and -j runs them at once. The corpus is kept between runs.
+fuzz: $(FUZZERS:%=fuzz-%)
+$(FUZZERS:%=fuzz-%): fuzz-%: fuzz-programs all $(T)/linked
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py $* $(BUILD)/fuzz/seeds/$*
+	mkdir -p $(BUILD)/fuzz/corpus/$*
+	$(BUILD)/fuzz/tests/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=120 -print_final_stats=1 \
+		-artifact_prefix=$(BUILD)/fuzz/$*- $(BUILD)/fuzz/corpus/$* $(BUILD)/fuzz/seeds/$*
 
 has = $(shell command -v $(1))
 RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))
-test: test-programs asan-programs tsan-programs $(T)/fuzz_reader $(RELEASES)
+test: test-programs asan-programs tsan-programs fuzz-programs $(RELEASES)
 	TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n auto --ignore=tests/gpu tests
 
 # The python3 on the PATH is the one that has PyTorch and the rest.
@@ -105,6 +118,7 @@ bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 soak: all $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
+.PHONY: fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
 .PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test gpu-bench bench soak
 # Naming none would cover the viewer's page too, which would then not be made just for being missing.
 .SECONDARY: $(call objects,$(wildcard tests/libraries/*.c))
