@@ -6,6 +6,8 @@ import sys
 
 import pytest
 from harness import ROOT, cutrace_json, execute
+from test_install import check_lines_and_viewer
+from test_stacks import build_program
 
 TARGET = ROOT / "build/aarch64"
 EMULATOR = "qemu-aarch64 -cpu max,pauth-impdef=on -L /usr/aarch64-linux-gnu"
@@ -50,6 +52,11 @@ def test_under_emulation(name, page, tmp_path):
     env = {"TEST_TARGET": TARGET, "TEST_EMULATOR": f"{EMULATOR} -p {page}", "PYTEST_ADDOPTS": None}
     done = execute([*command, f"tests/test_{name}.py"], env, cwd=ROOT, timeout=1200)
     assert done.returncode == 0, done.stdout[-8000:]
+
+
+def test_the_cli_gives_lines_and_serves(run, tmp_path):
+    trace = run.traced(build_program(tmp_path)).trace
+    check_lines_and_viewer([*EMULATOR.split(), TARGET / "cutrace"], trace)
 
 
 def test_the_cli_reads_as_it_does_here():

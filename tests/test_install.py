@@ -1,11 +1,14 @@
 """Installs from the tarball, the package and a clone, outside the checkout, and uses each."""
 
+import contextlib
+import http.client
 import json
 import os
 import platform
 import re
 import shutil
 import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 from harness import (
@@ -17,8 +20,11 @@ from harness import (
     counts,
     cutrace,
     execute,
+    invocation,
+    marked_line,
     output_of,
 )
+from test_stacks import NATIVE, build_program, stacks_by_size
 
 ARCH = platform.machine()
 VERSION = re.search(r'CUTRACE_VERSION "(.*)"', (ROOT / "src/base/common.h").read_text())[1]
@@ -49,7 +55,10 @@ def do_the_main_job(prefix, folder, *loader):
     succeed(*program, "view", "--html", folder / "page.html", folder / "demo.pftrace")
     assert "Leon Sorokin" in (folder / "page.html").read_text()
     documents = {path.name for path in (prefix / "share/doc/cutrace").rglob("*")}
-    assert {"LICENSE", "NOTICE", "libzstd-dev.txt", "viewer.txt", "usage.md"} <= documents
+    terms = {f"{name}.txt" for name in (ROOT / "scripts/libraries.txt").read_text().split()}
+    assert {"LICENSE", "NOTICE", "LGPL-2.1", "LGPL-3", "viewer.txt", "usage.md", *terms} <= documents
+    sources = (prefix / "share/doc/cutrace/licenses/sources.txt").read_text()
+    assert len(re.findall(r"^(elfutils|libmicrohttpd)=\d", sources, re.M)) == 2
     assert (prefix / "share/bash-completion/completions/cutrace").exists()
 
 
@@ -79,6 +88,103 @@ def test_the_tarball_on_glibc_2_28(tmp_path):
     succeed(*loader, tmp_path / "demo", "demo", env=env)
     report = succeed(*loader, prefix / "bin/cutrace", "report", "--json", tmp_path / "old.pftrace")
     assert counts(json.loads(report)["kernels"], "timed") == {"add_one": 200}
+
+
+@contextlib.contextmanager
+def serving(*command, **env):
+    """Yields a function from a route to the status and body of its answer."""
+    words, env = invocation(command, env)
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, text=True) as server:
+
+        def get(route):
+            with contextlib.closing(http.client.HTTPConnection(url.netloc, timeout=60)) as link:
+                link.request("GET", url.path + route)
+                answer = link.getresponse()
+                return answer.status, answer.read()
+
+        try:
+            url = urlsplit(server.stdout.readline().strip())
+            assert url.hostname == "127.0.0.1"
+            yield get
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+
+
+def check_lines_and_viewer(command, trace):
+    leaks = json.loads(succeed(*command, "leaks", "--json", trace))
+    frame = stacks_by_size(leaks)[1][0]
+    assert (frame["file"], frame["line"]) == (str(NATIVE), marked_line(NATIVE, "call"))
+    with serving(*command, "view", "--no-open", trace) as get:
+        (status, page), (_, names) = get(""), get("names")
+    assert (status, b"Leon Sorokin" in page, NATIVE.name.encode() in names) == (200, True, True)
+
+
+def test_the_tarball_gives_lines_and_serves_beside_nothing_but_glibc(run, tmp_path):
+    root, glibc = tmp_path / "root", built(f"sysroot/{ARCH}/*/sysroot/lib64")
+    contained = ["unshare", "--map-root-user", f"--root={root}"]
+    if execute([*contained[:2], "true"]).returncode:
+        pytest.skip("needs to make a user namespace")
+    (root / "lib64").mkdir(parents=True)
+    (root / "lib").symlink_to("lib64")
+    for pattern in ("ld-linux-*", "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0"):
+        shutil.copy(next(glibc.glob(pattern)), root / "lib64")
+    unpack(root)
+    program, inside = build_program(tmp_path), root / tmp_path.relative_to("/")
+    inside.mkdir(parents=True)
+    shutil.copy(program, inside)
+    shutil.copy(run.traced(program).trace, root / "run.pftrace")
+    check_lines_and_viewer([*contained, "/moved/bin/cutrace"], "/run.pftrace")
+
+
+def test_the_library_needs_only_glibc_and_shows_none_of_what_it_contains(tmp_path):
+    library = unpack(tmp_path) / "lib/libcutrace.so"
+    dynamic = succeed("readelf", "--dynamic", library)
+    needed = set(re.findall(r"NEEDED.*\[(lib\w+)", dynamic))
+    assert ("PATH" in dynamic, needed - {"libdl", "libpthread"}) == (False, {"libc"})
+    exports = succeed("nm", "--dynamic", "--defined-only", library)
+    assert re.findall(r" (?:ZSTD_|deflate|cplus_|dwarf_|elf_|MHD_)\w*", exports) == []
+
+
+def test_the_command_in_the_notice_links_other_builds_of_the_libraries(run, tmp_path):
+    prefix = unpack(tmp_path)
+    notice = (prefix / "share/doc/cutrace/NOTICE").read_text()
+    succeed("sh", "-c", re.search(r"^  cc .*?\n\n", notice, re.M | re.S)[0], cwd=prefix)
+    assert "libmicrohttpd.so" in succeed("readelf", "--dynamic", prefix / "bin/cutrace")
+    check_lines_and_viewer([prefix / "bin/cutrace"], run.traced(build_program(tmp_path)).trace)
+
+
+SCARCE_MEMORY = """
+#include <stdlib.h>
+#include <unistd.h>
+void *__libc_calloc(size_t, size_t);
+void *calloc(size_t count, size_t size)
+{
+    // Only arrays: the server itself needs single objects, to take a request and to answer.
+    int is_refused = count > 1 && size > 1 && access(getenv("SCARCE_WHILE"), F_OK) == 0;
+    return is_refused ? NULL : __libc_calloc(count, size);
+}
+"""
+
+
+def test_a_request_that_runs_out_of_memory_does_not_end_the_server(tmp_path):
+    library, flag = tmp_path / "scarce.so", tmp_path / "flag"
+    succeed("gcc", "-shared", "-fPIC", "-o", library, "-xc", "-", input=SCARCE_MEMORY)
+    command = [CUTRACE, "view", "--no-open", ROOT / "tests/fixtures/format-1-h200-mistakes.pftrace"]
+    with serving(*command, LD_PRELOAD=library, SCARCE_WHILE=flag) as get:
+        flag.touch()
+        assert get("window")[0] == 500
+        flag.unlink()
+        assert get("window")[0] == 200
+
+
+def test_a_cut_of_a_trace_that_is_no_longer_one_is_an_error(tmp_path):
+    trace = shutil.copy(ROOT / "tests/fixtures/format-1-h200-mistakes.pftrace", tmp_path)
+    with serving(CUTRACE, "view", "--no-open", trace) as get:
+        assert get("cut")[0] == 200
+        with open(trace, "r+b") as file:
+            file.write(bytes(100))
+        assert get("cut")[0] == 500
 
 
 def test_the_debian_package(tmp_path):

@@ -1,9 +1,12 @@
 """Native and Python stacks, from the capture to the names that the CLI prints."""
 
+import ctypes
 import json
 import os
 import re
+import select
 import shutil
+import socket
 
 import conda
 import pytest
@@ -136,12 +139,24 @@ def test_a_binary_that_is_missing_or_has_changed_is_not_trusted(run, tmp_path, b
     assert has_lines(traced, "--debug-dir", tmp_path / "kept")
 
 
-def test_without_libdw_names_remain(run, tmp_path):
-    traced = run.traced(build_program(tmp_path))
-    (tmp_path / "libdw.so.1").write_bytes(b"")
-    done = cutrace("leaks", traced.trace, env={"LD_LIBRARY_PATH": tmp_path})
-    assert (done.returncode, done.stderr.count("install libdw1")) == (0, 1)
-    assert f"{LOAD}  in frames" in done.stdout
+def test_no_server_of_debug_files_is_asked(run, tmp_path):
+    try:
+        ctypes.CDLL("libdebuginfod.so.1")
+    except OSError:
+        pytest.skip("needs libdebuginfod1, through which libdw would ask")
+    program = build_program(tmp_path)
+    build("objcopy", "--strip-debug", program)
+    traced = run.traced(program)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        env = {
+            "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.getsockname()[1]}",
+            "DEBUGINFOD_CACHE_PATH": tmp_path / "cache",
+            "DEBUGINFOD_TIMEOUT": 1,
+            "no_proxy": "127.0.0.1",
+        }
+        done = cutrace("leaks", traced.trace, env=env)
+        assert select.select([server], [], [], 0)[0] == []
+    assert (done.returncode, f"{LOAD}  in frames" in done.stdout) == (0, True)
 
 
 def python_frames(stack):

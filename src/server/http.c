@@ -52,43 +52,18 @@ static uint64_t number_in(struct MHD_Connection *connection, const char *key, ui
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
-static void write_cut(FILE *out, const struct view *view, const struct viewed_process *process,
+// False if it could read nothing.
+static bool write_cut(FILE *out, const struct view *view, const struct viewed_process *process,
                       uint64_t from_ns, uint64_t to_ns)
 {
     // Deflate opens in every Perfetto.
     struct cut_request request = {process->start_ns + min_u64(from_ns, process->duration_ns),
                                   process->start_ns + min_u64(to_ns, process->duration_ns),
                                   .compression = COMPRESSION_DEFLATE, .is_absolute = true};
-    cut_listed(out, BUFFER_ITEMS(&view->inputs, struct input) + process->first_input,
-               process->input_count, &request, &(uint64_t){0});
-}
-
-// No part of a request ever becomes a path. Returns the type of what it wrote, or NULL.
-static const char *write_answer(FILE *out, const struct view *view,
-                                struct MHD_Connection *connection, const char *route)
-{
-    uint64_t position = number_in(connection, "process", 0);
-    uint64_t from_ns = number_in(connection, "from", 0),
-             to_ns = number_in(connection, "to", UINT64_MAX);
-    const struct viewed_process *process =
-        position < view_process_count(view) ? view_process(view, position) : NULL;
-    if (!*route) {
-        fwrite(view_page().data, 1, view_page().size, out);
-        return "text/html; charset=utf-8";
-    }
-    if (process && strcmp(route, "cut") == 0) {
-        write_cut(out, view, process, from_ns, to_ns);
-        return "application/octet-stream";
-    }
-    if (strcmp(route, "run") == 0)
-        view_print_run(out, view);
-    else if (process && strcmp(route, "names") == 0)
-        fputs(process->names, out);
-    else if (process && strcmp(route, "window") == 0)
-        view_print_window(out, process, from_ns, to_ns);
-    else
-        return NULL;
-    return "application/json";
+    uint64_t slices = 0;
+    int status = cut_listed(out, BUFFER_ITEMS(&view->inputs, struct input) + process->first_input,
+                            process->input_count, &request, &slices);
+    return status == EXIT_SUCCESS || slices;
 }
 
 struct request {
@@ -96,13 +71,38 @@ struct request {
     struct MHD_Connection *connection;
     const char *route;
     FILE *body;
-    const char *type;
+    const char *type; // Of the body. NULL if there is no such page.
+    bool has_failed;
 };
 
-static void work_on(void *context)
+// No part of a request ever becomes a path.
+static void write_answer(void *context)
 {
     struct request *request = context;
-    request->type = write_answer(request->body, request->view, request->connection, request->route);
+    const struct view *view = request->view;
+    const char *route = request->route;
+    FILE *out = request->body;
+    uint64_t position = number_in(request->connection, "process", 0);
+    uint64_t from_ns = number_in(request->connection, "from", 0),
+             to_ns = number_in(request->connection, "to", UINT64_MAX);
+    const struct viewed_process *process =
+        position < view_process_count(view) ? view_process(view, position) : NULL;
+    request->type = "application/json";
+    if (!*route) {
+        request->type = "text/html; charset=utf-8";
+        fwrite(view_page().data, 1, view_page().size, out);
+    } else if (process && strcmp(route, "cut") == 0) {
+        request->type = "application/octet-stream";
+        request->has_failed = !write_cut(out, view, process, from_ns, to_ns);
+    } else if (strcmp(route, "run") == 0) {
+        view_print_run(out, view);
+    } else if (process && strcmp(route, "names") == 0) {
+        fputs(process->names, out);
+    } else if (process && strcmp(route, "window") == 0) {
+        view_print_window(out, process, from_ns, to_ns);
+    } else {
+        request->type = NULL;
+    }
 }
 
 static FILE *open_body(void)
@@ -161,14 +161,14 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     if (!request.body)
         return MHD_NO;
     // This is the library's thread, which the guard in main() does not cover.
-    bool had_memory = strcmp(method, "GET") != 0 || heap_guard(work_on, &request);
-    if (request.type && !ferror(request.body))
+    bool had_memory = strcmp(method, "GET") != 0 || heap_guard(write_answer, &request);
+    bool has_failed = !had_memory || request.has_failed || ferror(request.body);
+    if (request.type && !has_failed)
         return send_file(connection, MHD_HTTP_OK, request.type, request.body);
-    had_memory &= !ferror(request.body);
     fclose(request.body);
-    return had_memory ? send_text(connection, MHD_HTTP_NOT_FOUND, "There is no such page.\n")
-                      : send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
-                                  "cutrace ran out of memory.\n");
+    return has_failed ? send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
+                                  "cutrace ran out of memory, or cannot read the trace again.\n")
+                      : send_text(connection, MHD_HTTP_NOT_FOUND, "There is no such page.\n");
 }
 
 // NOLINTEND(readability-non-const-parameter)
