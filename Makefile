@@ -1,4 +1,4 @@
-# `make` builds the product, and needs no CUDA toolkit. README.md lists the other targets.
+# `make` builds the product, and needs no CUDA toolkit. docs/development.md lists the other targets.
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
@@ -64,6 +64,11 @@ table:
 	PYTHONPATH=scripts $(PYTHON) -m api_table $(CUDA_INCLUDE) > $(BUILD)/cuda.def
 	mv $(BUILD)/cuda.def src/api/cuda.def
 
+# For clangd and its like. It is made anew each time, since files come and go.
+ENTRY = {"directory": "$(CURDIR)", "file": "&", "command": "$(CC) $(LANGUAGE) $(WARNINGS) -c &"}
+compile_commands.json:
+	find src tests -name '*.c' | sort | sed 's|.*|$(ENTRY)|; 1s/^/[/; 1!s/^/,/; $$s/$$/]/' > $@
+
 clean:
 	rm -rf $(BUILD)
 
@@ -71,5 +76,5 @@ include scripts/packaging.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
-.PHONY: all page table clean
+.PHONY: all page table compile_commands.json clean
 .DELETE_ON_ERROR:

@@ -5,7 +5,7 @@ import fcntl
 import shutil
 
 import pytest
-from harness import BUILD, execute
+from harness import ROOT, execute
 
 ENVIRONMENTS = {
     "headers": [
@@ -47,13 +47,20 @@ for version in PYTHONS:
 
 def install(name):
     """The environment's folder. The test skips if it is missing and cannot be installed."""
-    prefix = BUILD / "conda" / name
+    prefix = ROOT / "build/conda" / name
     prefix.parent.mkdir(parents=True, exist_ok=True)
     stamp = prefix / "installed"
     wanted = ENVIRONMENTS[name]
+
+    def is_installed():
+        return stamp.exists() and stamp.read_text().split() == wanted
+
+    # Without the lock, which another environment's installation may hold for a minute.
+    if is_installed():
+        return prefix
     with open(prefix.parent / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if stamp.exists() and stamp.read_text().split() == wanted:
+        if is_installed():
             return prefix
         if not shutil.which("micromamba"):
             pytest.skip(f"needs micromamba, to install {wanted[-1]} from conda-forge")

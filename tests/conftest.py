@@ -10,6 +10,24 @@ from worker import Worker
 
 pytest.register_assert_rewrite("clients.expected")
 
+# Each list holds parts of tests' ids. These start first, so that no core idles at the end.
+LONGEST = [
+    *("test_the_page_in_chromium", "test_under_emulation", "test_a_clone", "test_fuzz"),
+    *("test_dask", "test_types_and_lint", "churns_while_unwritable", "tidy[src/api]"),
+]
+NEED_OTHER_BUILDS = [
+    *("test_arm.py", "test_install.py", "test_hot_path.py", "test_clang", "test_fuzz"),
+    *("a_sanitizer", "under_tsan", "address_sanitizer", "wants_its_token", "without_node"),
+]
+# They take seconds each, or need a download.
+SLOW = [
+    *("test_clients.py", "test_containers.py", "test_invisible.py", "test_nvidia.py", "perfetto"),
+    *("test_recovery.py", "test_stacks.py", "test_viewer.py", "test_ruff", "test_mypy"),
+    *("test_dask", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
+    *("python_line_of_a_blocked", "exactly_what_overlaps_it", "machines_on_one_clock"),
+]
+LEFT_OUT = {None: [], "one-build": NEED_OTHER_BUILDS, "quick": NEED_OTHER_BUILDS + SLOW}
+
 
 class Runner:
     """Runs a test program's scenario, each time in a new folder."""
@@ -63,6 +81,26 @@ def start(tmp_path):
 @pytest.fixture
 def run(tmp_path):
     return Runner(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--only", choices=["quick", "one-build"], help="leave the other tests out")
+
+
+def pytest_collection_modifyitems(config, items):
+    def first_match(item, parts):
+        return next((n for n, part in enumerate(parts) if part in item.nodeid), len(parts))
+
+    left_out = LEFT_OUT[config.getoption("only", None)]
+    kept = [item for item in items if first_match(item, left_out) == len(left_out)]
+    longest = [item for item in kept if first_match(item, LONGEST) < len(LONGEST)]
+    longest.sort(key=lambda item: first_match(item, LONGEST))
+    others = [item for item in kept if first_match(item, LONGEST) == len(LONGEST)]
+    # A worker holds three tests at a time, so short ones go between the long ones that start later.
+    at_once = getattr(config, "workerinput", {}).get("workercount", len(longest))
+    items[:] = longest[:at_once] + others
+    for position, item in enumerate(longest[at_once:]):
+        items.insert(3 * at_once + 8 * position, item)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -48,6 +48,8 @@ def browser():
         pytest.skip("needs trace_processor_shell on the PATH, or Chromium and chromedriver")
     options = webdriver.ChromeOptions()
     flags = ["--headless", "--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server"]
+    # Optimising the whole of Perfetto's WebAssembly takes longer than any query here.
+    flags += ["--js-flags=--liftoff-only", "--disable-software-rasterizer"]
     # The page may reach nothing but the server below.
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     for flag in flags + (["--no-sandbox"] if os.geteuid() == 0 else []):

@@ -56,7 +56,15 @@ def do_the_main_job(prefix, folder, *loader):
     assert "Leon Sorokin" in (folder / "page.html").read_text()
     documents = {path.name for path in (prefix / "share/doc/cutrace").rglob("*")}
     terms = {f"{name}.txt" for name in (ROOT / "scripts/libraries.txt").read_text().split()}
-    assert {"LICENSE", "NOTICE", "LGPL-2.1", "LGPL-3", "viewer.txt", "usage.md", *terms} <= documents
+    assert {
+        "LICENSE",
+        "NOTICE",
+        "LGPL-2.1",
+        "LGPL-3",
+        "viewer.txt",
+        "usage.md",
+        *terms,
+    } <= documents
     sources = (prefix / "share/doc/cutrace/licenses/sources.txt").read_text()
     assert len(re.findall(r"^(elfutils|libmicrohttpd)=\d", sources, re.M)) == 2
     assert (prefix / "share/bash-completion/completions/cutrace").exists()
@@ -207,7 +215,8 @@ def test_a_clone_installs_moves_and_uninstalls(tmp_path):
     succeed(*git, "add", "-A", cwd=ROOT)
     succeed(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "The working tree")
     succeed("git", "clone", "-q", f"file://{origin}", clone)
-    make = ["make", "-s", "-j2", "-C", clone, "PREFIX=/opt/tools"]
+    # The other tests' build has the usual flags, which take three times as long.
+    make = ["nice", "make", "-s", "-j2", "-C", clone, "PREFIX=/opt/tools", "CFLAGS=-O0"]
     succeed(*make, "install", f"DESTDIR={stage}")
     moved = stage.rename(tmp_path / "moved")
     shutil.rmtree(clone / "build")

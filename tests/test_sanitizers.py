@@ -50,8 +50,9 @@ OTHERS = [
 
 
 @pytest.mark.parametrize("name", UNIT_TESTS)
-def test_unit(name):
-    done = execute([BUILD / "asan/tests/unit", name])
+def test_unit(name, pytestconfig):
+    build = BUILD if pytestconfig.getoption("only") else BUILD / "asan"
+    done = execute([build / "tests/unit", name])
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -105,6 +106,7 @@ def program_under_tsan(request, tmp_path_factory):
     return program
 
 
+@pytest.mark.xdist_group("tsan")  # So that one worker builds the programs.
 @pytest.mark.parametrize(
     "words", [["threads", 3, 8, 3000], ["leak_model", 7, 8, 2000], ["annotates"]], ids=str
 )
@@ -151,10 +153,12 @@ def test_the_flight_recorder_under_a_sanitizer(start, tmp_path, sanitizer):
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/fuzz/*.c")))
 def test_fuzz(tmp_path, name):
     seeds.SEEDERS[name](tmp_path)
-    # Each ring takes a process of its own.
-    runs = 500 if name == "ring" else 8000
-    flags = ["-seed=1", f"-runs={runs}", f"-artifact_prefix={BUILD}/fuzz/{name}-"]
-    flags.append(f"-timeout={60 if name == 'ring' else 20}")
-    done = execute([BUILD / f"fuzz/tests/fuzz_{name}", *flags, tmp_path], timeout=400)
+    # Each ring takes a process of its own, which is given 20 s of the processor.
+    runs, patience = (500, 120) if name == "ring" else (8000, 20)
+    flags = [f"-runs={runs}", f"-timeout={patience}", f"-artifact_prefix={BUILD}/fuzz/{name}-"]
+    # Ranking inputs by entropy, and mapping shadow memory afresh, would each take a third longer.
+    flags += ["-entropic=0", "-seed=1"]
+    env = {"ASAN_OPTIONS": f"clear_shadow_mmap_threshold={1 << 26}"}
+    done = execute([BUILD / f"fuzz/tests/fuzz_{name}", *flags, tmp_path], env, timeout=600)
     assert done.returncode == 0, done.stderr[-4000:]
     assert f"Done {runs} runs" in done.stderr

@@ -70,17 +70,19 @@ TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_
 test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 
-# The thread sanitizer cannot be combined with the others.
+# -Og builds in half the time of -O1 under these two, and -g1 still gives a report its lines.
 asan-programs: page
-	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='-O1 -g' test-programs \
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='-Og -g1' test-programs \
 		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
-tsan-programs: page
-	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g' SANITIZE='-fsanitize=thread' all $(BUILD)/tsan/tests/linked
+# The thread sanitizer cannot be combined with the others, and has only the library to watch.
+tsan-programs:
+	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g1' SANITIZE='-fsanitize=thread' \
+		$(BUILD)/tsan/libcutrace.so $(BUILD)/tsan/tests/linked
 
 # Debian's libgcc_s, which only the tests use, wants a newer glibc than the release does.
 arm-programs: all
 	LDFLAGS=-Wl,--allow-shlib-undefined CPPFLAGS=-mbranch-protection=standard \
-		$(MAKE) release RELEASE_ARCH=aarch64 RELEASE=build/aarch64 RELEASE_FLAGS= \
+		$(MAKE) release RELEASE_ARCH=aarch64 RELEASE=build/aarch64 RELEASE_FLAGS=-g1 \
 		RELEASE_GOALS=test-programs
 
 FUZZERS = $(basename $(notdir $(wildcard tests/fuzz/*.c)))
@@ -101,8 +103,24 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzz-programs all $(T)/linked
 
 has = $(shell command -v $(1))
 RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))
+# Many tests mostly wait, so there are more workers than cores. conftest.py orders their work.
+WORKERS ?= $(shell echo $$(($$(nproc) * 2 + 1)))
+PYTEST = $(PYTHON) -m pytest -q -n $(WORKERS) --dist=loadgroup --ignore=tests/gpu tests
 test: test-programs asan-programs tsan-programs fuzz-programs $(RELEASES)
-	TEST_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n auto --ignore=tests/gpu tests
+	TEST_BUILD=$(BUILD) $(PYTEST)
+
+quick-test: test-programs
+	TEST_BUILD=$(BUILD) $(PYTEST) --only=quick
+
+# The report is made even if a test fails, as one may beside the counters' own files and memory.
+COVERED = $(BUILD)/coverage
+coverage: page
+	$(MAKE) BUILD=$(COVERED) CFLAGS='-Og -g --coverage -fprofile-update=atomic' test-programs
+	find $(COVERED) -name '*.gcda' -delete
+	mkdir -p $(COVERED)/html
+	TEST_BUILD=$(COVERED) $(PYTEST) --only=one-build; status=$$?; \
+		gcovr -j $$(nproc) --filter src/ --print-summary --gcov-ignore-parse-errors \
+		--html-details $(COVERED)/html/index.html $(COVERED)/obj/src && exit $$status
 
 # The python3 on the PATH is the one that has PyTorch and the rest.
 gpu-test: all dist $(T)/demo
@@ -118,7 +136,7 @@ bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 soak: all $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
-.PHONY: fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
+.PHONY: quick-test coverage fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
 .PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test gpu-bench bench soak
 # Naming none would cover the viewer's page too, which would then not be made just for being missing.
 .SECONDARY: $(call objects,$(wildcard tests/libraries/*.c))

@@ -32,7 +32,7 @@ struct __attribute__((packed)) piece {
 __asm__(".set first_counter, __start___sancov_cntrs\n.set end_of_counters, __stop___sancov_cntrs");
 extern uint8_t first_counter[], end_of_counters[];
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizers' names.
+// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers' names.
 void __asan_on_error(void);
 void __ubsan_on_report(void);
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -77,7 +77,7 @@ void __ubsan_on_report(void)
 {
     __asan_on_error();
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)
 
 static void require(bool holds, const char *what)
 {
@@ -166,9 +166,9 @@ static bool read_as_stream(const struct ring *ring, enum stream_content content)
 static bool finish(const struct ring *ring, int trace)
 {
     // The header's count of unstored calls is meant to change.
-    const size_t start = HEADER_UNSTORED_OFFSET + sizeof(uint64_t);
+    const off_t start = HEADER_UNSTORED_OFFSET + sizeof(uint64_t);
     static char before[2 * MOST_TRACE_BYTES], after[2 * MOST_TRACE_BYTES];
-    size_t size = ring->trace_size - min_u64(ring->trace_size, start);
+    size_t size = ring->trace_size - min_u64(ring->trace_size, (uint64_t)start);
     require(pread(trace, before, size, start) == (ssize_t)size, "the checkpoint is in the trace");
     bool is_done = ring_finish_in_place(ring, ring->trace_size ? ring->trace : NULL);
     require(pread(trace, after, size, start) == (ssize_t)size && memcmp(before, after, size) == 0,
