@@ -30,6 +30,7 @@ IMPOSSIBLE = {
         *("work_in_order", "sums_up_device_time", "several_devices", "drifting", "are_charged"),
         *("whole_windows", "waits_for_nothing", "growth_is_told"),
     ],
+    "they need the debug package of the emulated glibc": ["glibcs_frames"],
     "qemu has no seccomp": ["no_thread", "old_kernel", "full_disk", "every_descriptor", "sandbox"],
     "qemu's own name and memory show": ["times_threads", "memory_runs_out", "memory_does_not_grow"],
 }

@@ -139,6 +139,21 @@ def test_a_binary_that_is_missing_or_has_changed_is_not_trusted(run, tmp_path, b
     assert has_lines(traced, "--debug-dir", tmp_path / "kept")
 
 
+def test_glibcs_frames_get_lines_only_with_a_debug_folder(run, tmp_path):
+    traced = run.traced(build_program(tmp_path))
+
+    def below_main(*options):
+        stack = stacks_by_size(traced.leaks(*options))[1]
+        frame = stack[[frame["function"] for frame in stack].index("main") + 1]
+        return frame["function"], os.path.basename(frame["file"])
+
+    assert below_main() == ("__libc_start_call_main", "")
+    assert below_main("--debug-dir", tmp_path) == (
+        "__libc_start_call_main",
+        "libc_start_call_main.h",
+    )
+
+
 def test_no_server_of_debug_files_is_asked(run, tmp_path):
     try:
         ctypes.CDLL("libdebuginfod.so.1")

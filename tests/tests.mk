@@ -104,7 +104,7 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzz-programs all $(T)/linked
 has = $(shell command -v $(1))
 RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))
 # Many tests mostly wait, so there are more workers than cores. conftest.py orders their work.
-WORKERS ?= $(shell echo $$(($$(nproc) * 2 + 1)))
+WORKERS ?= $(shell echo $$(($$(nproc) * 2)))
 PYTEST = $(PYTHON) -m pytest -q -n $(WORKERS) --dist=loadgroup --ignore=tests/gpu tests
 test: test-programs asan-programs tsan-programs fuzz-programs $(RELEASES)
 	TEST_BUILD=$(BUILD) $(PYTEST)

@@ -160,12 +160,20 @@ static uint64_t number_of(Dwarf_Die *die, unsigned name)
     return value;
 }
 
+// Nearly every stack ends in glibc, whose lines are never the user's. Where its debug package is
+// installed, unpacking them takes ten times as long as all the rest of a small report.
+static bool wants_lines(const struct source_lines *lines, const struct binary_file *file)
+{
+    return folder_count(lines) || strcmp(basename(file->path), "libc.so.6") != 0;
+}
+
 size_t source_lines_find(struct source_lines *lines, const struct binary_file *file,
                          uint64_t offset, struct source_line out[MAX_INLINED])
 {
     Dwfl_Module *module = module_for(lines, file);
     Dwarf_Addr bias = 0;
-    Dwarf_Die *unit = module ? unit_holding(module, offset, &bias) : NULL;
+    Dwarf_Die *unit =
+        module && wants_lines(lines, file) ? unit_holding(module, offset, &bias) : NULL;
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, offset - bias) : NULL;
     out[0] = (struct source_line){.function = module ? dwfl_module_addrname(module, offset) : NULL};
     if (!line)
