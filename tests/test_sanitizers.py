@@ -1,10 +1,11 @@
-"""The C unit and property tests, the library under sanitizers, and a short fuzz of the reader."""
+"""The C unit and property tests, the library under sanitizers, and a short run of each fuzzer."""
 
 import re
 import shutil
 
 import pytest
-from harness import BUILD, LIBRARY, PROGRAMS, ROOT, SIMULATOR, execute, output_of
+from fuzz import seeds
+from harness import BUILD, LIBRARY, ROOT, SIMULATOR, execute, output_of
 from worker import eventually
 
 UNIT_TESTS = [
@@ -49,8 +50,9 @@ OTHERS = [
 
 
 @pytest.mark.parametrize("name", UNIT_TESTS)
-def test_unit(name):
-    done = execute([BUILD / "asan/tests/unit", name])
+def test_unit(name, pytestconfig):
+    build = BUILD if pytestconfig.getoption("only") else BUILD / "asan"
+    done = execute([build / "tests/unit", name])
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -104,6 +106,7 @@ def program_under_tsan(request, tmp_path_factory):
     return program
 
 
+@pytest.mark.xdist_group("tsan")  # So that one worker builds the programs.
 @pytest.mark.parametrize(
     "words", [["threads", 3, 8, 3000], ["leak_model", 7, 8, 2000], ["annotates"]], ids=str
 )
@@ -147,16 +150,15 @@ def test_the_flight_recorder_under_a_sanitizer(start, tmp_path, sanitizer):
     assert [log.read_text() for log in tmp_path.glob("log.*")] == []
 
 
-def test_fuzz_the_reader(run, tmp_path):
-    corpus = tmp_path / "corpus"
-    for compression in ("none", "zstd", "deflate"):
-        env = {"CUTRACE_COMPRESS": compression, "CUTRACE_OUTPUT": f"{corpus}/"}
-        run.traced("linked", "decoding", env=env)
-        run.traced("linked", "mark", 300, env=env)
-        run.traced("linked", "annotates", env=env)
-        run.traced("linked", "phases", env=env)
-        run.traced("linked", "mistaken_frees", env=env)
-    flags = ["-seed=1", "-runs=8000", "-timeout=20", f"-artifact_prefix={BUILD}/"]
-    done = execute([PROGRAMS / "fuzz_reader", *flags, corpus], timeout=400)
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/fuzz/*.c")))
+def test_fuzz(tmp_path, name):
+    seeds.SEEDERS[name](tmp_path)
+    # Each ring takes a process of its own, which is given 20 s of the processor.
+    runs, patience = (500, 120) if name == "ring" else (8000, 20)
+    flags = [f"-runs={runs}", f"-timeout={patience}", f"-artifact_prefix={BUILD}/fuzz/{name}-"]
+    # Ranking inputs by entropy, and mapping shadow memory afresh, would each take a third longer.
+    flags += ["-entropic=0", "-seed=1"]
+    env = {"ASAN_OPTIONS": f"clear_shadow_mmap_threshold={1 << 26}"}
+    done = execute([BUILD / f"fuzz/tests/fuzz_{name}", *flags, tmp_path], env, timeout=600)
     assert done.returncode == 0, done.stderr[-4000:]
-    assert "Done 8000 runs" in done.stderr
+    assert f"Done {runs} runs" in done.stderr
