@@ -1,6 +1,7 @@
 """The report's first screen: findings, idle time by cause, steps and stragglers. And `diff`."""
 
 import fcntl
+import itertools
 import json
 import os
 import pty
@@ -21,6 +22,7 @@ def findings_of(run, *arguments, stacks="all"):
     report = run.traced("linked", "fault", *arguments, env={"CUTRACE_STACKS": stacks}).report()
     costs = [finding["cost_ns"] for finding in report["findings"]]
     assert costs == sorted(costs, reverse=True)
+    assert sum(finding["share"] for finding in report["findings"]) <= 1.001
     return {finding["rule"]: finding for finding in report["findings"]}
 
 
@@ -33,6 +35,31 @@ def test_each_rule_names_its_fault_and_spares_the_healthy_twin(run, rule):
     else:
         assert rule in [frame["function"] for frame in finding["stack"]]
     assert rule not in findings_of(run, rule, "healthy")
+
+
+@pytest.mark.parametrize("company", ["bystander", "second_device"])
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule_holds_beside_another_thread(run, rule, company):
+    findings = findings_of(run, rule, company)
+    assert rule in findings
+    if rule != "long_callback":
+        assert rule in [frame["function"] for frame in findings[rule]["stack"]]
+    innocent = {"stand_by", "use_second_device"}
+    assert not innocent & {frame["function"] for f in findings.values() for frame in f["stack"]}
+
+
+def test_time_that_two_rules_see_goes_to_one(run):
+    findings = findings_of(run, "repeated_compilation")
+    assert (findings["repeated_compilation"]["count"], "host_pause" in findings) == (29, False)
+
+
+def test_a_fault_that_first_shows_in_a_getter_is_a_finding(run):
+    (finding,) = run.traced("linked", "fault_in_getter").report()["findings"]
+    assert (finding["rule"], finding["subject"], finding["count"]) == (
+        "failed_calls",
+        "cuMemGetInfo",
+        1,
+    )
 
 
 def test_a_finding_with_no_stack_names_the_setting_that_gives_one(run):
@@ -57,19 +84,60 @@ def test_idle_time_is_split_by_cause(run):
     assert (gap["range"], gap["stack"][0]["function"]) == ("late", "work_on")
 
 
+def idle_inside(items, names):
+    """How long those calls took between the first work and the last, while no work ran."""
+    work = [
+        (i["start_ns"], i["start_ns"] + i["duration_ns"])
+        for i in items
+        if i["category"].startswith("gpu_")
+    ]
+    total = 0
+    for call in (item for item in items if item["name"] in names):
+        start = max(call["start_ns"], work[0][0])
+        end = max(start, min(call["start_ns"] + call["duration_ns"], work[-1][1]))
+        total += end - start - sum(max(0, min(end, b) - max(start, a)) for a, b in work)
+    return total
+
+
 @pytest.mark.parametrize(
-    ("fault", "cause"),
+    ("fault", "cause", "calls"),
     [
-        ("sync_in_loop", "blocking_call"),
-        ("allocation_churn", "allocation"),
-        ("launch_bound", "launch_overhead"),
-        ("repeated_compilation", "module_load"),
+        ("allocation_churn", "allocation", ("cuMemAlloc", "cuMemFree")),
+        ("repeated_compilation", "module_load", ("cuModuleLoadData", "cuModuleGetFunction")),
     ],
 )
-def test_each_cause_is_charged(run, fault, cause):
-    device = run.traced("linked", "fault", fault).report()["processes"][0]["devices"][0]
+def test_a_cause_is_charged_its_calls_and_the_short_pauses_after_them(run, fault, cause, calls):
+    traced = run.traced("linked", "fault", fault)
+    device, items = traced.report()["processes"][0]["devices"][0], traced.calls("--timeline")
     assert_parts_add_up(device)
-    assert device["measured_ns"][cause] > 0
+    least = idle_inside(items, calls)
+    pauses = sum(
+        min(later["start_ns"] - call["start_ns"] - call["duration_ns"], 100_000)
+        for call, later in itertools.pairwise(item for item in items if item["result"])
+        if call["name"] in calls
+    )
+    first_launch = next(item for item in items if item["category"] == "launch")["duration_ns"]
+    assert 0 < least <= device["measured_ns"][cause] <= least + pauses + first_launch
+
+
+@pytest.mark.parametrize("fault", ["sync_in_loop", "launch_bound"])
+def test_busy_time_is_that_of_the_slices_and_the_rest_is_idle(run, fault):
+    traced = run.traced("linked", "fault", fault)
+    measured = traced.report()["processes"][0]["devices"][0]["measured_ns"]
+    work = sorted(
+        (i["start_ns"], i["start_ns"] + i["duration_ns"])
+        for i in traced.calls("--timeline")
+        if i["category"].startswith("gpu_")
+    )
+    busy = until = 0
+    for start, end in work:
+        busy, until = busy + max(0, end - max(start, until)), max(until, end)
+    assert (measured["busy"], sum(measured.values())) == (busy, until - work[0][0])
+    assert (measured["blocking_call"] > 0, measured["launch_overhead"] > 0) == (
+        fault == "sync_in_loop",
+        True,
+    )
+    assert measured["allocation"] == measured["callback"] == measured["other_stream"] == 0
 
 
 @pytest.mark.parametrize("source", ["range", "launches"])

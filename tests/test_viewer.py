@@ -3,29 +3,17 @@
 import contextlib
 import http.client
 import shutil
-import subprocess
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import perfetto
 import pytest
-from harness import BUILD, CUTRACE, ROOT, cutrace, environment, execute
+from harness import BUILD, CUTRACE, ROOT, cutrace, execute
+from serving import serve
 from worker import Worker, eventually
 
 VIEWER = ROOT / "viewer"
 REAL = ROOT / "tests/fixtures/format-1-h200-mistakes.pftrace"
 pytestmark = pytest.mark.skipif(not shutil.which("npm"), reason="needs Node.js and npm")
-
-
-@contextlib.contextmanager
-def serve(*arguments, cli=CUTRACE):
-    command = [cli, "view", "--no-open", *arguments]
-    with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield urlsplit(server.stdout.readline().strip())
-        finally:
-            server.terminate()
-    assert server.returncode == 0
 
 
 def status_of(address, path, host="localhost:1234", method="GET"):

@@ -30,7 +30,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
 		linked_lookups timeline annotations leaks leak_model recorder faults dla parameters \
-		short_cuts interruptions locked_memory contexts) $(SIM)
+		short_cuts interruptions locked_memory contexts jobs) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
 	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver

@@ -1,6 +1,9 @@
-// A program for each finding. With a second argument, it is that fault's healthy twin.
+// A program for each finding. A second argument gives its "healthy" twin, or adds a second thread:
+// a "bystander" that waits on its own idle stream, or one that keeps a "second_device" busy.
 #include "scenario.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -151,6 +154,43 @@ static void start(void)
     OK(cuMemHostAlloc(&pinned, BATCH_BYTES, 0));
 }
 
+static atomic_bool is_over;
+
+static void *stand_by(void *unused)
+{
+    CUstream own;
+    CUevent event;
+    OK(cuCtxSetCurrent(gpu.context) || cuStreamCreate(&own, STREAM_NON_BLOCKING));
+    OK(cuEventCreate(&event, 0) || cuEventRecord(event, own));
+    while (!is_over) {
+        OK(cuStreamSynchronize(own) || cuStreamQuery(own) || cuEventSynchronize(event));
+        usleep(100);
+    }
+    return unused;
+}
+
+// It loads the same kernels, uses the legacy stream, and waits, but always has more work queued.
+static void *use_second_device(void *unused)
+{
+    CUcontext context;
+    CUmodule module;
+    CUfunction sleep_there;
+    CUevent events[4];
+    OK(cuCtxCreate_v2(&context, 0, 1) || cuModuleLoadData(&module, ".entry sleep"));
+    OK(cuModuleGetFunction(&sleep_there, module, "sleep"));
+    for (size_t i = 0; i < 4; i++)
+        OK(cuEventCreate(&events[i], 0));
+    for (size_t i = 0; !is_over; i++) {
+        uint64_t ns = 20 * MS;
+        OK(cuEventSynchronize(events[i % 4]));
+        OK(cuLaunchKernel(sleep_there, MANY_BLOCKS, 1, 1, 64, 1, 1, 0, NULL, (void *[]){&ns},
+                          NULL));
+        OK(cuEventRecord(events[i % 4], NULL));
+    }
+    OK(cuCtxSynchronize());
+    return unused;
+}
+
 SCENARIO(fault)
 {
     // clang-format off
@@ -165,11 +205,28 @@ SCENARIO(fault)
                   FAULT(busy_polling),  FAULT(long_callback), FAULT(small_grid),
                   FAULT(failed_calls),  FAULT(growing_memory)};
     start();
+    const char *variant = arguments[1] ?: "";
+    pthread_t other;
+    bool has_other = variant[0] == 'b' || variant[0] == 's';
+    OK(has_other &&
+       pthread_create(&other, NULL, variant[0] == 'b' ? stand_by : use_second_device, NULL));
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         for (int step = 0; step < STEPS && strcmp(faults[i].name, arguments[0]) == 0; step++)
-            faults[i].step(arguments[1] != NULL);
+            faults[i].step(variant[0] == 'h');
     OK(cuCtxSynchronize());
+    is_over = true;
+    OK(has_other && pthread_join(other, NULL));
     sleep_ms(20);
+}
+
+// The next call after the fault is one that programs expect to fail.
+SCENARIO(fault_in_getter)
+{
+    size_t free_bytes, all_bytes;
+    start();
+    OK(cuLaunchKernel(gpu.trap, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
+    for (int tries = 0; tries < 1000 && cuMemGetInfo_v2(&free_bytes, &all_bytes) == 0; tries++)
+        sleep_ms(5);
 }
 
 // Arguments: the steps, each one's milliseconds on the device, the milliseconds in a collective,

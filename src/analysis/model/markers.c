@@ -218,9 +218,10 @@ static void end_round(const struct markers *markers, struct marker *marker, cons
 }
 
 static void come_round(const struct markers *markers, const struct queues *queues,
-                       struct marker *marker, struct mark *now)
+                       struct marker *marker, struct mark *now, int tid, unsigned device)
 {
-    now->due_ns = max_u64(now->due_ns, queues_until_since(queues, marker->last.launches));
+    now->due_ns =
+        max_u64(now->due_ns, queues_until_since(queues, marker->last.launches, tid, device));
     now->launches = queues->launches;
     now->loads = markers->loads;
     now->launches_inside = marker->launches_inside;
@@ -240,7 +241,8 @@ static uint64_t key_of_range(const char *name, int tid)
 }
 
 void markers_take_range(struct markers *markers, const struct queues *queues,
-                        const struct event *edge, const char *name, const struct causes *idle)
+                        const struct event *edge, const char *name, const struct causes *idle,
+                        unsigned device)
 {
     uint64_t key = key_of_range(name, edge->tid);
     struct marker *marker = as_pointer(map_get(&markers->by_key, key));
@@ -258,7 +260,7 @@ void markers_take_range(struct markers *markers, const struct queues *queues,
     } else {
         struct mark now = {edge->time_ns, .idle = markers->idle};
         causes_add(&now.idle, idle);
-        come_round(markers, queues, marker, &now);
+        come_round(markers, queues, marker, &now, edge->tid, device);
     }
     marker->is_open = edge->kind == EVENT_OF_RANGE_START;
 }
@@ -279,7 +281,8 @@ void markers_take_launch(struct markers *markers, const struct queues *queues,
     }
     come_round(markers, queues, marker,
                &(struct mark){launch->time_ns, .stream_serial = stream->serial, stream->queued,
-                              .idle = markers->idle});
+                              .idle = markers->idle},
+               launch->tid, stream->device);
 }
 
 void markers_interrupt(struct markers *markers)

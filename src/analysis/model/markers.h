@@ -82,7 +82,8 @@ struct markers {
 
 // `idle` is what has gone by since the last launch, and is not in `markers->idle` yet.
 void markers_take_range(struct markers *markers, const struct queues *queues,
-                        const struct event *edge, const char *name, const struct causes *idle);
+                        const struct event *edge, const char *name, const struct causes *idle,
+                        unsigned device);
 // Before its work is queued.
 void markers_take_launch(struct markers *markers, const struct queues *queues,
                          const struct stream *stream, const struct event *launch);

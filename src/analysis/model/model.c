@@ -172,7 +172,8 @@ static void take_range(struct model *model, const struct event *edge)
         idle = host_split(thread, idle_from_ns, edge->time_ns);
     host_take_range(&model->host, edge);
     markers_take_range(&model->markers, &model->queues, edge,
-                       catalog_row(model->catalog, TABLE_RANGES, edge->row)->name, &idle);
+                       catalog_row(model->catalog, TABLE_RANGES, edge->row)->name, &idle,
+                       thread->device);
 }
 
 static void end_blind_time(struct model *model, uint64_t time_ns)
@@ -282,7 +283,9 @@ static void name_marker(struct model *model, const struct marker *marker)
 static void finish_steps(struct model *model)
 {
     const struct process_facts *process = model->process;
-    uint64_t done_ns = max_u64(model->last_call_ns, queues_until_since(&model->queues, 0));
+    uint64_t done_ns = model->last_call_ns;
+    for (unsigned i = 0; i < MAX_DEVICES; i++)
+        done_ns = max_u64(done_ns, queues_device_until(&model->queues, i) % NOT_KNOWN_NS);
     struct working_time working = {model->first_launch_ns ?: process->end_ns,
                                    min_u64(done_ns, process->end_ns), model->queues.launches,
                                    model->starts_midway ||

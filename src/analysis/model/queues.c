@@ -110,13 +110,15 @@ uint64_t queues_device_until(const struct queues *queues, unsigned ordinal)
     return until_ns;
 }
 
-uint64_t queues_until_since(const struct queues *queues, uint64_t launches)
+uint64_t queues_until_since(const struct queues *queues, uint64_t launches, int tid,
+                            unsigned ordinal)
 {
     uint64_t until_ns = 0;
     for (uint64_t left = queues->devices_in_use; left; left &= left - 1) {
         const struct device_queues *device = &queues->devices[__builtin_ctzll(left)];
         for (size_t i = 0; i < device->busy_count; i++)
-            if (device->busy[i]->last_launch > launches)
+            if (device->busy[i]->last_launch > launches &&
+                (device->busy[i]->device == ordinal || device->busy[i]->last_tid == tid))
                 until_ns = max_u64(until_ns, device->busy[i]->until_ns);
     }
     return until_ns < NOT_KNOWN_NS ? until_ns : 0;
@@ -164,6 +166,7 @@ static void add_work(struct queues *queues, struct stream *stream, const struct 
 {
     count_operation(stream, call);
     stream->last_launch = ++queues->launches;
+    stream->last_tid = call->tid;
     stream->last_work_ns = work_ns;
     stream->ready_ns = 0;
     stream->follows_wait = false;

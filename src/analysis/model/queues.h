@@ -34,6 +34,7 @@ struct stream {
     uint64_t shift_ns;           // All corrections by waits for events. It wraps around.
     uint64_t unbounded_since_ns; // It has had work of unknown length since then, or zero.
     uint64_t last_work_ns, last_launch;
+    int last_tid;
     bool is_listed;    // Among its device's busy streams.
     bool follows_wait; // For an event or a value, since its last work.
 };
@@ -64,8 +65,10 @@ struct stream *queues_stream(struct queues *queues, uint64_t key, unsigned devic
 struct stream *queues_move(struct queues *queues, struct stream *stream, unsigned device);
 // When the device runs out of all work so far. Zero before its first.
 uint64_t queues_device_until(const struct queues *queues, unsigned device);
-// The same for the work since that many launches, on any device. Zero if that is not known.
-uint64_t queues_until_since(const struct queues *queues, uint64_t launches);
+// The same for the work since that many launches that is on this device or from this thread, since
+// another thread on another device has a job of its own. Zero if that is not known.
+uint64_t queues_until_since(const struct queues *queues, uint64_t launches, int tid,
+                            unsigned device);
 // Whether another stream has work of that order then.
 bool queues_share_device(const struct queues *queues, const struct stream *stream,
                          uint64_t start_ns, uint64_t work_ns);
