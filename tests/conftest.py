@@ -26,7 +26,13 @@ SLOW = [
     *("test_dask", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
     *("python_line_of_a_blocked", "exactly_what_overlaps_it", "machines_on_one_clock"),
 ]
-LEFT_OUT = {None: [], "one-build": NEED_OTHER_BUILDS, "quick": NEED_OTHER_BUILDS + SLOW}
+# gcov's own code in the library allocates, and opens files.
+NOTICE_GCOV = ["with_its_own_stubs", "replaced_malloc", "descriptor_limit_does_not_matter"]
+LEFT_OUT = {
+    None: [],
+    "coverage": [*NEED_OTHER_BUILDS, *NOTICE_GCOV, "test_lint.py"],
+    "quick": NEED_OTHER_BUILDS + SLOW,
+}
 
 
 class Runner:
@@ -84,7 +90,7 @@ def run(tmp_path):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--only", choices=["quick", "one-build"], help="leave the other tests out")
+    parser.addoption("--only", choices=["quick", "coverage"], help="leave the other tests out")
 
 
 def pytest_collection_modifyitems(config, items):

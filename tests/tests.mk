@@ -112,15 +112,17 @@ test: test-programs asan-programs tsan-programs fuzz-programs $(RELEASES)
 quick-test: test-programs
 	TEST_BUILD=$(BUILD) $(PYTEST) --only=quick
 
-# The report is made even if a test fails, as one may beside the counters' own files and memory.
+# The report is made even if a test fails. A thread that runs on at exit can make a branch's count
+# negative, and gcovr's warnings of that go to a log.
 COVERED = $(BUILD)/coverage
 coverage: page
 	$(MAKE) BUILD=$(COVERED) CFLAGS='-Og -g --coverage -fprofile-update=atomic' test-programs
 	find $(COVERED) -name '*.gcda' -delete
 	mkdir -p $(COVERED)/html
-	TEST_BUILD=$(COVERED) $(PYTEST) --only=one-build; status=$$?; \
+	TEST_BUILD=$(COVERED) $(PYTEST) --only=coverage; status=$$?; \
 		gcovr -j $$(nproc) --filter src/ --print-summary --gcov-ignore-parse-errors \
-		--html-details $(COVERED)/html/index.html $(COVERED)/obj/src && exit $$status
+		--html-details $(COVERED)/html/index.html $(COVERED)/obj/src \
+		2> $(COVERED)/gcovr.log && exit $$status
 
 # The python3 on the PATH is the one that has PyTorch and the rest.
 gpu-test: all dist $(T)/demo
