@@ -26,8 +26,8 @@ SLOW = [
     *("test_dask", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
     *("python_line_of_a_blocked", "exactly_what_overlaps_it", "machines_on_one_clock"),
 ]
-# gcov's own code in the library allocates, and opens files.
-NOTICE_GCOV = ["with_its_own_stubs", "replaced_malloc", "descriptor_limit_does_not_matter"]
+# gcov's own code in the library allocates and opens files, and the old driver is linked without it.
+NOTICE_GCOV = ["own_stubs", "replaced_malloc", "descriptor_limit_does_not_matter", "an_old_driver_"]
 LEFT_OUT = {
     None: [],
     "coverage": [*NEED_OTHER_BUILDS, *NOTICE_GCOV, "test_lint.py"],

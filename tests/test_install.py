@@ -201,7 +201,8 @@ def test_the_debian_package(tmp_path):
     dpkg = ["dpkg", f"--root={root}", "--force-not-root", "--force-depends", "--log=/dev/null"]
     # Slim images tell dpkg to leave documents out.
     path = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
-    succeed(*dpkg, "--path-include=*", "-i", built(f"cutrace_{VERSION}_*.deb"), env=path)
+    package = f"cutrace_{VERSION}_{succeed('dpkg', '--print-architecture').strip()}.deb"
+    succeed(*dpkg, "--path-include=*", "-i", built(package), env=path)
     do_the_main_job(root / "usr", tmp_path)
     succeed(*dpkg, "--purge", "cutrace", env=path)
     assert not (root / "usr").exists()
