@@ -33,7 +33,10 @@ static bool take_item(void *context, const struct item *item, const struct decod
 static void take_event(void *context, const struct event *event, const struct timing *timing)
 {
     struct analysis *analysis = context;
-    struct activity activity = {event, .timing = timing};
+    // Copying zeros is several times quicker than the instruction that compilers clear this with.
+    struct activity activity = analysis->blank;
+    activity.event = event;
+    activity.timing = timing;
     if (!model_take(analysis->model, &activity))
         return;
     EACH_PASS(pass, analysis)

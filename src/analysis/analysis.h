@@ -30,6 +30,7 @@ struct analysis {
     struct reader reader;
     struct stacks stacks; // Those that were resolved last until analysis_free().
     struct model *model;
+    struct activity blank;
     size_t pass_count;
     struct pass passes[MAX_PASSES];
 };

@@ -15,6 +15,7 @@ struct stored_track {
 };
 
 struct sequence_state {
+    uint32_t position;
     uint64_t time_ns;
     uint64_t track;               // Zero if its events name their tracks, and have absolute times.
     struct trace_track described; // That track.
@@ -213,52 +214,86 @@ static ALWAYS_INLINE struct packet_parts split_packet(struct bytes packet)
     return parts;
 }
 
-static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes packet,
-                                      struct trace_event *event)
+static ALWAYS_INLINE bool take_event(struct event_reader *reader, struct sequence_state *sequence,
+                                     uint64_t timestamp, struct bytes fields,
+                                     struct trace_event *event)
+{
+    uint64_t base_ns = sequence->track ? sequence->time_ns : 0, type;
+    if (__builtin_add_overflow(base_ns, timestamp, &sequence->time_ns))
+        return damaged(reader, "a time is out of range");
+    struct bytes rest = fields;
+    if (UNLIKELY(!proto_take_expected(&rest, EVENT_TYPE, WIRE_VARINT, &type)))
+        type = proto_find(fields, EVENT_TYPE).value;
+    *event = (struct trace_event){type <= EVENT_COUNTER ? (enum event_type)type : 0,
+                                  sequence->time_ns,
+                                  sequence->position,
+                                  &sequence->described,
+                                  !sequence->track,
+                                  fields};
+    if (!sequence->track) {
+        uint64_t uuid;
+        if (!proto_take_expected(&rest, EVENT_TRACK, WIRE_VARINT, &uuid))
+            uuid = proto_find(fields, EVENT_TRACK).value;
+        event->track = find_track(reader, uuid, &reader->named_track);
+    } else if (UNLIKELY(sequence->descriptors <= reader->descriptors) &&
+               (event->track = find_track(reader, sequence->track, &sequence->described))) {
+        sequence->descriptors = reader->descriptors + 1;
+    }
+    return event->track || !event->type || event->type == EVENT_COUNTER ||
+           damaged(reader, "an event has no track");
+}
+
+static ALWAYS_INLINE struct sequence_state *sequence_for(struct event_reader *reader, uint64_t id)
+{
+    if (LIKELY(id == reader->last_sequence_id && reader->last_sequence))
+        return reader->last_sequence;
+    struct sequence_state *sequence =
+        element_for(reader, &reader->sequences, sizeof *sequence, &reader->sequence_positions, id,
+                    TRACE_MAX_SEQUENCES);
+    if (sequence)
+        sequence->position = (uint32_t)(sequence - sequence_at(reader, 0));
+    reader->last_sequence_id = id;
+    return reader->last_sequence = sequence;
+}
+
+static bool take_any_packet(struct event_reader *reader, struct bytes packet,
+                            struct trace_event *event)
 {
     struct packet_parts parts = split_packet(packet);
     *event = (struct trace_event){parts.own.size ? parts.own_type : 0, .fields = parts.own};
-    if (UNLIKELY(parts.problem))
+    if (parts.problem)
         return damaged(reader, parts.problem);
     if (parts.track.size && !take_track(reader, parts.track))
         return false;
     if (parts.own.size || (!parts.sequence_id && !parts.event.size))
         return true;
-    if (parts.sequence_id != reader->last_sequence_id || !reader->last_sequence)
-        reader->last_sequence =
-            element_for(reader, &reader->sequences, sizeof(struct sequence_state),
-                        &reader->sequence_positions, parts.sequence_id, TRACE_MAX_SEQUENCES);
-    reader->last_sequence_id = parts.sequence_id;
-    struct sequence_state *sequence = reader->last_sequence;
+    struct sequence_state *sequence = sequence_for(reader, parts.sequence_id);
     if (!sequence)
         return false;
     if (parts.flags & SEQUENCE_CLEARED)
         restart_sequence(reader, sequence, &parts);
     if (parts.labels.size && !take_labels(reader, sequence, parts.labels))
         return false;
-    event->sequence = (uint32_t)(sequence - sequence_at(reader, 0));
-    event->names_its_track = !sequence->track;
-    event->time_ns = sequence->time_ns;
-    if (!parts.event.size)
-        return true;
-    uint64_t base_ns = sequence->track ? sequence->time_ns : 0;
-    if (__builtin_add_overflow(base_ns, parts.timestamp, &sequence->time_ns))
-        return damaged(reader, "a time is out of range");
-    event->time_ns = sequence->time_ns;
-    event->fields = parts.event;
-    bool is_type_first = parts.event.size >= 2 && parts.event.data[0] == EVENT_TYPE << 3 &&
-                         parts.event.data[1] < 0x80;
-    uint64_t type = is_type_first ? parts.event.data[1] : proto_find(parts.event, EVENT_TYPE).value;
-    event->type = type <= EVENT_COUNTER ? (enum event_type)type : 0;
-    if (!sequence->track)
-        event->track =
-            find_track(reader, proto_find(parts.event, EVENT_TRACK).value, &reader->named_track);
-    else if (LIKELY(sequence->descriptors > reader->descriptors))
-        event->track = &sequence->described;
-    else if ((event->track = find_track(reader, sequence->track, &sequence->described)))
-        sequence->descriptors = reader->descriptors + 1;
-    return event->track || !event->type || event->type == EVENT_COUNTER ||
-           damaged(reader, "an event has no track");
+    *event = (struct trace_event){
+        .time_ns = sequence->time_ns, sequence->position, .names_its_track = !sequence->track};
+    return !parts.event.size || take_event(reader, sequence, parts.timestamp, parts.event, event);
+}
+
+// Nearly every packet is an event and nothing else, with its fields in the writer's order.
+static ALWAYS_INLINE bool take_packet(struct event_reader *reader, struct bytes packet,
+                                      struct trace_event *event)
+{
+    struct bytes rest = packet;
+    uint64_t timestamp, id, flags, length;
+    bool is_usual = proto_take_expected(&rest, PACKET_TIMESTAMP, WIRE_VARINT, &timestamp) &&
+                    proto_take_expected(&rest, PACKET_SEQUENCE_ID, WIRE_VARINT, &id) &&
+                    proto_take_expected(&rest, PACKET_SEQUENCE_FLAGS, WIRE_VARINT, &flags) &&
+                    proto_take_expected(&rest, PACKET_TRACK_EVENT, WIRE_BYTES, &length) && length &&
+                    length == rest.size && !(flags & SEQUENCE_CLEARED);
+    if (UNLIKELY(!is_usual))
+        return take_any_packet(reader, packet, event);
+    struct sequence_state *sequence = sequence_for(reader, id);
+    return sequence && take_event(reader, sequence, timestamp, rest, event);
 }
 
 bool event_reader_next_packet(struct event_reader *reader, struct bytes *packet,
@@ -303,14 +338,31 @@ static ALWAYS_INLINE struct label label_at(struct event_reader *reader, uint32_t
     return label;
 }
 
-const char *event_label(struct event_reader *reader, uint32_t sequence, struct bytes fields,
-                        uint32_t number)
+struct event_title event_title(struct event_reader *reader, uint32_t sequence, struct bytes fields)
 {
-    struct proto_field field = proto_find(fields, number);
-    const char *text = "";
-    if (field.number)
-        label_at(reader, sequence, field.value, &text);
-    return text;
+    struct event_title title = {"", .category = ""};
+    struct bytes rest = fields;
+    uint64_t type, name, category;
+    if (LIKELY(proto_take_expected(&rest, EVENT_TYPE, WIRE_VARINT, &type) &&
+               proto_take_expected(&rest, EVENT_NAME, WIRE_VARINT, &name) &&
+               proto_take_expected(&rest, EVENT_CATEGORY, WIRE_VARINT, &category))) {
+        const char *name_text, *category_text;
+        label_at(reader, sequence, name, &name_text);
+        label_at(reader, sequence, category, &category_text);
+        return (struct event_title){name_text, .category = category_text};
+    }
+    unsigned found = 0;
+    for (struct proto_field field; found < 2 && proto_next(&fields, &field);) {
+        if (field.number == EVENT_INLINE_NAME)
+            title.inline_name = field.bytes;
+        else if (field.number == EVENT_NAME || field.number == EVENT_CATEGORY)
+            label_at(reader, sequence, field.value,
+                     field.number == EVENT_NAME ? &title.name : &title.category);
+        else
+            continue;
+        found++;
+    }
+    return title;
 }
 
 static void read_arg(struct event_reader *reader, uint32_t sequence, struct bytes message,

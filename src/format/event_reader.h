@@ -20,7 +20,13 @@ struct trace_event {
     uint32_t sequence; // Sequences are numbered from 0, in the order of their first packets.
     const struct trace_track *track;
     bool names_its_track; // Otherwise the track is the one of its sequence.
-    struct bytes fields;  // For event_label() and event_next_arg().
+    struct bytes fields;  // For event_title() and event_next_arg().
+};
+
+// Each is empty if the event has none.
+struct event_title {
+    const char *name, *category;
+    struct bytes inline_name; // In place of `name`.
 };
 
 struct trace_arg {
@@ -55,9 +61,7 @@ bool event_reader_next_packet(struct event_reader *reader, struct bytes *packet,
 void event_reader_close(struct event_reader *reader);
 
 // A copy of an event's fields can be read later, until its sequence starts again.
-// `number` is EVENT_NAME or EVENT_CATEGORY. The text is empty if the event has none.
-const char *event_label(struct event_reader *reader, uint32_t sequence, struct bytes fields,
-                        uint32_t number);
+struct event_title event_title(struct event_reader *reader, uint32_t sequence, struct bytes fields);
 bool event_next_arg(struct event_reader *reader, uint32_t sequence, struct bytes *fields,
                     struct trace_arg *arg);
 // Takes up to `most` of the arguments whose keys are known. Their `key` may be left empty.

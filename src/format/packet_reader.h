@@ -48,12 +48,17 @@ bool packet_reader_next(struct packet_reader *reader, struct bytes *packet);
 static inline bool packet_reader_next_unchecked(struct packet_reader *reader, struct bytes *packet)
 {
     struct bytes rest = reader->rest;
-    struct proto_field field;
-    if (reader->state != READ_GOING || !proto_next(&rest, &field) || field.number != TRACE_PACKET ||
-        field.wire != WIRE_BYTES)
-        return packet_reader_next(reader, packet);
-    reader->rest = rest;
-    *packet = field.bytes;
+    uint64_t length;
+    if (reader->state != READ_GOING ||
+        !proto_take_expected(&rest, TRACE_PACKET, WIRE_BYTES, &length) || length > rest.size) {
+        // Through a copy, so that the caller's can stay in registers.
+        struct bytes next = {0};
+        bool has_next = packet_reader_next(reader, &next);
+        *packet = next;
+        return has_next;
+    }
+    reader->rest = (struct bytes){rest.data + length, rest.size - length};
+    *packet = (struct bytes){rest.data, length};
     return true;
 }
 

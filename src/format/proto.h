@@ -103,6 +103,21 @@ static ALWAYS_INLINE bool proto_take_varint(struct bytes *in, uint64_t *value)
         in->size--;
         return true;
     }
+    // Up to eight bytes are read at once, and their groups of seven bits are then closed up.
+    uint64_t word, ends = 0;
+    if (LIKELY(in->size >= sizeof word)) {
+        memcpy(&word, in->data, sizeof word);
+        ends = ~word & 0x8080808080808080;
+    }
+    if (LIKELY(ends)) {
+        size_t length = (size_t)__builtin_ctzll(ends) / 8 + 1;
+        word &= ends ^ (ends - 1);
+        word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+        word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+        *value = (word & 0x0fffffff) | (word & 0x0fffffff00000000) >> 4;
+        *in = (struct bytes){in->data + length, in->size - length};
+        return true;
+    }
     *value = 0;
     for (size_t i = 0; i < in->size && i < VARINT_MAX; i++) {
         *value |= (uint64_t)(in->data[i] & 0x7f) << (7 * i);
@@ -112,6 +127,17 @@ static ALWAYS_INLINE bool proto_take_varint(struct bytes *in, uint64_t *value)
         }
     }
     return false;
+}
+
+// For a reader that knows which field is likely to be next, and whose number is below 16. It takes
+// a varint's value, or the length of bytes. After a failure, `in` may have moved.
+static ALWAYS_INLINE bool proto_take_expected(struct bytes *in, uint8_t number, uint8_t wire,
+                                              uint64_t *value)
+{
+    if (!in->size || in->data[0] != (number << 3 | wire))
+        return false;
+    *in = (struct bytes){in->data + 1, in->size - 1};
+    return proto_take_varint(in, value);
 }
 
 // Takes the next field off `message`. If this fails and bytes are left, they are malformed.

@@ -24,7 +24,10 @@ static struct open_input open_stream(struct packet_reader *reader, const struct 
                                      enum stream_content content, const char *path)
 {
     struct open_input input = {ring_stream_open(ring, content, path), ring->state};
-    packet_reader_start(reader, input.stream.fd);
+    if (input.stream.fd >= 0)
+        packet_reader_start(reader, input.stream.fd);
+    else
+        packet_reader_fail(reader, "was not read");
     return input;
 }
 

@@ -13,7 +13,8 @@ struct open_slice {
 };
 
 struct call_stack {
-    struct trace_track track;
+    struct trace_track track; // As of this many descriptors.
+    uint64_t descriptors;
     struct buffer open;
     struct buffer fields; // The open slices' begin events, end to end.
 };
@@ -29,7 +30,8 @@ static uint64_t stack_key(const struct trace_event *event)
     return event->names_its_track ? ~event->track->uuid : event->sequence;
 }
 
-static struct call_stack *stack_of(struct item_reader *reader, const struct trace_event *event)
+static ALWAYS_INLINE struct call_stack *stack_of(struct item_reader *reader,
+                                                 const struct trace_event *event)
 {
     uint64_t position = map_get(&reader->stack_positions, stack_key(event));
     if (LIKELY(position))
@@ -58,17 +60,21 @@ static unsigned depth_of(const struct call_stack *stack)
     return (unsigned)BUFFER_COUNT(&stack->open, struct open_slice);
 }
 
-static bool push_slice(struct item_reader *reader, struct call_stack *stack,
-                       const struct trace_event *event)
+static ALWAYS_INLINE bool push_slice(struct item_reader *reader, struct call_stack *stack,
+                                     const struct trace_event *event)
 {
     struct packet_reader *packets = &reader->events.packets;
     if (depth_of(stack) == TRACE_MAX_DEPTH)
         return packet_reader_damaged(packets, "slices are nested over the limit of 64 deep");
-    stack->track = *event->track;
+    if (UNLIKELY(stack->track.uuid != event->track->uuid ||
+                 stack->descriptors != reader->events.descriptors)) {
+        stack->track = *event->track;
+        stack->descriptors = reader->events.descriptors;
+    }
     reader->held_bytes -= stack->fields.capacity;
-    buffer_append(&stack->open,
-                  &(struct open_slice){event->time_ns, event->sequence, stack->fields.size},
-                  sizeof(struct open_slice));
+    struct open_slice *slice = buffer_push(&stack->open, sizeof *slice);
+    if (slice)
+        *slice = (struct open_slice){event->time_ns, event->sequence, stack->fields.size};
     buffer_append(&stack->fields, event->fields.data, event->fields.size);
     reader->held_bytes += stack->fields.capacity;
     if (stack->open.failed || stack->fields.failed || reader->held_bytes > MAX_HELD_BYTES)
@@ -81,26 +87,26 @@ static inline bool is_word(const char *text, const char *word)
     return text[0] == word[0] && strcmp(text, word) == 0;
 }
 
-static ALWAYS_INLINE void classify(struct item *item)
+// Returns a range's name, which is in its event and has no terminator.
+static ALWAYS_INLINE struct bytes classify(struct item *item)
 {
-    const char *category =
-        event_label(item->labels, item->sequence, item->begin_fields, EVENT_CATEGORY);
-    item->category = category;
-    item->name = event_label(item->labels, item->sequence, item->begin_fields, EVENT_NAME);
+    struct event_title title = event_title(item->labels, item->sequence, item->begin_fields);
+    const char *category = item->category = title.category;
+    item->name = title.name;
     if (category[0] == 'g' && strncmp(category, "gpu_", strlen("gpu_")) == 0)
         item->kind = ITEM_WORK;
     else if (is_word(category, CATEGORY_CALLBACK))
         item->kind = ITEM_CALLBACK;
     else if (is_word(category, CATEGORY_NVTX))
         item->kind = ITEM_RANGE;
+    return title.inline_name;
 }
 
-// A range's name is in its event, with no terminator.
-static ALWAYS_INLINE void name_range(struct item_reader *reader, struct item *item)
+static ALWAYS_INLINE void name_item(struct item_reader *reader, struct item *item)
 {
+    struct bytes name = classify(item);
     if (LIKELY(item->kind != ITEM_RANGE))
         return;
-    struct bytes name = proto_find(item->begin_fields, EVENT_INLINE_NAME).bytes;
     size_t length = min_u64(name.size, sizeof reader->range_name - 1);
     if (length)
         memcpy(reader->range_name, name.data, length);
@@ -108,25 +114,25 @@ static ALWAYS_INLINE void name_range(struct item_reader *reader, struct item *it
     item->name = reader->range_name;
 }
 
-static void pop_slice(struct item_reader *reader, struct call_stack *stack,
-                      const struct trace_event *end, struct item *item)
+static ALWAYS_INLINE void pop_slice(struct item_reader *reader, struct call_stack *stack,
+                                    const struct trace_event *end, struct item *item)
 {
     stack->open.size -= sizeof(struct open_slice);
     struct open_slice slice = BUFFER_ITEMS(&stack->open, struct open_slice)[depth_of(stack)];
-    *item = (struct item){
-        .kind = ITEM_CALL,
-        .track = end->track,
-        .start_ns = slice.start_ns,
-        .duration_ns = max_u64(end->time_ns, slice.start_ns) - slice.start_ns,
-        .sequence = slice.sequence,
-        .depth = depth_of(stack),
-        .begin_fields = {stack->fields.data + slice.offset, stack->fields.size - slice.offset},
-        .end_fields = end->fields,
-        .labels = &reader->events,
-    };
+    // Field by field: clearing the whole first, as an initializer does, takes longer than all this.
+    item->kind = ITEM_CALL;
+    item->track = end->track;
+    item->start_ns = slice.start_ns;
+    item->duration_ns = max_u64(end->time_ns, slice.start_ns) - slice.start_ns;
+    item->sequence = slice.sequence;
+    item->depth = depth_of(stack);
+    item->is_unfinished = false;
+    item->begin_fields =
+        (struct bytes){stack->fields.data + slice.offset, stack->fields.size - slice.offset};
+    item->end_fields = end->fields;
+    item->labels = &reader->events;
     stack->fields.size = slice.offset;
-    classify(item);
-    name_range(reader, item);
+    name_item(reader, item);
 }
 
 static bool next_unfinished(struct item_reader *reader, struct item *item)
@@ -145,22 +151,27 @@ static bool next_unfinished(struct item_reader *reader, struct item *item)
     return false;
 }
 
+static struct item unnamed_item(struct event_reader *reader, const struct trace_event *event)
+{
+    return (struct item){ITEM_NOTE,
+                         .track = event->track,
+                         .start_ns = event->time_ns,
+                         .sequence = event->sequence,
+                         .begin_fields = event->fields,
+                         .labels = reader};
+}
+
 struct item item_of_event(struct event_reader *reader, const struct trace_event *event)
 {
-    struct item item = {ITEM_NOTE,
-                        .track = event->track,
-                        .start_ns = event->time_ns,
-                        .sequence = event->sequence,
-                        .begin_fields = event->fields,
-                        .labels = reader};
+    struct item item = unnamed_item(reader, event);
     classify(&item);
     return item;
 }
 
 static struct item item_of(struct item_reader *reader, const struct trace_event *event)
 {
-    struct item item = item_of_event(&reader->events, event);
-    name_range(reader, &item);
+    struct item item = unnamed_item(&reader->events, event);
+    name_item(reader, &item);
     return item;
 }
 
@@ -192,16 +203,20 @@ static bool admit_note(struct item_reader *reader, struct item *note)
     return !reader->is_in_repeat;
 }
 
+// The one argument of such an end is last, and is a bool, which spares most events a closer look.
+static ALWAYS_INLINE bool may_go_on(struct bytes end)
+{
+    static const uint8_t is_true[] = {ARG_BOOL << 3, true};
+    return end.size >= sizeof is_true &&
+           memcmp(end.data + end.size - sizeof is_true, is_true, sizeof is_true) == 0;
+}
+
 bool slice_goes_on(struct event_reader *reader, const struct trace_event *end)
 {
-    // Its one argument is last, and is a bool, which spares most events a closer look.
-    static const uint8_t is_true[] = {ARG_BOOL << 3, true};
     struct bytes fields = end->fields;
     struct trace_arg first;
-    return fields.size >= sizeof is_true &&
-           memcmp(fields.data + fields.size - sizeof is_true, is_true, sizeof is_true) == 0 &&
-           event_next_arg(reader, end->sequence, &fields, &first) && first.type == ARG_BOOL &&
-           first.known == IS_CONTINUES;
+    return may_go_on(fields) && event_next_arg(reader, end->sequence, &fields, &first) &&
+           first.type == ARG_BOOL && first.known == IS_CONTINUES;
 }
 
 bool note_counts_calls(const struct item *note)
@@ -217,8 +232,8 @@ bool note_counts_calls(const struct item *note)
 static bool ends_process(struct item_reader *reader, const struct trace_event *event)
 {
     if (!reader->last_ns || event->track->uuid == reader->position.run ||
-        strcmp(event_label(&reader->events, event->sequence, event->fields, EVENT_NAME),
-               NOTE_PROCESS) != 0)
+        strcmp(event_title(&reader->events, event->sequence, event->fields).name, NOTE_PROCESS) !=
+            0)
         return false;
     reader->waiting = *event;
     return true;
@@ -277,7 +292,7 @@ bool item_reader_next(struct item_reader *reader, struct item *item)
         pop_slice(reader, stack, &event, item);
         if (event.names_its_track && !item->depth)
             give_back(reader, &event);
-        if (!slice_goes_on(&reader->events, &event))
+        if (LIKELY(!may_go_on(event.fields)) || !slice_goes_on(&reader->events, &event))
             return packets->state != READ_FAILED;
     }
     return packets->state != READ_FAILED && next_unfinished(reader, item);

@@ -220,7 +220,7 @@ static void take_instant(struct cut *cut, struct event_reader *reader, struct by
 {
     static const char *const lasting[] = {NOTE_PROCESS,        NOTE_DRIVER,  NOTE_DEVICE,
                                           NOTE_UNKNOWN_PYTHON, NOTE_SEGMENT, NOTE_ENDING};
-    const char *name = event_label(reader, event->sequence, event->fields, EVENT_NAME);
+    const char *name = event_title(reader, event->sequence, event->fields).name;
     if (strcmp(name, NOTE_PROCESS) == 0)
         start_process(cut, reader, event);
     bool is_kept = is_inside(cut, event->time_ns) && strcmp(name, NOTE_EARLIER) != 0 &&

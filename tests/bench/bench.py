@@ -159,6 +159,36 @@ def show_report():
         show_viewer(traces[10], Path(folder) / "page.html")
 
 
+def show_many_names_and_ranks():
+    core = {min(os.sched_getaffinity(0))}
+    env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY, "CUTRACE_CALLS": "all"}
+    jobs = {
+        "range names": ("distinct", "ranges"),
+        "kernel names": ("many_kernels",),
+        "streams": ("distinct", "streams"),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for what, job in jobs.items():
+            # Streams have tracks only where their work is timed.
+            gpu = {"CUTRACE_GPU": "all"} if what == "streams" else {}
+            run = run_in(Path(folder) / what, [PROGRAMS / "linked", *job, MILLION], env | gpu)
+            seconds, memory = time_report(run.trace, cores=core)
+            show(
+                f"report with a million {what}, for each call",
+                1e9 * seconds / run.report()["total_calls"],
+                "ns",
+                1e3 / 3,
+            )
+            show("its memory", memory, "MiB", 256)
+        for rank in range(400):
+            run_in(
+                Path(folder) / "job" / str(rank),
+                [PROGRAMS / "linked", "steps", 6, 0, 0],
+                env | {"RANK": rank},
+            )
+        show("report of 400 small ranks", time_report(Path(folder) / "job")[0], "s", 2)
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         checks = cutrace_json("doctor", cwd=folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
@@ -199,6 +229,7 @@ def main():
 
     show_allocations()
     show_report()
+    show_many_names_and_ranks()
     show("longest time between flushes", 1e3 * longest_flush_gap(), "ms", 1000)
     start_up = statistics.median(start_up_ms(LIBRARY) - start_up_ms(None) for _ in range(200))
     show("added to the start of a process without CUDA", 1e3 * start_up, "us")

@@ -139,8 +139,7 @@ static void expect_event(struct event_reader *reader, struct trace_event found,
 {
     EXPECT(found.type == planned->type && found.time_ns == planned->time_ns);
     EXPECT(found.track->pid == 7 && found.track->tid == (int)planned->thread + 1);
-    EXPECT(strcmp(event_label(reader, found.sequence, found.fields, EVENT_NAME), planned->name) ==
-           0);
+    EXPECT(strcmp(event_title(reader, found.sequence, found.fields).name, planned->name) == 0);
     unsigned count = 0;
     for (struct trace_arg arg; event_next_arg(reader, found.sequence, &found.fields, &arg);
          count++) {

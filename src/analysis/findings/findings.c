@@ -56,7 +56,7 @@ static void take_event(void *state, const struct model *model, const struct acti
         return;
     struct rule_states *of_thread = thread_states_for(runner, now),
                        *of_device = &runner->device_states[now->device];
-    struct watch watch = {now, model, .costs = &runner->costs, &runner->repeats};
+    struct watch watch = {now, model, .blame = &runner->blame};
     for (unsigned left = runner->watchers[bit]; left; left &= left - 1) {
         const struct rule *rule = rules[watch.rule = (enum rule_id)__builtin_ctz(left)];
         watch.of_thread = state_of_size(&of_thread->each[watch.rule], rule->thread_state_size);
@@ -79,9 +79,9 @@ static void release(void *state, struct model *model)
             *of_device = NULL;
         }
     }
-    costs_free(&runner->costs);
-    buffer_free(&runner->repeats.streaks);
-    map_free(&runner->repeats.positions);
+    costs_free(&runner->blame.costs);
+    buffer_free(&runner->blame.streaks);
+    map_free(&runner->blame.streak_positions);
 }
 
 struct pass rules_pass(struct rule_runner *runner)
@@ -186,7 +186,7 @@ void rules_conclude(const struct rule_runner *runner, const struct model *model,
     for (enum rule_id id = 0; id < RULE_COUNT; id++) {
         if (rules[id]->needs_every_call && !model->has_every_call)
             continue;
-        struct buffer claims = claims_of(&runner->costs, model, id, accounts.reported);
+        struct buffer claims = claims_of(&runner->blame.costs, model, id, accounts.reported);
         struct finding finding = {id, .processes = 1};
         struct evidence evidence = {0};
         if (claims.size && weigh(rules[id], &claims, &accounts, &finding, &evidence)) {

@@ -21,11 +21,6 @@ struct finding {
     struct place place;
 };
 
-struct repeats {
-    struct buffer streaks;
-    struct map positions;
-};
-
 struct rule_states {
     void *each[RULE_COUNT];
 };
@@ -34,8 +29,7 @@ struct rule_runner {
     uint16_t watchers[32];    // For each bit of `watches`, a bit for each rule.
     struct map thread_states; // By thread and device.
     struct rule_states device_states[MAX_DEVICES];
-    struct costs costs;
-    struct repeats repeats;
+    struct blame blame;
 };
 
 struct pass rules_pass(struct rule_runner *runner);

@@ -1,5 +1,5 @@
 // What rules call.
-#include "analysis/findings/findings.h"
+#include "analysis/findings/rule.h"
 
 enum {
     MAX_REPEATS = 1 << 12,
@@ -41,7 +41,7 @@ struct claim claim(struct watch *watch, struct culprit culprit, unsigned parts, 
 void blame(struct watch *watch, struct claim claim)
 {
     if (claim.cost.ns || claim.cost.count)
-        costs_add(watch->costs, &claim);
+        costs_add(&watch->blame->costs, &claim);
 }
 
 void blame_in_streak(struct watch *watch, struct streak *streak, uint64_t least, struct claim claim)
@@ -57,20 +57,20 @@ void blame_in_streak(struct watch *watch, struct streak *streak, uint64_t least,
 
 void blame_if_repeated(struct watch *watch, struct claim claim)
 {
-    struct repeats *repeats = watch->repeats;
+    struct blame *all = watch->blame;
     uint64_t key = (uintptr_t)claim.culprit.subject * RULE_COUNT + claim.rule +
                    GOLDEN_RATIO * shape_of_size(claim.cost.extra);
-    if (!map_get(&repeats->positions, key)) {
-        if (repeats->positions.count == MAX_REPEATS) {
-            map_free(&repeats->positions);
-            repeats->streaks.size = 0;
+    if (!map_get(&all->streak_positions, key)) {
+        if (all->streak_positions.count == MAX_REPEATS) {
+            map_free(&all->streak_positions);
+            all->streaks.size = 0;
         }
-        MUST_PUSH(&repeats->streaks, struct streak);
-        must_put(&repeats->positions, key, repeats->positions.count + 1);
+        MUST_PUSH(&all->streaks, struct streak);
+        must_put(&all->streak_positions, key, all->streak_positions.count + 1);
     }
     blame_in_streak(
         watch,
-        &BUFFER_ITEMS(&repeats->streaks, struct streak)[map_get(&repeats->positions, key) - 1],
+        &BUFFER_ITEMS(&all->streaks, struct streak)[map_get(&all->streak_positions, key) - 1],
         REPEATS_TO_COUNT, claim);
 }
 

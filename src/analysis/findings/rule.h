@@ -34,6 +34,13 @@ enum rule_id {
 #define GAP(cause) (1U << CAUSE_##cause)
 #define ITS_WORK (1U << CAUSE_COUNT)
 
+// All that the rules have blamed, and the claims that wait to come again.
+struct blame {
+    struct costs costs;
+    struct buffer streaks;
+    struct map streak_positions;
+};
+
 // What a rule is shown of one call or callback. Both states start as zeros.
 struct watch {
     const struct activity *now;
@@ -42,8 +49,7 @@ struct watch {
     void *of_device;
 
     enum rule_id rule;
-    struct costs *costs;
-    struct repeats *repeats;
+    struct blame *blame;
     uint16_t claimants[CAUSE_COUNT + 1]; // Of each part.
 };
 

@@ -134,13 +134,12 @@ static void thin_stretches(struct marker *marker, size_t most)
 static bool are_alike(const struct marker *marker, const struct stretch_of_rounds *stretch,
                       const struct stretch_of_rounds *round)
 {
-    uint64_t mean_ns = stretch->ns / stretch->rounds;
-    if (max_u64(mean_ns, round->ns) <= marker->shortest_stretch_ns)
-        return true;
-    return (marker->is_range ||
-            are_within(stretch->launches, round->launches * stretch->rounds, 4)) &&
-           (2 * stretch->loading > stretch->rounds) == round->loading && round->ns / 3 <= mean_ns &&
-           mean_ns / 3 <= round->ns;
+    uint64_t ns = round->ns * stretch->rounds; // If all were like this one.
+    bool is_like =
+        (marker->is_range || are_within(stretch->launches, round->launches * stretch->rounds, 4)) &&
+        (2 * stretch->loading > stretch->rounds) == round->loading && ns / 3 <= stretch->ns &&
+        stretch->ns / 3 <= ns;
+    return is_like || max_u64(ns, stretch->ns) <= marker->shortest_stretch_ns * stretch->rounds;
 }
 
 static void add_to_stretch(const struct markers *markers, struct marker *marker,

@@ -15,6 +15,8 @@ static void watch(struct watch *watch)
         return;
     }
     uint64_t idle_ns = parts_ns(watch, GAP(LAUNCHING));
+    if (!idle_ns && launches->length >= LEAST_IN_A_ROW)
+        return;
     blame_in_streak(watch, launches, LEAST_IN_A_ROW,
                     claim(watch, culprit_of(now), GAP(LAUNCHING),
                           (struct cost){idle_ns, idle_ns > 0, idle_ns ? now->work_ns : 0}));

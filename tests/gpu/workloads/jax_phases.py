@@ -1,6 +1,7 @@
 """A JAX loop after a start-up that compiles many small programs. It prints a step's median."""
 
 import statistics
+import sys
 import time
 
 import jax
@@ -28,7 +29,7 @@ def step(weights):
 
 
 times = []
-for _ in range(150):
+for _ in range(int(sys.argv[1])):
     began = time.perf_counter()
     weights = jax.block_until_ready(step(weights))
     times.append(time.perf_counter() - began)
