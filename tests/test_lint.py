@@ -134,3 +134,11 @@ def test_compile_commands_hold_every_source_and_work(tmp_path):
     commands = {ROOT / entry["file"]: entry["command"] for entry in entries}
     assert set(commands) == {path for folder in C_FOLDERS for path in folder.glob("*.c")}
     output_of("sh", "-c", commands[ROOT / "src/base/map.c"], cwd=entries[0]["directory"])
+
+
+def test_the_docs_name_only_sources_that_exist():
+    sources = [str(path) for path in (ROOT / "src").rglob("*.*")]
+    for page in ROOT.glob("docs/*.md"):
+        for name in re.findall(r"`([\w/]+\.(?:c|h|def))`", page.read_text()):
+            is_elsewhere = name.startswith("tests/") or name in ("cuda.h", "cudla.h")
+            assert is_elsewhere or any(path.endswith("/" + name) for path in sources), (page, name)

@@ -59,6 +59,16 @@ def test_steps_of_a_real_job_whose_host_runs_ahead():
     assert (process["steps"]["count"], round(process["steps"]["median_ns"] / MS)) == (30, 81)
 
 
+def test_a_real_jax_loop_is_not_mistaken_for_its_tuning():
+    report = cutrace_json("report", FIXTURES / "phases/jax.pftrace")
+    (process,) = report["processes"]
+    assert (process["steps"]["count"], process["steps"]["marker"]) == (150, "Graph")
+    measured_by_the_job = 987_203
+    assert process["steps"]["median_ns"] == pytest.approx(measured_by_the_job, rel=0.01)
+    assert round(phases_of(process)["warm_up"]["duration_ns"] / 1e9) == 19
+    assert [finding["rule"] for finding in report["findings"]] == ["host_pause"]
+
+
 def test_steps_are_found_in_spite_of_tuning_and_evaluation(run):
     report = run.traced("linked", "has_phases").report()
     (process,) = report["processes"]
@@ -99,6 +109,17 @@ def test_a_cut_carries_the_means_of_what_it_leaves_out(run, tmp_path):
         for row in (row_named(report["kernels"], "sleep"), row_named(report["ranges"], "late")):
             assert abs(row["total_ns"] - late["total_ns"]) <= 20
             assert row["error_ns"] is not None
+
+
+def test_the_means_in_a_stored_cut_are_still_found():
+    """It is 20 ms of the fixture that waits in a loop, with nothing timed."""
+    kernels = cutrace_json("report", FIXTURES / "phases/cut.pftrace")["kernels"]
+    whole = cutrace_json("report", FIXTURES / "format-1-h200-item.pftrace")["kernels"]
+    costliest, in_all = kernels[0], row_named(whole, kernels[0]["name"])
+    assert (costliest["timed"], costliest["error_ns"] is None) == (0, False)
+    assert costliest["total_ns"] / costliest["count"] == pytest.approx(
+        in_all["total_ns"] / in_all["count"], rel=0.02
+    )
 
 
 def test_a_segment_carries_the_means_of_earlier_ones(run):

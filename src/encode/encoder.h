@@ -20,7 +20,7 @@ struct open_call {
     uint64_t start_ns;
     uint64_t report_age_ns; // When to say next that it is still blocked.
     stack_id stack;
-    bool is_written; // False if it began outside a window.
+    bool is_written; // False if it began while recording was off.
     uint64_t record[sizeof(struct record) / sizeof(uint64_t) + API_MAX_PARAMS];
 };
 
@@ -121,7 +121,7 @@ void call_track_start(struct encoder *encoder, struct call_track *track, const s
 void call_track_open(struct encoder *encoder, struct call_track *track, uint64_t time_ns);
 // Ends its open calls in this file, marked as going on in the next.
 void call_track_suspend(struct encoder *encoder, struct call_track *track);
-// Writes the innermost call's begin, if a closed window has held it back.
+// Writes the innermost call's begin, if it was held back while recording was off.
 void call_track_reveal(struct encoder *encoder, struct call_track *track);
 void call_track_rename(struct encoder *encoder, struct call_track *track, struct thread_name name);
 void call_track_end(struct encoder *encoder, struct call_track *track);

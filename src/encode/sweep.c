@@ -135,7 +135,7 @@ bool sweep_complete(struct sweep *sweep)
     return true;
 }
 
-// Outside a window there is no output, and the pool must still be given back.
+// While recording is off there is no output, and the pool must still be given back.
 static bool commit_if_due(struct sweep *sweep)
 {
     const struct encoder *encoder = &sweep->encoder;

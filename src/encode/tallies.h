@@ -27,7 +27,7 @@ struct call_tally {
     struct tally_key key;
     struct call_sums all;
     uint64_t folded, dropped;
-    struct call_sums unreported; // Calls outside a window, that the file does not know of yet.
+    struct call_sums unreported; // Unrecorded calls that the file does not know of yet.
 };
 
 struct tallies {

@@ -67,6 +67,12 @@ static void note_context(struct host *host, uint64_t context, unsigned device)
         must_put(&host->devices, context, device + 1);
 }
 
+unsigned host_device_of(const struct host *host, const struct host_thread *thread, uint64_t context)
+{
+    uint64_t device = map_get(&host->devices, context);
+    return device ? (unsigned)device - 1 : thread->device;
+}
+
 void host_take_context(struct host *host, struct host_thread *thread, const struct event *call)
 {
     if (call->effect == API_RETAINS_CONTEXT || call->effect == API_CREATES_CONTEXT)
@@ -80,8 +86,7 @@ void host_take_context(struct host *host, struct host_thread *thread, const stru
     thread->current %= REMEMBERED_CONTEXTS;
     if (call->effect != API_POPS_CONTEXT)
         thread->contexts[thread->current] = call->handle;
-    uint64_t device = map_get(&host->devices, thread->contexts[thread->current]);
-    thread->device = device ? (unsigned)device - 1 : thread->device;
+    thread->device = host_device_of(host, thread, thread->contexts[thread->current]);
 }
 
 void host_learn_device(struct host *host, struct host_thread *thread, unsigned device)

@@ -61,6 +61,9 @@ void host_remember(struct host_thread *thread, const struct event *event, enum c
 void host_take_range(struct host *host, const struct event *event);
 // Follows any call that makes or chooses a context.
 void host_take_context(struct host *host, struct host_thread *thread, const struct event *call);
+// The thread's own, unless this is another context that is known.
+unsigned host_device_of(const struct host *host, const struct host_thread *thread,
+                        uint64_t context);
 // Its work was seen to run there, which settles the matter when a trace lacks those calls.
 void host_learn_device(struct host *host, struct host_thread *thread, unsigned device);
 

@@ -53,6 +53,10 @@ struct model {
 
 // `activity` starts with its first two set. False for an event that only repeats an earlier one.
 bool model_take(struct model *model, struct activity *activity);
+// Closes the time since recording stopped, if it has.
+void model_end_blind_time(struct model *model, uint64_t time_ns);
+
+// conclusion.c
 void model_finish(struct model *model);
 void model_free(struct model *model);
 

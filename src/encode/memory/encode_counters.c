@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define WINDOW_NS NS_PER_MS
+#define SAMPLE_PERIOD_NS NS_PER_MS
 // The driver hands out memory in pages of 2 MiB, so smaller steps mean nothing.
 #define SMALLEST_JUMP ((int64_t)(4 * MIB))
 
@@ -46,10 +46,10 @@ static void set(struct encoder *encoder, unsigned device, unsigned which, int64_
     struct counter *counter = &encoder->memory.devices[device].counters[which];
     if (counter->is_described && counter->value == value)
         return;
-    if (counter->is_pending && time_ns >= counter->window_ns + WINDOW_NS)
+    if (counter->is_pending && time_ns >= counter->period_start_ns + SAMPLE_PERIOD_NS)
         show(encoder, device, which);
     if (!counter->is_pending)
-        counter->window_ns = time_ns;
+        counter->period_start_ns = time_ns;
     if (!counter->is_pending || value > counter->high) {
         counter->high = value;
         counter->high_ns = time_ns;

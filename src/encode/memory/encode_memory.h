@@ -18,7 +18,7 @@ struct site_view {
 // A track gets a few points for each millisecond, with the highest value among them.
 struct counter {
     int64_t value, high, shown;
-    uint64_t changed_ns, high_ns, window_ns;
+    uint64_t changed_ns, high_ns, period_start_ns;
     bool is_pending;
     bool is_described;
 };
