@@ -141,4 +141,6 @@ def test_the_docs_name_only_sources_that_exist():
     for page in ROOT.glob("docs/*.md"):
         for name in re.findall(r"`([\w/]+\.(?:c|h|def))`", page.read_text()):
             is_elsewhere = name.startswith("tests/") or name in ("cuda.h", "cudla.h")
-            assert is_elsewhere or any(path.endswith("/" + name) for path in sources), (page, name)
+            assert is_elsewhere or any(
+                path.endswith("/" + name.replace("ARCH", "x86_64")) for path in sources
+            ), (page, name)

@@ -122,6 +122,28 @@ def test_the_means_in_a_stored_cut_are_still_found():
     )
 
 
+def test_work_that_is_still_queued_at_a_cuts_end_is_not_busy_time_in_it():
+    """The cut launches two steps' work, and the wait for the second outlasts it by over 5 ms."""
+    report = cutrace_json("report", FIXTURES / "phases/cut.pftrace")
+    launched_ns = sum(
+        row["total_ns"] for key in ("kernels", "copies", "other_work") for row in report[key]
+    )
+    assert 5 * MS < launched_ns - report["processes"][0]["devices"][0]["busy_ns"] < 7 * MS
+
+
+def test_a_segments_device_time_covers_its_calls_and_no_more():
+    """Its one gap began in the segment before, and its last was never written."""
+    trace = FIXTURES / "format-1-h200-segment.pftrace"
+    report, calls = cutrace_json("report", trace), cutrace_json("dump", trace)["calls"]
+    launches = [call["start_ns"] for call in calls if call["category"] == "launch"]
+    device = report["processes"][0]["devices"][0]
+    launched_ns = sum(
+        row["total_ns"] for key in ("kernels", "copies", "other_work") for row in report[key]
+    )
+    assert device["span_ns"] == pytest.approx(launches[-1] - launches[0], rel=0.05)
+    assert device["busy_ns"] == pytest.approx(launched_ns, rel=0.05)
+
+
 def test_a_segment_carries_the_means_of_earlier_ones(run):
     env = {**EVERY_CALL, "CUTRACE_MAX_SIZE": "1M", "CUTRACE_COMPRESS": "none"}
     traced = run.traced("linked", "rare_kernels_return", 60000, env=env)

@@ -4,7 +4,9 @@
 #include "encode/encoder.h"
 
 enum {
-    MAX_GROUPS = 8192
+    MAX_GROUPS = 8192,
+    // A group takes up to 30 bytes, and together they must leave most of a segment to the calls.
+    CAP_BYTES_PER_GROUP = 1024
 };
 
 static uint64_t key_of_kernel(struct timeline *timeline, const struct work_record *work)
@@ -34,7 +36,8 @@ static uint64_t key_of_copy(const struct work_record *work, const char *directio
 void encode_means_take(struct encoder *encoder, const struct work_record *work)
 {
     struct timeline *timeline = &encoder->timeline;
-    if (work->kind > WORK_GRAPH || !encoder->pool->header.settings.max_size)
+    uint64_t cap = encoder->pool->header.settings.max_size;
+    if (work->kind > WORK_GRAPH || !cap)
         return;
     bool is_copy = work->kind == WORK_COPY || work->kind == WORK_FILL;
     const char *direction =
@@ -46,7 +49,7 @@ void encode_means_take(struct encoder *encoder, const struct work_record *work)
     struct timings timed =
         timings_of(max_u64(work->end_ns, work->start_ns + 1) - work->start_ns, work->is_exact,
                    is_copy && work->copy.host_memory == HOST_PAGEABLE, direction ?: "");
-    means_add(&timeline->means, key, &timed, MAX_GROUPS);
+    means_add(&timeline->means, key, &timed, min_u64(MAX_GROUPS, cap / CAP_BYTES_PER_GROUP));
 }
 
 void encode_means(struct encoder *encoder)

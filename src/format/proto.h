@@ -104,7 +104,7 @@ static ALWAYS_INLINE bool proto_take_varint(struct bytes *in, uint64_t *value)
         return true;
     }
     // Up to eight bytes are read at once, and their groups of seven bits are then closed up.
-    uint64_t word, ends = 0;
+    uint64_t word = 0, ends = 0;
     if (LIKELY(in->size >= sizeof word)) {
         memcpy(&word, in->data, sizeof word);
         ends = ~word & 0x8080808080808080;

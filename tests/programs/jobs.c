@@ -140,6 +140,7 @@ struct actor {
     CUstream streams[3];
     CUevent event;
     CUdeviceptr held[HELD], scratch;
+    char host[1 << 17];
 };
 
 static unsigned draw(struct actor *actor, unsigned limit)
@@ -149,7 +150,7 @@ static unsigned draw(struct actor *actor, unsigned limit)
 
 static void act(struct actor *actor)
 {
-    static _Thread_local char host[1 << 17];
+    char *host = actor->host;
     CUstream stream = actor->streams[draw(actor, 3)];
     CUdeviceptr *held = &actor->held[draw(actor, HELD)];
     unsigned action = draw(actor, 100), shape = 1 + draw(actor, 4);

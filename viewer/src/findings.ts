@@ -24,7 +24,10 @@ export function findingList(report: Report): HTMLElement {
           {},
           h("strong", {}, finding.title),
           finding.cost_ns > 0 &&
-            badge(`${duration(finding.cost_ns)}, ${percent(finding.share)} of the steady state`, "bad"),
+            badge(
+              `${duration(finding.cost_ns)}, ${percent(finding.share)} of the steady state`,
+              "bad",
+            ),
           total > 1 && badge(`${finding.processes} of ${total} processes`),
           h("code", { title: place(finding) }, place(finding)),
         ),

@@ -88,7 +88,7 @@ static void add_charge(struct buffer *sums, struct map *positions, uint64_t key,
                        struct charged charged)
 {
     uint64_t position = map_get(positions, key);
-    if (position) {
+    if (position && sums->data) {
         cost_add(&BUFFER_ITEMS(sums, struct charged)[position - 1].cost, charged.cost);
         return;
     }

@@ -11,7 +11,8 @@ static void finish_devices(struct model *model)
     for (unsigned i = 0; i < MAX_DEVICES; i++) {
         // The last gap runs on to the process's exit, long after its work has ended.
         uint64_t until_ns = queues_device_until(&model->queues, i) % NOT_KNOWN_NS;
-        device_finish(&model->devices[i], max_u64(until_ns, model->last_call_ns));
+        device_finish(&model->devices[i],
+                      min_u64(max_u64(until_ns, model->last_call_ns), model->process->end_ns));
         busy_ns += (double)device_usage_between(&model->devices[i], 0, UINT64_MAX).measured.busy_ns;
         guessed_ns += (double)device_guessed_busy_ns(&model->devices[i], 0, UINT64_MAX);
     }
@@ -22,7 +23,11 @@ static void finish_devices(struct model *model)
                            ? (double)device_guessed_busy_ns(device, 0, UINT64_MAX) / guessed_ns
                            : (double)device_usage_between(device, 0, UINT64_MAX).measured.busy_ns /
                                  fmax(busy_ns, 1);
-        device->untimed_busy_ns = totals_whole(untimed_ns * share);
+        // What is still queued when a cut or a segment ends runs after it.
+        uint64_t until_ns =
+            queues_device_until(&model->queues, (unsigned)(device - model->devices)) % NOT_KNOWN_NS;
+        device->untimed_busy_ns = totals_whole(
+            untimed_ns * share - (double)(until_ns - min_u64(until_ns, device->until_ns)));
         device->has_every_call = model->has_every_call;
     }
 }

@@ -76,17 +76,30 @@ void device_take_work(struct device *device, const struct event *work)
     if (pass_gap(device, work->time_ns))
         charge_idle(device, work->time_ns, explain_delay(device, work->time_ns));
     device->queued -= work->tid && device->queued > 0;
+    device->has_open_gap = false;
     start_at(device, work->time_ns);
     if (work->end_ns > device->until_ns)
         charge(device, work->end_ns, COLUMN_BUSY);
 }
 
 // A gap starts where timed work ended, so any moment between the two is not worth naming.
-void device_take_gap(struct device *device, const struct event *gap)
+void device_take_gap(struct device *device, uint64_t from_ns, uint64_t to_ns)
 {
-    start_at(device, gap->time_ns);
-    device->gap_from_ns = gap->time_ns;
-    device->gap_until_ns = max_u64(device->gap_until_ns, gap->end_ns);
+    start_at(device, from_ns);
+    device->has_open_gap = false;
+    device->gap_from_ns = from_ns;
+    device->gap_until_ns = max_u64(device->gap_until_ns, to_ns);
+}
+
+// A gap is written when it ends, so a segment or a killed process lacks its last.
+void device_take_untimed_launch(struct device *device, uint64_t time_ns)
+{
+    if (LIKELY(time_ns <= device->gap_until_ns) || device->queued > 0 || time_ns < device->until_ns)
+        return;
+    start_at(device, time_ns);
+    device->gap_from_ns = device->until_ns;
+    device->gap_until_ns = time_ns;
+    device->has_open_gap = true;
 }
 
 void device_take_callback(struct device *device, const struct event *callback)
@@ -123,6 +136,8 @@ void device_take_blind_time(struct device *device, uint64_t from_ns, uint64_t to
 
 void device_finish(struct device *device, uint64_t last_work_ns)
 {
+    device->gap_until_ns =
+        device->has_open_gap ? max_u64(device->gap_until_ns, last_work_ns) : device->gap_until_ns;
     pass_gap(device, last_work_ns);
 }
 
@@ -140,11 +155,10 @@ void device_free(struct device *device)
     buffer_free(&device->guessed_busy.samples);
 }
 
-// What the model puts outside the device's span still counts, at its edges.
 uint64_t device_guessed_busy_ns(const struct device *device, uint64_t from_ns, uint64_t to_ns)
 {
-    return history_between(&device->guessed_busy, from_ns > device->first_ns ? from_ns : 0,
-                           to_ns < device->until_ns ? to_ns : UINT64_MAX)
+    return history_between(&device->guessed_busy, max_u64(from_ns, device->first_ns),
+                           min_u64(to_ns, device->until_ns))
         .sums[COLUMN_BUSY];
 }
 
@@ -157,7 +171,7 @@ static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
 static uint64_t estimate_busy_ns(const struct device *device, uint64_t from_ns, uint64_t to_ns,
                                  uint64_t unmeasured_ns)
 {
-    uint64_t all_guessed_ns = device->guessed_busy.latest.sums[COLUMN_BUSY];
+    uint64_t all_guessed_ns = device_guessed_busy_ns(device, 0, UINT64_MAX);
     return all_guessed_ns ? share_of(device->untimed_busy_ns,
                                      device_guessed_busy_ns(device, from_ns, to_ns), all_guessed_ns)
                           : share_of(device->untimed_busy_ns, unmeasured_ns,

@@ -23,6 +23,7 @@ struct device {
     uint64_t first_ns;
     uint64_t until_ns; // All before this is accounted for. Zero before the first work.
     uint64_t gap_from_ns, gap_until_ns;
+    bool has_open_gap; // That only untimed launches show.
     struct history measured, guessed_idle, guessed_busy;
     // Timed work that was launched and has not started, and why the latest may be held up.
     int64_t queued;
@@ -36,11 +37,13 @@ struct device {
 uint64_t device_take_launch(struct device *device, const struct host_thread *thread,
                             uint64_t time_ns, enum cause hold_up);
 void device_take_work(struct device *device, const struct event *work);
-void device_take_gap(struct device *device, const struct event *gap);
+void device_take_gap(struct device *device, uint64_t from_ns, uint64_t to_ns);
 void device_take_callback(struct device *device, const struct event *callback);
 // The model has the device idle then. It returns the same as device_take_launch().
 uint64_t device_guess_idle(struct device *device, const struct host_thread *thread,
                            uint64_t from_ns, uint64_t to_ns);
+// Takes each launch that was not timed, before the guesses that come with it.
+void device_take_untimed_launch(struct device *device, uint64_t time_ns);
 // The model has untimed work run then.
 void device_guess_busy(struct device *device, uint64_t from_ns, uint64_t to_ns);
 // No call was recorded then.

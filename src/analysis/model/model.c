@@ -59,10 +59,13 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
         work->name = catalog_group_row(model->catalog, call.group)->name;
     enum cause cause = cause_of_launch(catalog_group(model->catalog, call.group), &call);
     host_remember(thread, &call, cause);
+    struct device *device = &model->devices[work->device];
+    bool is_any_timed = model->catalog->timed_operations || model->catalog->carried.each.size;
+    if (!work->timing && is_any_timed)
+        device_take_untimed_launch(device, call.end_ns);
     find_gap(model, thread, &call, work);
     markers_take_launch(&model->markers, &model->queues, stream, &call);
 
-    struct device *device = &model->devices[work->device];
     uint64_t start_ns;
     if (work->timing) {
         start_ns = work->timing->start_ns;
@@ -71,7 +74,6 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
                                                 stream->follows_wait ? CAUSE_OTHER_STREAM : cause);
         queues_add_timed(&model->queues, stream, &call, work->timing);
     } else {
-        bool is_any_timed = model->catalog->timed_operations || model->catalog->carried.each.size;
         work->work_ns = totals_whole(estimate_mean_ns(model->catalog, call.group, &timed));
         start_ns = queues_add_untimed(&model->queues, stream, &call,
                                       is_any_timed ? work->work_ns : NOT_KNOWN_NS, timed.count);
@@ -124,6 +126,10 @@ static void take_call(struct model *model, struct activity *activity)
     if (call->effect &&
         !effect_is_among(call->effect, CONTEXT_EFFECTS | CODE_EFFECTS | MEMORY_EFFECTS))
         stream = queues_stream(&model->queues, call->stream, thread->device);
+    // A cut or a later segment may begin with any amount of work in its queue.
+    if (UNLIKELY(stream && !model->last_call_ns) &&
+        model->process->recorded_from_ns > model->process->start_ns)
+        stream->unbounded_since_ns = model->process->recorded_from_ns;
     if (activity->timing && stream) {
         host_learn_device(&model->host, thread, activity->timing->device);
         if (UNLIKELY(stream->device != activity->timing->device))
@@ -140,7 +146,7 @@ static void take_call(struct model *model, struct activity *activity)
     activity->pause_ns =
         thread->last_end_ns ? call->time_ns - min_u64(thread->last_end_ns, call->time_ns) : 0;
     activity->flags = call->flags;
-    if (event_has_effect(call, WORK_EFFECTS))
+    if (stream && event_has_effect(call, WORK_EFFECTS))
         take_work(model, thread, stream, activity);
     else
         take_other_call(model, thread, stream, activity);
@@ -230,7 +236,9 @@ bool model_take(struct model *model, struct activity *activity)
             device_take_work(device, event);
         break;
     case EVENT_OF_GAP:
-        device_take_gap(device, event);
+        // One that began in an earlier segment says nothing of the calls before this one's.
+        device_take_gap(device, max_u64(event->time_ns, model->process->recorded_from_ns),
+                        event->end_ns);
         break;
     case EVENT_OF_CALLBACK:
         take_callback(model, activity);
