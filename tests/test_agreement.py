@@ -161,6 +161,18 @@ def test_on_generated_runs(run, tmp_path, seed):
     check(traced.trace, seed, tmp_path)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_on_runs_with_a_stretch_that_was_not_recorded(run, tmp_path, seed):
+    env = {"CUTRACE_START": "profiler", "CUTRACE_CALLS": "all"}
+    traced = run.traced("linked", "generated", seed, "skips", env=env)
+    assert traced.returncode == 0, traced.stderr
+    devices = [d for d in traced.report()["processes"][0]["devices"] if d["span_ns"]]
+    unknown_ns = [states_of(device)[-1] for device in devices]
+    assert min(unknown_ns) >= 10_000_000, "the program sleeps that long, unrecorded"
+    assert all(d["busy_error_ns"] >= ns for d, ns in zip(devices, unknown_ns, strict=True))
+    check(traced.trace, seed, tmp_path)
+
+
 def test_the_viewer_shows_the_hang_in_a_merged_trace(run, tmp_path):
     for rank in range(3):
         env = {"RANK": rank, "CUTRACE_OUTPUT": f"{tmp_path}/job/%r"}

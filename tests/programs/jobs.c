@@ -133,6 +133,7 @@ enum {
 
 static pthread_barrier_t barrier;
 static long stages;
+static bool skips_a_stage;
 
 struct actor {
     unsigned short luck[3];
@@ -192,7 +193,9 @@ static void *play(void *context)
             act(actor);
         OK(cuCtxSynchronize());
         nvtx_pop();
-        pthread_barrier_wait(&barrier);
+        bool leads = pthread_barrier_wait(&barrier) != 0;
+        if (leads && skips_a_stage && stage < 2)
+            OK(stage ? cuProfilerStart() : cuProfilerStop());
         sleep_ms(10);
     }
     return NULL;
@@ -205,7 +208,8 @@ static void *end_soon(void *unused)
     return unused;
 }
 
-// Takes a seed. With "hangs", the process is killed while it waits for a kernel.
+// Takes a seed. With "hangs", the process is killed while it waits for a kernel. With "skips", the
+// profiler is on for all but the second stage.
 SCENARIO(generated)
 {
     gpu = gpu_start();
@@ -214,6 +218,8 @@ SCENARIO(generated)
     pthread_t threads[MOST_THREADS];
     size_t count = 1 + seed % MOST_THREADS;
     stages = 4 + seed % 4;
+    skips_a_stage = arguments[1] && strcmp(arguments[1], "skips") == 0;
+    OK(skips_a_stage && cuProfilerStart());
     OK(pthread_barrier_init(&barrier, NULL, (unsigned)count));
     for (size_t i = 0; i < count; i++) {
         memcpy(actors[i].luck, (unsigned short[]){7, seed, (unsigned short)(977 * i + seed)},
@@ -222,7 +228,7 @@ SCENARIO(generated)
     }
     for (size_t i = 0; i < count; i++)
         OK(pthread_join(threads[i], NULL));
-    if (arguments[1]) {
+    if (arguments[1] && !skips_a_stage) {
         launch(gpu.sleep, 1, NULL, 60000 * MS);
         OK(pthread_create(&threads[0], NULL, end_soon, NULL) || cuCtxSynchronize());
     }

@@ -10,14 +10,16 @@ static void take_event(void *state, const struct model *model, const struct acti
 }
 
 // Work that was never timed in any shape of its own has no mean, but it was over by the time that
-// its stream was next seen to move. No device is busier than all the time, either.
+// its stream was next seen to move. Work may also have filled the time that was not recorded. No
+// device is busier than all the time, though.
 static uint64_t busy_error_ns(const struct model *model, unsigned device,
                               const struct device_usage *usage)
 {
     const struct work_estimate *work = &model->work;
     uint64_t error_ns = totals_whole(
         work->total_ns > 0 ? (double)usage_busy_ns(usage) * work->error_ns / work->total_ns : 0);
-    return error_ns + min_u64(model->queues.devices[device].unbounded_ns,
+    uint64_t unrecorded_ns = model->catalog->all_calls.unrecorded ? usage_unknown_ns(usage) : 0;
+    return error_ns + min_u64(model->queues.devices[device].unbounded_ns + unrecorded_ns,
                               usage->unmeasured_ns - usage->estimated.busy_ns);
 }
 

@@ -111,10 +111,11 @@ static void print_device_time(FILE *out, const char *owner, const struct device_
     }
     add_part(&table, usage, "Unknown", 0, usage_unknown_ns(usage));
     table_print(out, &table);
-    if (usage->unmeasured_ns)
+    uint64_t estimated_ns = usage->unmeasured_ns - usage_unknown_ns(usage);
+    if (estimated_ns)
         print_wrapped(out, "  ",
                       "%s was not measured, and is split by estimate. CUTRACE_GPU=all measures it.",
-                      format_long_duration(usage->unmeasured_ns).text);
+                      format_long_duration(estimated_ns).text);
     for (const struct place *place = time->places; place < time->places + time->place_count;
          place++) {
         struct buffer text = describe_place(place, true);
