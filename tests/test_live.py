@@ -2,9 +2,7 @@
 
 import json
 import os
-import pty
 import shutil
-import subprocess
 import sys
 import time
 
@@ -12,17 +10,15 @@ import conda
 import pytest
 from harness import (
     BUILD,
-    CUTRACE,
     PROGRAMS,
     ROOT,
     counts,
     cutrace,
     cutrace_json,
-    environment,
     execute,
     marked_line,
 )
-from worker import eventually
+from worker import eventually, pictures_of_top
 
 SOURCE = ROOT / "tests/programs/recorder.c"
 COLLECTIVE = "ncclDevKernel_AllReduce"
@@ -233,16 +229,7 @@ def test_top(start, tmp_path):
 
 def test_top_keeps_refreshing_on_a_terminal(start):
     worker = start().do("launch 1")
-    screen, terminal = pty.openpty()
-    command = [CUTRACE, "top", "--interval", "50ms"]
-    with subprocess.Popen(command, env=environment(), stdout=terminal) as top:
-        seen = b""
-        while seen.count(f" {worker.pid} ".encode()) < 3 and top.poll() is None:
-            seen += os.read(screen, 4096)
-        top.terminate()
-    os.close(screen)
-    os.close(terminal)
-    assert seen.count(b"\033[H") >= 3
+    assert [f" {worker.pid} " in picture for picture in pictures_of_top(3)] == [True] * 3
 
 
 def state_of(*arguments):

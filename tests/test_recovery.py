@@ -21,7 +21,7 @@ from harness import (
     execute,
     output_of,
 )
-from worker import Worker, eventually, folder_size
+from worker import Worker, eventually, folder_size, pictures_of_top
 
 KILLS = int(os.environ.get("TEST_KILLS", "12"))
 BAD_STORAGE = [PROGRAMS / "libbad_storage.so"]
@@ -241,6 +241,13 @@ def test_a_live_process_of_another_build_is_not_passed_over(start, rings, disgui
         done = cutrace(*command, cwd=worker.folder)
         assert (done.returncode, done.stderr.count(words)) == (status, 1), (command, done.stderr)
     assert (cutrace("recover").returncode, ring.exists()) == (0, True)
+
+
+def test_top_keeps_another_builds_name_on_the_screen(start, rings):
+    worker = start().do("launch 5")
+    worker.send_signal(signal.SIGSTOP)
+    words = as_the_first_release(next(rings.iterdir()), worker.pid)
+    assert [picture.count(words) for picture in pictures_of_top(3)] == [1] * 3
 
 
 def holds_data(file, offset):

@@ -1,10 +1,21 @@
 """A traced program that a test steers a line at a time. See `obeys` in programs/recorder.c."""
 
 import contextlib
+import os
+import pty
 import subprocess
 import time
 
-from harness import LIBRARY, PROGRAMS, SIMULATOR, TIMEOUT, cutrace_json, invocation
+from harness import (
+    CUTRACE,
+    LIBRARY,
+    PROGRAMS,
+    SIMULATOR,
+    TIMEOUT,
+    cutrace_json,
+    environment,
+    invocation,
+)
 
 
 class Worker(subprocess.Popen):
@@ -63,3 +74,16 @@ def folder_size(folder):
     except FileNotFoundError:
         return None
     return size if paths == sorted(folder.iterdir()) else None
+
+
+def pictures_of_top(count):
+    """What a terminal holds just before each time that `top` clears it."""
+    screen, terminal = pty.openpty()
+    command, clear, seen = [CUTRACE, "top", "--interval", "50ms"], b"\033[H\033[J", b""
+    with subprocess.Popen(command, env=environment(), stdout=terminal, stderr=terminal) as top:
+        os.close(terminal)
+        while seen.count(clear) <= count:
+            seen += os.read(screen, 4096)
+        top.terminate()
+    os.close(screen)
+    return [picture.decode() for picture in seen.split(clear)[1 : count + 1]]

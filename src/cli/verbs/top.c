@@ -12,7 +12,8 @@
 enum {
     SCREEN_ROWS = 3,
     FILE_ROWS = 10,
-    USUAL_COLUMNS = 100
+    USUAL_COLUMNS = 100,
+    MOST_PROBLEM_BYTES = 600 // The rest of the screen is for the processes.
 };
 #define SHORTEST_INTERVAL_NS (50 * NS_PER_MS)
 #define HOME_AND_CLEAR "\033[H\033[J"
@@ -89,6 +90,28 @@ static bool show(const struct top *top, const struct buffer *processes)
     return fflush(stdout) == 0;
 }
 
+static struct buffer held_problems;
+
+static void hold_problem(const char *line)
+{
+    if (held_problems.size < MOST_PROBLEM_BYTES)
+        buffer_append(&held_problems, line, strlen(line) + 1);
+}
+
+// Drawing clears the screen, so the first problems are told again below each picture.
+static bool refresh_and_show(const struct top *top, struct buffer *processes)
+{
+    struct diagnostic_sink usual = diagnostic_sink;
+    diagnostic_sink.line = top->is_once ? usual.line : hold_problem;
+    refresh(processes);
+    diagnostic_sink = usual;
+    bool is_shown = show(top, processes);
+    const char *lines = (const char *)held_problems.data;
+    for (size_t at = 0; at < held_problems.size; at += strlen(lines + at) + 1)
+        diagnostic("%s", lines + at);
+    return is_shown;
+}
+
 static struct top parse_options(int argc, char **argv)
 {
     static const struct option known[] = {{"once", no_argument, NULL, '1'},
@@ -123,17 +146,18 @@ static int run(int argc, char **argv)
 {
     struct top top = parse_options(argc, argv);
     struct buffer processes = {0};
-    refresh(&processes);
-    bool is_shown = top.is_once || show(&top, &processes);
+    if (top.is_once)
+        refresh(&processes);
+    bool is_shown = top.is_once || refresh_and_show(&top, &processes);
     do {
         if (processes.size || !top.is_once)
             nanosleep(&(struct timespec){(time_t)(top.interval_ns / NS_PER_SECOND),
                                          (long)(top.interval_ns % NS_PER_SECOND)},
                       NULL);
-        refresh(&processes);
-        is_shown = is_shown && show(&top, &processes);
+        is_shown = is_shown && refresh_and_show(&top, &processes);
     } while (is_shown && !top.is_once);
     free_watched(&processes);
+    buffer_free(&held_problems);
     return is_shown ? EXIT_OK : EXIT_FAILED;
 }
 
