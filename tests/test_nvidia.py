@@ -113,6 +113,10 @@ def test_ranges_are_taken_when_two_threads_load_at_once(run, nvtx_user):
         assert [mark["name"] for mark in marks].count("second") == 2
 
 
+def test_one_threads_load_never_undoes_anothers(run, nvtx_user):
+    assert run.traced(nvtx_user(), "races_to_load").stdout == "losses = 0\n"
+
+
 def test_a_program_sees_the_variable_unset_and_its_ranges_are_taken(run, nvtx_user):
     traced = run.same(nvtx_user(), "brings_tool")
     assert traced.stdout.count("getenv(variable) != NULL = 0") == 2

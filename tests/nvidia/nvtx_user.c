@@ -3,7 +3,9 @@
 
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // From nvToolsExtCuda.h, which would bring in cuda.h's own types.
@@ -68,6 +70,34 @@ SCENARIO(loads_on_two_threads)
     OK(pthread_barrier_init(&together, NULL, 2));
     OK(pthread_create(&other, NULL, annotate_at_once, NULL));
     OK(annotate_at_once(NULL) || pthread_join(other, NULL));
+}
+
+static _Atomic int arrivals;
+
+// A barrier would wake one thread long after the other.
+static void *load_in_step(void *unused)
+{
+    for (arrivals++; arrivals < 2;)
+        sched_yield();
+    nvtxMarkA("first");
+    return unused;
+}
+
+// A process loads only once, so each race has a child of its own.
+SCENARIO(races_to_load)
+{
+    int losses = 0;
+    for (int race = 0, status; race < 500; race++) {
+        pthread_t other;
+        if (fork() == 0) {
+            OK(pthread_create(&other, NULL, load_in_step, NULL));
+            OK(load_in_step(NULL) || pthread_join(other, NULL));
+            _exit(!nvtxGlobals_v3.nvtxMarkEx_impl_fnptr || !nvtxGlobals_v3.nvtxMarkA_impl_fnptr);
+        }
+        EXPECT(wait(&status) > 0);
+        losses += status != 0;
+    }
+    SHOW(losses);
 }
 
 // Its argument, if it has one, is a tool of its own.

@@ -1,5 +1,6 @@
 #include "preload/sources/nvtx/loader.h"
 
+#include "base/os/clock.h"
 #include "preload/hook/abi.h"
 #include "preload/session/session.h"
 #include "preload/sources/nvtx/ranges.h"
@@ -7,6 +8,7 @@
 #include "preload/unwind/modules.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -150,6 +152,24 @@ static void probe_for_tool(struct nvtx_globals *globals)
         nvtx_install(&globals->callbacks);
 }
 
+// The older loader lets several threads in at once, and one's probe would empty the tables while
+// another fills them. A turn expires, unlike a lock: a probe runs a tool's own code, which may wait
+// for the thread that waits here.
+static void probe_in_turn(struct nvtx_globals *globals)
+{
+    static _Atomic uint64_t taken_until_ns;
+    uint64_t own_ns;
+    for (;; sched_yield()) {
+        uint64_t until_ns = atomic_load(&taken_until_ns), now_ns = clock_now_ns();
+        own_ns = now_ns + NS_PER_SECOND;
+        if (now_ns >= until_ns &&
+            atomic_compare_exchange_strong(&taken_until_ns, &until_ns, own_ns))
+            break;
+    }
+    probe_for_tool(globals);
+    atomic_compare_exchange_strong(&taken_until_ns, &own_ns, 0);
+}
+
 // Not memmem(), in which a program's AddressSanitizer would report the gaps between constants.
 RUNS_FIRST static bool is_among_same_constants(const struct module *module, const char *one,
                                                const char *other)
@@ -182,7 +202,7 @@ static bool is_asked_by_loader(const char *name, struct registers caller)
         return has_older_loader(&module, name);
     if (!is_loading(&module, globals, caller))
         return follows_initialize && is_among_same_constants(&module, name, EXTENSION_ENTRY_POINT);
-    probe_for_tool(globals);
+    probe_in_turn(globals);
     return true;
 }
 
