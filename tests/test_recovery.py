@@ -250,6 +250,15 @@ def test_top_keeps_another_builds_name_on_the_screen(start, rings):
     assert [picture.count(words) for picture in pictures_of_top(3)] == [1] * 3
 
 
+def test_top_tells_a_log_of_another_build_once(start, rings, tmp_path):
+    worker = start().do("launch 5")
+    worker.send_signal(signal.SIGSTOP)
+    words = as_the_first_release(next(rings.iterdir()), worker.pid)
+    with open(tmp_path / "log", "w") as log:
+        pictures_of_top(3, log)
+    assert (tmp_path / "log").read_text().count(words) == 1
+
+
 def holds_data(file, offset):
     return os.lseek(file.fileno(), offset, os.SEEK_HOLE) > offset
 

@@ -76,11 +76,13 @@ def folder_size(folder):
     return size if paths == sorted(folder.iterdir()) else None
 
 
-def pictures_of_top(count):
+def pictures_of_top(count, stderr=None):
     """What a terminal holds just before each time that `top` clears it."""
     screen, terminal = pty.openpty()
     command, clear, seen = [CUTRACE, "top", "--interval", "50ms"], b"\033[H\033[J", b""
-    with subprocess.Popen(command, env=environment(), stdout=terminal, stderr=terminal) as top:
+    with subprocess.Popen(
+        command, env=environment(), stdout=terminal, stderr=stderr or terminal
+    ) as top:
         os.close(terminal)
         while seen.count(clear) <= count:
             seen += os.read(screen, 4096)

@@ -110,10 +110,12 @@ static void invoke(void *context)
 
 int main(int argc, char **argv)
 {
-    diagnostic_sink = (struct diagnostic_sink){print_diagnostic, progress_start, progress_add};
+    diagnostic_sink =
+        (struct diagnostic_sink){print_diagnostic, progress_start, .has_read = progress_add};
     struct invocation invocation = {argc, argv, EXIT_FAILED};
+    // Not diagnostic(), which may keep its lines in a frame that was just jumped out of.
     if (!heap_guard(invoke, &invocation))
-        diagnostic("out of memory");
+        print_diagnostic("out of memory");
     progress_hide();
     if (fflush(stdout) != 0 || ferror(stdout)) {
         diagnostic("cannot write the output: %s", strerror(errno));

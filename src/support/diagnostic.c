@@ -12,6 +12,8 @@ void diagnostic(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    if (diagnostic_sink.kept)
+        buffer_append(diagnostic_sink.kept, line, strlen(line) + 1);
     if (diagnostic_sink.line)
         diagnostic_sink.line(line);
 }

@@ -76,6 +76,16 @@ static bool write_file(const struct top *top, const struct buffer *processes,
     return is_written;
 }
 
+// Clearing the screen wiped them. Those that find no room are forgotten.
+static void tell_again(struct buffer *problems)
+{
+    const char *lines = (const char *)problems->data;
+    size_t at = 0;
+    for (; at < min_u64(problems->size, MOST_PROBLEM_BYTES); at += strlen(lines + at) + 1)
+        diagnostic_sink.line(lines + at);
+    problems->size = at;
+}
+
 static bool show(const struct top *top, const struct buffer *processes)
 {
     struct winsize screen = {0};
@@ -87,29 +97,9 @@ static bool show(const struct top *top, const struct buffer *processes)
         return write_file(top, processes, layout);
     fputs(top->is_once ? "" : HOME_AND_CLEAR, stdout);
     top->print(stdout, processes, layout);
+    if (diagnostic_sink.kept)
+        tell_again(diagnostic_sink.kept);
     return fflush(stdout) == 0;
-}
-
-static struct buffer held_problems;
-
-static void hold_problem(const char *line)
-{
-    if (held_problems.size < MOST_PROBLEM_BYTES)
-        buffer_append(&held_problems, line, strlen(line) + 1);
-}
-
-// Drawing clears the screen, so the first problems are told again below each picture.
-static bool refresh_and_show(const struct top *top, struct buffer *processes)
-{
-    struct diagnostic_sink usual = diagnostic_sink;
-    diagnostic_sink.line = top->is_once ? usual.line : hold_problem;
-    refresh(processes);
-    diagnostic_sink = usual;
-    bool is_shown = show(top, processes);
-    const char *lines = (const char *)held_problems.data;
-    for (size_t at = 0; at < held_problems.size; at += strlen(lines + at) + 1)
-        diagnostic("%s", lines + at);
-    return is_shown;
 }
 
 static struct top parse_options(int argc, char **argv)
@@ -145,19 +135,21 @@ static struct top parse_options(int argc, char **argv)
 static int run(int argc, char **argv)
 {
     struct top top = parse_options(argc, argv);
-    struct buffer processes = {0};
-    if (top.is_once)
-        refresh(&processes);
-    bool is_shown = top.is_once || refresh_and_show(&top, &processes);
+    struct buffer processes = {0}, problems = {0};
+    diagnostic_sink.kept = !top.is_once && isatty(STDERR_FILENO) ? &problems : NULL;
+    refresh(&processes);
+    bool is_shown = top.is_once || show(&top, &processes);
     do {
         if (processes.size || !top.is_once)
             nanosleep(&(struct timespec){(time_t)(top.interval_ns / NS_PER_SECOND),
                                          (long)(top.interval_ns % NS_PER_SECOND)},
                       NULL);
-        is_shown = is_shown && refresh_and_show(&top, &processes);
+        refresh(&processes);
+        is_shown = is_shown && show(&top, &processes);
     } while (is_shown && !top.is_once);
     free_watched(&processes);
-    buffer_free(&held_problems);
+    diagnostic_sink.kept = NULL;
+    buffer_free(&problems);
     return is_shown ? EXIT_OK : EXIT_FAILED;
 }
 

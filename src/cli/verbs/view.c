@@ -61,16 +61,6 @@ static int compare_with(struct view *view, char *base)
     return status;
 }
 
-// The page shows what the terminal does.
-static struct buffer *kept_problems;
-static void (*print_problem)(const char *line);
-
-static void keep_problem(const char *line)
-{
-    buffer_append(kept_problems, line, strlen(line) + 1);
-    print_problem(line);
-}
-
 static int run(int argc, char **argv)
 {
     struct view view = {0};
@@ -83,13 +73,12 @@ static int run(int argc, char **argv)
     FILE *file = options.html ? output_create(options.html) : NULL;
     if (options.html && !file)
         return EXIT_FAILED;
-    kept_problems = &view.problems;
-    print_problem = diagnostic_sink.line;
-    diagnostic_sink.line = keep_problem;
+    // The page shows what the terminal does.
+    diagnostic_sink.kept = &view.problems;
     int status = view_read(&view, argv + optind, argc - optind);
     status |= options.base ? compare_with(&view, options.base) : EXIT_OK;
     summary_sort(&view.summarizer.summary);
-    diagnostic_sink.line = print_problem;
+    diagnostic_sink.kept = NULL;
     inputs_are_read_again = true;
     if (file) {
         view_write_html(file, &view);
