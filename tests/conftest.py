@@ -22,7 +22,7 @@ NEED_OTHER_BUILDS = [
 # They take seconds each, or need a download.
 SLOW = [
     *("test_clients.py", "test_containers.py", "test_invisible.py", "test_nvidia.py", "perfetto"),
-    *("test_recovery.py", "test_stacks.py", "test_viewer.py", "test_ruff", "test_mypy"),
+    *("test_recovery", "test_stacks.py", "test_viewer.py", "test_ruff", "test_mypy"),
     *("test_dask", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
     *("python_line_of_a_blocked", "exactly_what_overlaps_it", "machines_on_one_clock"),
 ]

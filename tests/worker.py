@@ -12,10 +12,14 @@ from harness import (
     PROGRAMS,
     SIMULATOR,
     TIMEOUT,
+    counts,
     cutrace_json,
     environment,
     invocation,
 )
+
+KILLS = int(os.environ.get("TEST_KILLS", "12"))
+BAD_STORAGE = [PROGRAMS / "libbad_storage.so"]
 
 
 class Worker(subprocess.Popen):
@@ -64,6 +68,10 @@ def eventually(look):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.05)
     return seen
+
+
+def launches(report):
+    return counts(report["calls"]).get("cuLaunchKernel", 0)
 
 
 def folder_size(folder):
