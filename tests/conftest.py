@@ -23,6 +23,7 @@ NEED_OTHER_BUILDS = [
 SLOW = [
     *("test_clients.py", "test_containers.py", "test_invisible.py", "test_nvidia.py", "perfetto"),
     *("test_recovery", "test_stacks.py", "test_viewer.py", "test_ruff", "test_mypy"),
+    *("test_host_samples.py", "forward_line_and_layer", "unknown_pytorch", "generated_code"),
     *("test_dask", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
     *("python_line_of_a_blocked", "exactly_what_overlaps_it", "machines_on_one_clock"),
 ]

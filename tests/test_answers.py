@@ -14,12 +14,15 @@ import pytest
 from harness import CUTRACE, ROOT, cutrace, cutrace_json, environment
 
 FIXTURES = ROOT / "tests/fixtures"
-RULES = re.findall(r"^ +X\((\w+)\)", (ROOT / "src/analysis/findings/rule.h").read_text(), re.M)
+# test_host_samples.py has these.
+SAMPLED = re.findall(r"rule (\w+)_rule", (ROOT / "src/analysis/rules/host_doings.c").read_text())
+RULES = re.findall(r" X\((?!name)(\w+)\)", (ROOT / "src/analysis/findings/rule.h").read_text())
+RULES = [rule for rule in RULES if rule not in SAMPLED]
 MS = 1_000_000
 
 
-def findings_of(run, *arguments, stacks="all"):
-    report = run.traced("linked", "fault", *arguments, env={"CUTRACE_STACKS": stacks}).report()
+def findings_of(run, *arguments, **env):
+    report = run.traced("linked", "fault", *arguments, env=env).report()
     costs = [finding["cost_ns"] for finding in report["findings"]]
     assert costs == sorted(costs, reverse=True)
     assert sum(finding["share"] for finding in report["findings"]) <= 1.001
@@ -62,9 +65,12 @@ def test_a_fault_that_first_shows_in_a_getter_is_a_finding(run):
     )
 
 
-def test_a_finding_with_no_stack_names_the_setting_that_gives_one(run):
-    finding = findings_of(run, "slow_input", stacks="none")["slow_input"]
-    assert (finding["stack"], finding["setting"]) == ([], "CUTRACE_STACKS=all")
+def test_a_finding_with_no_line_says_why(run):
+    finding = findings_of(run, "slow_input", CUTRACE_STACKS="none")["slow_input"]
+    assert (finding["stack"], finding["setting"]) == ([], "CUTRACE_STACKS=auto")
+    assert "CUTRACE_STACKS" in finding["no_line"]
+    assert "DataLoader" not in finding["remedy"]
+    assert "callback" in findings_of(run, "long_callback")["long_callback"]["no_line"]
 
 
 def assert_parts_add_up(device):
@@ -192,14 +198,15 @@ def test_all_cores_one_core_and_digests_give_one_report(tmp_path):
 def test_faults_recorded_on_a_real_gpu(fault, rule, line):
     trace, healthy = (FIXTURES / f"format-1-h200-{name}.pftrace" for name in (fault, "healthy"))
     report = cutrace_json("report", trace)
-    top = report["findings"][0]
+    # All five jobs multiply in fp32.
+    top = next(finding for finding in report["findings"] if finding["rule"] != "fp32_matmul")
     assert (top["rule"], top["stack"][0]["file"], top["stack"][0]["line"]) == (
         rule,
         "/tmp/app/train.py",
         line,
     )
     assert_parts_add_up(report["processes"][0]["devices"][0])
-    assert cutrace_json("report", healthy)["findings"] == []
+    assert [f["rule"] for f in cutrace_json("report", healthy)["findings"]] == ["fp32_matmul"]
     assert cutrace_json("diff", trace, healthy)["run"][0]["verdict"] == "better"
     assert cutrace("diff", "--error-exitcode", 7, healthy, trace).returncode == 7
 

@@ -97,7 +97,7 @@ def test_pprof_and_folded_stacks_hold_the_reports_totals(tmp_path):
 
 
 def test_a_programs_own_text_stays_text(run, tmp_path):
-    trace = run.traced("linked", "launch_named", *AWKWARD).trace
+    trace = run.traced("linked", "launch_named", *AWKWARD, env={"CUTRACE_STACKS": "none"}).trace
     for name in ("csv", "sqlite", "jsonl", "chrome", "folded"):
         path = export(tmp_path, name, trace)
         assert name == "sqlite" or "\x1b" not in path.read_text(encoding="utf-8")

@@ -276,9 +276,10 @@ def test_which_calls_get_stacks(run):
         calls = traced.calls("--stacks")
         return traced, Counter(call["name"] for call in calls if "stack" in call), len(calls)
 
-    _, auto, _ = with_stacks("auto")
-    assert {"cuMemAlloc", "cuModuleLoadData", "cuDeviceGet", "cuStreamSynchronize"} <= set(auto)
-    assert auto["cuLaunchKernel"] < 50
+    assert with_stacks("auto")[1]["cuLaunchKernel"] == 101
+    _, least, _ = with_stacks("minimal")
+    assert {"cuMemAlloc", "cuModuleLoadData", "cuDeviceGet", "cuStreamSynchronize"} <= set(least)
+    assert least["cuLaunchKernel"] < 50
     assert with_stacks("launch")[1]["cuLaunchKernel"] == 101
     _, every, total = with_stacks("all")
     assert every.total() == total

@@ -155,7 +155,9 @@ def test_a_segment_carries_the_means_of_earlier_ones(run):
 
 
 def test_a_total_with_shapes_that_were_never_timed_has_no_bound(run):
-    traced = run.traced("linked", "rare_kernels_return", 30000, "new shapes", env=EVERY_CALL)
+    # With stacks, the third round of a loop is timed in full.
+    env = {**EVERY_CALL, "CUTRACE_STACKS": "minimal"}
+    traced = run.traced("linked", "rare_kernels_return", 30000, "new shapes", env=env)
     report = traced.report()
     assert row_named(report["kernels"], "empty")["error_ns"] is None
     assert row_named(report["ranges"], "late")["error_ns"] is None

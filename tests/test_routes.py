@@ -165,6 +165,8 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
     others = ["CUTRACE", "dlsym", "dlclose", "getenv", "mlockall", "__asan_default_options"]
     others += ["sigaction", "signal", "__sysv_signal"]
     torch = re.findall(r"_ZN3c10\w+", (ROOT / "src/preload/sources/torch/calls.def").read_text())
+    torch += ["_ZN2at15sequence_number17get_and_incrementEv"]
+    torch += re.findall(r"_ZN5torch\w+", (ROOT / "src/preload/hook/stubs.inc").read_text())
     others += [f"{symbol}@CUTRACE" for symbol in torch]
     others += ["libcudla.so.1", *(f"{s}@libcudla.so.1" for s, _ in TABLE if "dla" in s)]
     others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]

@@ -233,6 +233,7 @@ def test_a_full_arena_is_named_as_the_cause(start):
 
 
 FRAME = "_PyInterpreterFrame"
+STATE = "PyInterpreterState"
 FIELDS = {
     "thread_frame": {9: "PyThreadState, frame", 11: None, 13: "PyThreadState, current_frame"},
     "thread_cframe": {10: "PyThreadState, cframe", 13: None},
@@ -257,6 +258,14 @@ FIELDS = {
     "code_name": {9: "PyCodeObject, co_name"},
     "code_lines": {9: "PyCodeObject, co_lnotab", 10: "PyCodeObject, co_linetable"},
     "code_bytecode": {11: "PyCodeObject, co_code_adaptive"},
+    "code_qualified_name": {11: "PyCodeObject, co_qualname"},
+    "interpreter_threads": {9: f"{STATE}, tstate_head", 11: f"{STATE}, threads.head"},
+    "interpreter_collecting": {9: f"{STATE}, gc.collecting"},
+    "interpreter_to_gil": {9: f"{STATE}, runtime", 12: f"{STATE}, ceval.gil"},
+    "gil": {9: "_PyRuntimeState, ceval.gil", 12: None},
+    "frame_locals": {9: "PyFrameObject, f_localsplus", 11: f"{FRAME}, localsplus"},
+    "type_keys": {11: "PyHeapTypeObject, ht_cached_keys"},
+    "values_start": {11: "PyDictValues, values"},
 }
 
 
@@ -269,11 +278,14 @@ def test_the_layouts_agree_with_each_versions_headers(tmp_path, version):
         place = since.get(max((first for first in since if first <= minor), default=0))
         wanted[field] = f"offsetof({place})" if place else "0"
     includes = ["stddef.h", "Python.h", "frameobject.h", "preload/unwind/python_layouts.h"]
-    lines = [f'#include "{name}"' for name in includes + [header] * (minor >= 11)]
+    includes += ["internal/pycore_interp.h", "internal/pycore_runtime.h"]
+    includes += [header, "internal/pycore_dict.h"] * (minor >= 11)
+    lines = [f'#include "{name}"' for name in includes]
     checks = [f"assert(python_layouts[{minor - 9}].{f} == {value});" for f, value in wanted.items()]
     (tmp_path / "check.c").write_text("\n".join([*lines, "int main() {", *checks, "}"]))
     headers = conda.install(f"python-{version}") / f"include/python{version}"
     flags = ["-DPy_BUILD_CORE", f"-I{headers}", f"-I{ROOT / 'src'}"]
+    flags += [f"-I{headers}/internal", f"-I{headers}/internal/mimalloc"]
     build("gcc", *flags, tmp_path / "check.c", "-o", tmp_path / "check")
     build(tmp_path / "check")
 

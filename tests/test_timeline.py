@@ -112,8 +112,15 @@ def test_work_that_outlives_the_thread_that_launched_it(run):
     assert len(run.same("linked", "outlives_its_thread").slices("gpu_kernel")) == 1
 
 
+def test_a_pause_earns_no_timing(run):
+    """Three seconds would pay for over a thousand operations."""
+    traced = run.traced("linked", "bursts", 60, 500, 50)
+    working_ns = sum(row["total_ns"] for row in traced.report()["calls"])
+    assert len(traced.slices("gpu_kernel")) - 10_000 < 200 + working_ns / 250 / 4300
+
+
 def test_auto_times_the_first_ten_thousand_and_then_whole_bursts(run):
-    traced = run.traced("linked", "bursts", 60, 2000, 50)
+    traced = run.traced("linked", "bursts", 60, 2000, 5, 20_000)
     items = traced.calls("--timeline")
     launches = [item for item in items if item["category"] == "launch"]
     kernels = [item for item in items if item["category"] == "gpu_kernel"]
@@ -133,7 +140,7 @@ def test_auto_times_the_first_ten_thousand_and_then_whole_bursts(run):
     gaps = [item for item in items if item["category"] == "gpu_gap"]
     for track in ("GPU 0", kernels[0]["thread"]):
         spans = [(gap["start_ns"] - SLACK, end_of(gap)) for gap in gaps if gap["thread"] == track]
-        assert 1 < len(spans) < (len(kernels) - 10_000) / 10 + 2
+        assert 1 < len(spans) < (len(kernels) - 10_000) / 2 + 2
         covered = sum(any(a <= call["start_ns"] <= b for a, b in spans) for call in launches[::10])
         assert 10 * covered >= 120_000 - len(kernels) - 10 * len(spans)
 

@@ -30,7 +30,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
 		linked_lookups timeline annotations leaks leak_model recorder faults dla parameters \
-		short_cuts interruptions locked_memory contexts jobs) $(SIM)
+		short_cuts interruptions locked_memory contexts jobs places) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
 	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver
@@ -47,6 +47,9 @@ $(T)/bench: $(call program,scenario gpu) $(call objects,$(wildcard tests/bench/*
 $(T)/libbench.so: $(call program,scenario gpu) $(call objects,tests/bench/allocations) $(SIM)
 	$(link) -shared
 
+$(T)/librefuser.so: $(call program,scenario)
+	$(link) -shared
+
 $(T)/lib%.so: $(BUILD)/obj/tests/libraries/%.o
 	$(link) -shared
 $(T)/libplugin.so: $(SIM)
@@ -59,14 +62,14 @@ $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
 $(T)/libdlsym_interposer.so: tests/libraries/interposer.c
 	$(link) -shared $(LANGUAGE) -fPIC -DHOOKS_DLSYM
 
-UNITS_OF_LIBRARY = $(addprefix src/preload/,sources/timing/budget sources/timing/event_pair \
+UNITS_OF_LIBRARY = $(addprefix src/preload/,budget/budget sources/timing/event_pair \
 	session/pointees session/choices)
 $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(UNITS_OF_LIBRARY)) \
 		$(call program,scenario)
 	$(link) $(TOOL_LIBRARIES)
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
-	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks cupti
+	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks cupti refuser
 test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 

@@ -23,7 +23,7 @@ struct pass {
 };
 
 enum {
-    MAX_PASSES = 8
+    MAX_PASSES = 12
 };
 
 struct analysis {

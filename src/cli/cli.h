@@ -23,7 +23,7 @@ struct verb {
 
 extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, hang_verb, top_verb,
     start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb, diff_verb,
-    cut_verb, merge_verb, export_verb, view_verb;
+    cut_verb, merge_verb, export_verb, view_verb, hotspots_verb;
 
 // Points to the running verb's help, and exits.
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);

@@ -100,6 +100,7 @@ void encode_process(struct encoder *encoder)
              {"calls_mode", .text = setting_keyword("calls", settings->calls).text},
              {"gpu_mode", .text = setting_keyword("gpu", settings->gpu).text},
              {"stacks_mode", .text = setting_keyword("stacks", settings->stacks).text},
+             {"host_mode", .text = setting_keyword("host", settings->host).text},
              {"tensors_mode", .text = setting_keyword("tensors", settings->tensors).text}}});
 }
 
@@ -189,8 +190,14 @@ void encode_running_totals(struct encoder *encoder)
     BUFFER_FOR_EACH(struct call_tally, tally, &encoder->tallies.rows) {
         struct tally_key key = tally->key;
         bool is_work = key.function >= TALLY_OF_WORK;
-        struct event_writer *events =
-            open_note(encoder, is_work ? NOTE_EARLIER_WORK : NOTE_EARLIER);
+        // A segment has no room for all the stacks of a run.
+        if (key.stack && !encoder->is_anonymous)
+            continue;
+        stack_define(&encoder->stacks, &encoder->events.packets, key.stack);
+        struct event_writer *events = open_note(
+            encoder, key.stack ? NOTE_EARLIER_PLACE : (is_work ? NOTE_EARLIER_WORK : NOTE_EARLIER));
+        if (key.stack)
+            event_add_number(events, KEY_STACK_ID, ARG_UNSIGNED, key.stack);
         if (is_work)
             add_work(events, key.function - TALLY_OF_WORK, key.name, key.device);
         else

@@ -91,6 +91,8 @@ static void define_frame(struct stack_encoder *stacks, struct packet_writer *pac
     } else if (frame->file) {
         proto_put_text(packet.out, FRAME_FILE, names_text(frame->file));
         proto_put_varint(packet.out, FRAME_LINE, frame->line);
+        if (frame->class_name)
+            proto_put_text(packet.out, FRAME_CLASS, names_text((name_id)frame->class_name));
     }
     nested_packet_close(packets, packet);
 }

@@ -87,6 +87,18 @@ void call_track_rename(struct encoder *encoder, struct call_track *track, struct
     describe(encoder, track);
 }
 
+static void count_working_time(struct work_done *done, struct call_track *track,
+                               enum api_effect effect, uint64_t start_ns)
+{
+    if (!effect_enqueues_work(effect) && !effect_waits(effect))
+        return;
+    uint64_t gap_ns = start_ns - min_u64(start_ns, track->worked_until_ns);
+    done->operations += effect_enqueues_work(effect);
+    done->pauses += gap_ns > WORKING_GAP_NS;
+    done->host_ns += track->last.end_ns - start_ns + (gap_ns > WORKING_GAP_NS ? 0 : gap_ns);
+    track->worked_until_ns = track->last.end_ns;
+}
+
 // `end` is NULL for a call that the program left without a return.
 static void finish_call(struct encoder *encoder, struct call_track *track, const struct record *end,
                         uint64_t time_ns)
@@ -110,6 +122,9 @@ static void finish_call(struct encoder *encoder, struct call_track *track, const
     struct tally_key key = {begin->name ?: (end ? end->name : 0), (uint16_t)begin->function,
                             .is_captured = end && (end->flags & RECORD_CAPTURED)};
     track->last = (struct last_call){key, max_u64(time_ns, call->start_ns)};
+    if (!key.is_captured && key.function < API_FUNCTION_COUNT)
+        count_working_time(&encoder->done, track, api_functions[key.function].effect,
+                           call->start_ns);
     struct call_sums once = {1, end && api_is_error(end->result),
                              track->last.end_ns - call->start_ns};
     struct call_tally *tally = tallies_row(&encoder->tallies, key);

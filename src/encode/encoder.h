@@ -8,7 +8,8 @@
 #include "encode/memory/encode_memory.h"
 #include "encode/overdue.h"
 #include "encode/tallies.h"
-#include "encode/timeline.h"
+#include "encode/timeline/timeline.h"
+#include "encode/work_done.h"
 #include "format/event_writer.h"
 #include "pool/pool.h"
 
@@ -43,6 +44,7 @@ struct call_track {
         struct tally_key call;
         uint64_t end_ns;
     } last;
+    uint64_t worked_until_ns;
     unsigned depth;
     struct open_call open[MAX_CALL_DEPTH];
 };
@@ -78,6 +80,7 @@ struct encoder {
     struct buffer tracks; // One for each queue that was ever used.
     struct map track_positions;
     struct tallies tallies;
+    struct work_done done;
     struct timeline timeline;
     struct stack_encoder stacks;
     struct memory_encoder memory;
@@ -90,7 +93,8 @@ enum track_kind {
     TRACK_OF_DEVICE,
     TRACK_OF_STREAM,
     TRACK_OF_RANGE,
-    TRACK_OF_COUNTER
+    TRACK_OF_COUNTER,
+    TRACK_OF_SAMPLES
 };
 
 static inline uint64_t track_uuid(const struct encoder *encoder, enum track_kind kind,
@@ -140,6 +144,18 @@ void encode_recording_edges(struct encoder *encoder);
 void encode_last_call(struct encoder *encoder, const struct call_track *track);
 void encode_blocked_call(struct encoder *encoder, const struct call_track *track);
 void encode_overdue_work(struct encoder *encoder, const struct overdue_work *overdue);
+
+// encode_samples.c
+struct thread_sample {
+    int tid;
+    name_id name;
+    stack_id stack; // Of Python frames alone.
+    enum sampled_state state;
+    bool holds_gil;
+};
+
+// Samples that were taken together have one time.
+void encode_sample(struct encoder *encoder, const struct thread_sample *sample, uint64_t time_ns);
 
 // segment.c. A segment is a file that can be read alone.
 void segment_start(struct encoder *encoder);

@@ -7,6 +7,7 @@ enum {
 static uint64_t position_of(const struct tallies *tallies, struct tally_key key, uint64_t *word)
 {
     memcpy(word, &key, sizeof *word);
+    *word += key.stack * GOLDEN_RATIO;
     return map_get(&tallies->positions, *word);
 }
 
@@ -14,6 +15,8 @@ struct call_tally *tallies_row(struct tallies *tallies, struct tally_key key)
 {
     uint64_t word, position = position_of(tallies, key, &word);
     size_t count = BUFFER_COUNT(&tallies->rows, struct call_tally);
+    if (UNLIKELY(!position) && key.stack && count >= MAX_TALLIES / 4)
+        return &tallies->spare;
     if (UNLIKELY(!position) && count >= MAX_TALLIES - NAMELESS_ROWS) {
         key.name = 0;
         position = position_of(tallies, key, &word);

@@ -21,6 +21,7 @@ struct tally_key {
     uint16_t function;
     uint8_t is_captured;
     uint8_t device; // Of timed work.
+    stack_id stack; // Timed work that has one is tallied under it too, for `cutrace top`.
 };
 
 struct call_tally {

@@ -41,6 +41,7 @@
     X(CONTEXT, "ctx")                                                                              \
     X(NEW_CONTEXT, "pctx")                                                                         \
     X(DEVICE_HANDLE, "dev")                                                                        \
+    X(HOLDS_GIL, KEY_HOLDS_GIL)                                                                    \
     X(STARTED, KEY_STARTED)                                                                        \
     X(GRID_X, "gridDimX")                                                                          \
     X(GRID_Y, "gridDimY")                                                                          \

@@ -98,6 +98,7 @@ enum {
     FRAME_FUNCTION = 4,
     FRAME_FILE = 5,
     FRAME_LINE = 6,
+    FRAME_CLASS = 7,
 
     STACK_FRAMES = 2,
 

@@ -163,6 +163,7 @@ struct trace_identity {
 #define NOTE_DRIVER "Driver"
 #define NOTE_DEVICE "Device"
 #define NOTE_UNKNOWN_PYTHON "Unknown Python"
+#define NOTE_UNKNOWN_TORCH "Unknown PyTorch"
 #define NOTE_FOLDED "Folded calls"
 #define NOTE_DROPPED "Dropped calls"
 #define NOTE_DROPPED_EVENTS "Dropped events"
@@ -174,6 +175,7 @@ struct trace_identity {
 #define NOTE_STOPPED "Recording stopped"
 #define NOTE_EARLIER "Earlier calls"
 #define NOTE_EARLIER_WORK "Earlier work"
+#define NOTE_EARLIER_PLACE "Earlier work of a stack"
 #define NOTE_SEGMENT "Segment" // The notes before it repeat earlier segments.
 #define NOTE_LAST_CALL "Last call"
 #define NOTE_BLOCKED "Blocked call"
@@ -194,6 +196,32 @@ struct trace_identity {
 #define CATEGORY_GAP "gpu_gap"
 #define CATEGORY_CALLBACK "callback"
 #define CATEGORY_NVTX "nvtx"
+
+// An instant for each thread that the sampler looked at, named by its state.
+#define CATEGORY_SAMPLE "host_sample"
+// clang-format off
+#define SAMPLED_STATES(X) \
+    X(UNKNOWN, "unknown") X(RUNNING, "running") X(SLEEPING, "sleeping") X(ON_DISK, "disk") \
+    X(WANTS_CORE, "waiting for a core") X(WANTS_GIL, "waiting for the GIL") \
+    X(WANTS_INPUT, "waiting for input") X(COLLECTING, "collecting garbage")
+// clang-format on
+enum sampled_state {
+#define X(name, text) THREAD_##name,
+    SAMPLED_STATES(X)
+#undef X
+    SAMPLED_STATE_COUNT
+};
+
+static inline const char *sampled_state_name(enum sampled_state state)
+{
+#define X(name, text) text,
+    static const char *const names[] = {SAMPLED_STATES(X)};
+#undef X
+    return names[state];
+}
+
+// In a stack, between the frames of a backward pass and those of the forward call that caused it.
+#define REMARK_OF_BACKWARD "(backward of)"
 
 // Arguments that cutrace adds to the driver's own.
 #define KEY_SYMBOL "symbol"
@@ -227,3 +255,4 @@ struct trace_identity {
 #define KEY_STARTED "started"
 #define KEY_ENDING "ending"
 #define KEY_CONTINUES "continues"
+#define KEY_HOLDS_GIL "holds_gil"

@@ -41,7 +41,9 @@ static bool is_wanted(const struct dump *dump, const struct item *call,
                       const struct attributes *attributes)
 {
     bool is_listed =
-        call->kind == ITEM_CALL || (dump->lists_timeline && call->kind != ITEM_RANGE_BEGINS);
+        call->kind == ITEM_SAMPLE
+            ? dump->lists_samples
+            : call->kind == ITEM_CALL || (dump->lists_timeline && call->kind != ITEM_RANGE_BEGINS);
     return is_listed && call->duration_ns >= dump->min_duration_ns &&
            (attributes->is_error || !dump->failed_only) &&
            (matches(&dump->threads, call->track->name) ||

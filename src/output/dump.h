@@ -9,7 +9,7 @@
 struct dump {
     struct buffer names;   // Patterns, each with its terminator.
     struct buffer threads; // The same.
-    bool lists_timeline;
+    bool lists_timeline, lists_samples;
     bool failed_only;
     uint64_t min_duration_ns;
     bool as_json;

@@ -43,7 +43,7 @@ void format_stack_text(struct buffer *out, const struct stack *stack, int indent
     for (size_t i = 0; i < stack->count; i++) {
         const struct source_frame *frame = stack->frames[i];
         bool is_wanted = frame->kind != FRAME_REMARK &&
-                         (has_users ? frame_is_users(frame) : !frame_is_plumbing(frame));
+                         (has_users ? frame->is_users : !frame_is_plumbing(frame));
         if (is_whole || (is_wanted && wanted++ < limit))
             append_frame(out, frame, indent);
     }
@@ -72,7 +72,7 @@ void json_stack(struct json *json, const char *key, const struct stack *stack)
         json_number(json, "line", frame->line);
         json_text(json, "module", frame->module);
         json_text(json, "type", kinds[frame->kind]);
-        json_flag(json, "user", frame_is_users(frame));
+        json_flag(json, "user", frame->is_users);
         json_end(json);
     }
     json_end(json);
@@ -94,7 +94,8 @@ void stacks_explain_missing_lines(const struct stacks *stacks)
     size_t count = 0;
     BUFFER_FOR_EACH(const struct debug_binary, binary, &stacks->lines.binaries) {
         struct source_frame frame = {"", "", .module = binary->file->path};
-        if (binary->state != BINARY_FOUND && frame_is_users(&frame) && count++ < BINARIES_NAMED)
+        if (binary->state != BINARY_FOUND && frame_belongs_to_user(&frame) &&
+            count++ < BINARIES_NAMED)
             diagnostic("%s %s, so its frames have no lines: give the folder of the traced build "
                        "to --debug-dir",
                        binary->file->path,

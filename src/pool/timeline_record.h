@@ -60,8 +60,9 @@ struct work_record {
     uint8_t kind;
     bool is_exact; // From CUPTI.
     bool is_in_graph;
-    bool is_aside; // Timed by events, in a stream whose other work CUPTI times.
-    name_id name;  // A kernel's name, or a graph's nodes as "NAME_ID*COUNT " pairs.
+    bool is_aside;  // Timed by events, in a stream whose other work CUPTI times.
+    name_id name;   // A kernel's name, or a graph's nodes as "NAME_ID*COUNT " pairs.
+    stack_id stack; // Of its call.
     union {
         struct {
             uint32_t grid[3], block[3];

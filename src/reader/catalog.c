@@ -2,6 +2,8 @@
 
 #include "support/heap.h"
 
+#include <fnmatch.h>
+
 enum {
     // Past this, a name's new shapes share one group.
     MAX_GROUPS = 200000
@@ -43,12 +45,39 @@ static enum table table_of(enum group_kind kind)
                                     : (kind == GROUP_OF_COPIES ? TABLE_COPIES : TABLE_OTHER_WORK);
 }
 
+// cuBLAS, cuDNN and CUTLASS spell out a kernel's types and alignment in its name.
+static enum matrix_kernel matrix_kernel_of(const char *name)
+{
+    static const struct {
+        const char *pattern;
+        enum matrix_kernel kind;
+    } kinds[] = {{"*sgemm*", MATRIX_IN_FP32},
+                 {"*gemm_f32f32_f32f32_f32*", MATRIX_IN_FP32},
+                 {"*gemm*_align[12][!0-9]*", MATRIX_UNALIGNED},
+                 {"*gemm*_align[12]", MATRIX_UNALIGNED},
+                 {"*16_*gemm*_align4*", MATRIX_UNALIGNED},
+                 {"nvjet_*", MATRIX_TUNED},
+                 {"*xmma_*", MATRIX_TUNED},
+                 {"*cutlass*", MATRIX_TUNED},
+                 {"*cudnn_generated*", MATRIX_TUNED},
+                 {"*flash_[fb]wd*", MATRIX_TUNED},
+                 {"*_[hsi]1688*gemm*", MATRIX_TUNED},
+                 {"*_[hsi]16816gemm*", MATRIX_TUNED}};
+    // A million names must not each be matched against them all.
+    bool may_match = strstr(name, "gemm") || strchr(name, '_') != strrchr(name, '_');
+    for (size_t i = 0; may_match && i < COUNT_OF(kinds); i++)
+        if (fnmatch(kinds[i].pattern, name, 0) == 0)
+            return kinds[i].kind;
+    return NOT_MATRIX;
+}
+
 struct total *catalog_work_row(struct catalog *catalog, struct work_identity identity)
 {
     struct total *row = totals_row(&catalog->tables[table_of(identity.kind)], identity.name, "");
     if (UNLIKELY(!row->name_key)) {
         row->name_key = group_key_of_name(identity.kind, row->name);
         row->is_collective = identity.kind == GROUP_OF_KERNELS && is_collective(row->name);
+        row->matrix_kernel = matrix_kernel_of(row->name);
     }
     return row;
 }
@@ -82,6 +111,7 @@ void catalog_free(struct catalog *catalog)
 {
     for (size_t i = 0; i < TABLE_COUNT; i++)
         totals_free(&catalog->tables[i]);
+    totals_free(&catalog->threads);
     buffer_free(&catalog->groups);
     map_free(&catalog->group_positions);
     means_free(&catalog->carried);

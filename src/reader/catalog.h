@@ -32,6 +32,7 @@ struct work_group {
 struct catalog {
     struct totals tables[TABLE_COUNT];
     struct total all_calls;
+    struct totals threads; // The names of those that were sampled.
     struct buffer groups;
     struct map group_positions;
     struct means carried; // From earlier segments, or from the rest of the trace that was cut.

@@ -2,6 +2,7 @@
 
 #include "format/memory_schema.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 enum failure {
@@ -224,6 +225,8 @@ static void decode_span(struct catalog *catalog, const struct item *item, struct
     struct total *row = totals_row(table, item->name, "");
     if (has_ended)
         total_count_calls(row, &(struct call_counts){1, .host_ns = item->duration_ns});
+    if (has_ended && !is_callback)
+        totals_add_host_sample(table, row, item->duration_ns);
     uint64_t end_ns = item->start_ns + item->duration_ns;
     *event =
         (struct event){is_callback ? item->start_ns : end_ns,
@@ -234,6 +237,23 @@ static void decode_span(struct catalog *catalog, const struct item *item, struct
                        .tid = item->track->tid,
                        .flags = item->is_unfinished ? IS_UNFINISHED : 0,
                        .kind = is_callback ? EVENT_OF_CALLBACK : EVENT_OF_RANGE_START + has_ended};
+}
+
+static void decode_sample(struct catalog *catalog, const struct item *item, struct event *sample)
+{
+    char name[128] = "";
+    *sample = (struct event){item->start_ns, item->start_ns, .kind = EVENT_OF_SAMPLE};
+    for (enum sampled_state state = 0; state < SAMPLED_STATE_COUNT; state++)
+        sample->state = strcmp(item->name, sampled_state_name(state)) == 0 ? state : sample->state;
+    struct item rest = *item;
+    for (struct trace_arg arg; item_next_arg(&rest, &arg);) {
+        sample->tid = arg.known == IS_THREAD ? (int)arg.value : sample->tid;
+        sample->stack = arg.known == IS_STACK_ID ? (uint32_t)arg.value : sample->stack;
+        sample->flags |= arg.known == IS_HOLDS_GIL ? HOLDS_GIL : 0;
+        if (strcmp(arg.key, KEY_THREAD_NAME) == 0)
+            snprintf(name, sizeof name, "%.*s", (int)min_u64(arg.length, sizeof name), arg.text);
+    }
+    sample->row = totals_position(&catalog->threads, totals_row(&catalog->threads, name, ""));
 }
 
 static void count_noted_calls(struct catalog *catalog, const struct item *note,
@@ -286,6 +306,8 @@ void decode(struct catalog *catalog, struct known_calls *known, const struct ite
         decode_work(catalog, item, &decoded->event);
     } else if (item->kind == ITEM_NOTE) {
         decode_note(catalog, item, decoded);
+    } else if (item->kind == ITEM_SAMPLE) {
+        decode_sample(catalog, item, &decoded->event);
     } else if (item->kind == ITEM_MEANS) {
         struct timings timings;
         uint64_t key = means_read(item->begin_fields, &timings);

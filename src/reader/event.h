@@ -14,7 +14,8 @@ enum event_kind {
     EVENT_OF_CALLBACK,
     EVENT_OF_RANGE_START,
     EVENT_OF_RANGE_END,
-    EVENT_OF_STOP, // Of recording.
+    EVENT_OF_SAMPLE, // Of a thread.
+    EVENT_OF_STOP,   // Of recording.
     EVENT_OF_START,
     EVENT_OF_NOTHING
 };
@@ -29,6 +30,7 @@ enum event_flag {
     GOES_TO_HOST = 64,
     IS_COLLECTIVE = 128,
     IS_NON_BLOCKING = 256, // A new stream that does not wait for the legacy one.
+    HOLDS_GIL = 512,
 };
 
 struct event {
@@ -43,10 +45,11 @@ struct event {
         uint64_t work_start_ns; // A timing's time is that of its call.
         uint64_t call_ns;       // Work has the time of its call, if it has that call's `tid`.
     };
-    uint32_t row; // Among the calls, the ranges or the callbacks.
+    uint32_t row; // Among the calls, the ranges, the callbacks or the threads' names.
     union {
         uint32_t group;     // Of work.
         uint32_t error_row; // Of a failed call.
+        uint32_t state;     // Of a sample: an enum sampled_state.
     };
     uint32_t stack;
     int tid;

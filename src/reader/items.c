@@ -271,7 +271,9 @@ bool item_reader_next(struct item_reader *reader, struct item *item)
             *item = item_of(reader, &event);
             if (item->kind == ITEM_RANGE)
                 item->kind = ITEM_MARK;
-            if (item->kind == ITEM_MARK ||
+            else if (is_word(item->category, CATEGORY_SAMPLE))
+                item->kind = ITEM_SAMPLE;
+            if (item->kind == ITEM_MARK || item->kind == ITEM_SAMPLE ||
                 (strcmp(item->category, NOTE_CATEGORY) == 0 && admit_note(reader, item)))
                 return true;
             continue;

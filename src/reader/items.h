@@ -11,6 +11,7 @@ enum item_kind {
     ITEM_RANGE_BEGINS, // Comes early, and with no duration. ITEM_RANGE follows.
     ITEM_RANGE,
     ITEM_MARK,
+    ITEM_SAMPLE, // Of a thread; `name` is its state.
     ITEM_LEDGER, // It has nothing but `begin_fields`, which are those of a PACKET_LEDGER.
     ITEM_MEANS,  // The same for a PACKET_MEANS.
 };

@@ -46,6 +46,7 @@ void process_take_note(struct process_facts *process, const struct item *note)
                                             TEXT("gpu_mode", process->gpu_mode),
                                             NUMBER("pid", process->pid),
                                             TEXT("stacks_mode", process->stacks_mode),
+                                            TEXT("host_mode", process->host_mode),
                                             TEXT("boot_id", process->boot_id),
                                             NUMBER("wall_ns", process->wall_ns),
                                             NUMBER(KEY_RANK, process->rank),
@@ -53,6 +54,8 @@ void process_take_note(struct process_facts *process, const struct item *note)
         read_facts(*note, fields, COUNT_OF(fields));
     } else if (strcmp(note->name, NOTE_ENDING) == 0) {
         read_facts(*note, &(struct fact_field)TEXT(KEY_ENDING, process->ending), 1);
+    } else if (strcmp(note->name, NOTE_UNKNOWN_TORCH) == 0) {
+        process->has_unknown_torch = true;
     } else if (strcmp(note->name, NOTE_SEGMENT) == 0) {
         process->ending[0] = '\0';
     } else if (strcmp(note->name, NOTE_DRIVER) == 0) {

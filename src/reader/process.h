@@ -17,6 +17,8 @@ struct process_facts {
     char command[1024];
     char host[128];
     char gpu_mode[16], stacks_mode[16];
+    char host_mode[16]; // Empty in a trace from before calls had their stacks sampled.
+    uint64_t has_unknown_torch;
     char boot_id[40];
     uint64_t wall_ns; // The real-time clock at its start, or zero.
     char driver_path[512];

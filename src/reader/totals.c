@@ -45,6 +45,13 @@ static void without_numbers(const char *name, char pattern[MAX_PATTERN])
     pattern[length] = '\0';
 }
 
+uint64_t totals_key_of_pattern(const char *name)
+{
+    char pattern[MAX_PATTERN];
+    without_numbers(name, pattern);
+    return hash_text(pattern, strlen(pattern));
+}
+
 static struct total *add_row(struct totals *totals, uint64_t key, const char *name,
                              const char *detail)
 {
@@ -113,8 +120,30 @@ void total_add(struct total *row, const struct total *more)
 // A bucket is a value's top eight bits, under the number of bits that were shifted out.
 enum {
     KEPT_BITS = 8,
-    BUCKET_BITS = 16
+    BUCKET_BITS = 16,
+    BUCKET_OF_HOST = 1 << 15
 };
+
+static unsigned shift_of(uint64_t bucket)
+{
+    return bucket % BUCKET_OF_HOST >> KEPT_BITS;
+}
+
+static void count_in_bucket(struct totals *totals, const struct total *row, unsigned side,
+                            uint64_t ns)
+{
+    unsigned shift = 0;
+    while (ns >> shift >> KEPT_BITS)
+        shift++;
+    uint64_t key = (uint64_t)totals_position(totals, row) << BUCKET_BITS | side |
+                   shift << KEPT_BITS | ns >> shift;
+    must_put(&totals->samples, key, map_get(&totals->samples, key) + 1);
+}
+
+void totals_add_host_sample(struct totals *totals, const struct total *row, uint64_t host_ns)
+{
+    count_in_bucket(totals, row, BUCKET_OF_HOST, host_ns);
+}
 
 void totals_add_sample(struct totals *totals, struct total *row, uint64_t device_ns)
 {
@@ -122,19 +151,14 @@ void totals_add_sample(struct totals *totals, struct total *row, uint64_t device
     row->measured_ns += device_ns;
     row->device_squares += (double)device_ns * (double)device_ns;
     row->longest_device_ns = max_u64(row->longest_device_ns, device_ns);
-    unsigned shift = 0;
-    while (device_ns >> shift >> KEPT_BITS)
-        shift++;
-    uint64_t key = (uint64_t)totals_position(totals, row) << BUCKET_BITS | shift << KEPT_BITS |
-                   device_ns >> shift;
-    must_put(&totals->samples, key, map_get(&totals->samples, key) + 1);
+    count_in_bucket(totals, row, 0, device_ns);
 }
 
 bool totals_add_bucket(struct totals *totals, struct map_entry bucket)
 {
     uint64_t count = map_get(&totals->samples, bucket.key) + bucket.value;
     return bucket.key >> BUCKET_BITS < totals_count(totals) &&
-           (uint8_t)(bucket.key >> KEPT_BITS) <= 64 - KEPT_BITS && count &&
+           shift_of(bucket.key) <= 64 - KEPT_BITS && count &&
            map_put(&totals->samples, bucket.key, count);
 }
 
@@ -228,15 +252,18 @@ static void set_percentiles(struct totals *totals)
     BUFFER_FOR_EACH(const struct map_entry, entry, &buckets) {
         struct map_entry bucket = *entry;
         struct total *row = totals_at(totals, bucket.key >> BUCKET_BITS);
-        unsigned shift = (uint8_t)(bucket.key >> KEPT_BITS);
+        unsigned shift = shift_of(bucket.key);
+        bool is_host = bucket.key & BUCKET_OF_HOST;
         uint64_t middle = ((uint64_t)(uint8_t)bucket.key << shift) + (UINT64_C(1) << shift) / 2;
-        below = bucket.key >> BUCKET_BITS == previous ? below : 0;
-        if (2 * below < row->timed)
-            row->median_ns = min_u64(middle, row->longest_device_ns);
-        if (100 * below < 99 * row->timed)
-            row->p99_ns = min_u64(middle, row->longest_device_ns);
+        uint64_t ns = min_u64(middle, is_host ? row->longest_ns : row->longest_device_ns);
+        uint64_t count = is_host ? row->count : row->timed;
+        below = bucket.key / BUCKET_OF_HOST == previous ? below : 0;
+        if (2 * below < count)
+            *(is_host ? &row->host_median_ns : &row->median_ns) = ns;
+        if (100 * below < 99 * count)
+            *(is_host ? &row->host_p99_ns : &row->p99_ns) = ns;
         below += bucket.value;
-        previous = bucket.key >> BUCKET_BITS;
+        previous = bucket.key / BUCKET_OF_HOST;
     }
     buffer_free(&buckets);
 }

@@ -4,6 +4,13 @@
 #include "base/buffer.h"
 #include "base/map.h"
 
+enum matrix_kernel {
+    NOT_MATRIX,
+    MATRIX_TUNED, // A library's, on tensor cores.
+    MATRIX_UNALIGNED,
+    MATRIX_IN_FP32
+};
+
 // Each table uses the counters that make sense for it.
 struct total {
     char *name;
@@ -21,6 +28,7 @@ struct total {
     uint64_t longest_ns;
     double host_squares; // Of the calls that have slices.
     uint64_t is_collective;
+    enum matrix_kernel matrix_kernel;
     uint64_t name_key; // Of work: see format/means.h.
 
     // Time on the device. totals_add_sample() keeps the first four.
@@ -37,14 +45,14 @@ struct total {
     double device_ns;
     double error_ns;
     double variance;
-    uint64_t median_ns;
-    uint64_t p99_ns;
+    uint64_t median_ns, p99_ns;
+    uint64_t host_median_ns, host_p99_ns; // Of a range.
 };
 
 struct totals {
     struct buffer rows;
     struct map positions;
-    struct map samples; // A histogram for each row: (row, bucket) to count.
+    struct map samples; // Histograms of the rows: (row, bucket) to count.
     size_t name_bytes;
     uint64_t shared_rows; // That stand for names past the limit.
     uint32_t recent[256]; // Rows by the address of their name, which is quicker than its hash.
@@ -78,6 +86,8 @@ void total_add(struct total *row, const struct total *more);
 struct total *totals_row(struct totals *totals, const char *name, const char *detail);
 const struct total *totals_find(const struct totals *totals, const char *name, const char *detail);
 void totals_add_sample(struct totals *totals, struct total *row, uint64_t device_ns);
+// For a row that has already counted it.
+void totals_add_host_sample(struct totals *totals, const struct total *row, uint64_t host_ns);
 // Appends a copy of a row from another table, as it is. False if its name is taken, or past the
 // limit.
 bool totals_restore_row(struct totals *totals, const struct total *row);
@@ -94,6 +104,9 @@ void totals_join_numbered(struct totals *totals, uint64_t least_rows, uint64_t m
 // by host time, and by count. No row can be looked up afterwards.
 void totals_sort(struct totals *totals);
 void totals_free(struct totals *totals);
+
+// The same for names that differ only in their numbers.
+uint64_t totals_key_of_pattern(const char *name);
 
 static inline size_t totals_count(const struct totals *totals)
 {

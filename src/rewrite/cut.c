@@ -218,8 +218,9 @@ static void start_process(struct cut *cut, struct event_reader *reader,
 static void take_instant(struct cut *cut, struct event_reader *reader, struct bytes packet,
                          const struct trace_event *event)
 {
-    static const char *const lasting[] = {NOTE_PROCESS,        NOTE_DRIVER,  NOTE_DEVICE,
-                                          NOTE_UNKNOWN_PYTHON, NOTE_SEGMENT, NOTE_ENDING};
+    static const char *const lasting[] = {NOTE_PROCESS,        NOTE_DRIVER,        NOTE_DEVICE,
+                                          NOTE_UNKNOWN_PYTHON, NOTE_UNKNOWN_TORCH, NOTE_SEGMENT,
+                                          NOTE_ENDING};
     const char *name = event_title(reader, event->sequence, event->fields).name;
     if (strcmp(name, NOTE_PROCESS) == 0)
         start_process(cut, reader, event);

@@ -33,7 +33,7 @@ static void print_stack(struct view_names *names, const struct stack *stack)
     json_array(json, "stack");
     for (size_t i = stack->count; i-- > 0;) {
         const struct source_frame *frame = stack->frames[i];
-        if (frame_is_plumbing(frame) && !frame_is_users(frame))
+        if (frame_is_plumbing(frame) && !frame->is_users)
             continue;
         if (!map_get(&names->frame_positions, (uintptr_t)frame)) {
             *(const void **)must_push(&names->frames, sizeof(void *)) = frame;
@@ -213,7 +213,7 @@ static void print_frames(struct view_names *names)
         json_number(json, "line", frame->line);
         print_short(json, "function", frame->function, NAME_WIDTH);
         json_text_if_any(json, "file", frame->file[0] ? frame->file : basename(frame->module));
-        json_flag(json, "user", frame_is_users(frame));
+        json_flag(json, "user", frame->is_users);
         json_flag(json, "python", frame->kind == FRAME_PYTHON);
         json_end(json);
     }

@@ -11,7 +11,7 @@ enum {
     BUFFER_SIZE = 8 << 20
 };
 
-static _Atomic unsigned long kernels, graph_kernels, lost;
+static _Atomic unsigned long kernels, graph_kernels, lost, other_ns;
 static pid_t owner;
 static FILE *times;
 
@@ -36,6 +36,12 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
     (void)size;
     for (CUpti_Activity *record = NULL;
          cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
+        if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
+            other_ns +=
+                ((CUpti_ActivityMemcpy5 *)record)->end - ((CUpti_ActivityMemcpy5 *)record)->start;
+        if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET)
+            other_ns +=
+                ((CUpti_ActivityMemset4 *)record)->end - ((CUpti_ActivityMemset4 *)record)->start;
         if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
             continue;
         const CUpti_ActivityKernel9 *kernel = (CUpti_ActivityKernel9 *)record;
@@ -60,8 +66,8 @@ static void write_counts(void)
     FILE *file = create("json");
     if (!file)
         return;
-    fprintf(file, "{\"kernels\": %lu, \"graph_kernels\": %lu, \"lost\": %lu}\n", kernels,
-            graph_kernels, lost);
+    fprintf(file, "{\"kernels\": %lu, \"graph_kernels\": %lu, \"lost\": %lu, \"other_ns\": %lu}\n",
+            kernels, graph_kernels, lost, other_ns);
     fclose(file);
 }
 
@@ -89,5 +95,7 @@ int InitializeInjection(void)
     CUpti_SubscriberHandle subscriber;
     return times && cuptiSubscribe(&subscriber, ignore_callback, NULL) == CUPTI_SUCCESS &&
            cuptiActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS &&
+           cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY) == CUPTI_SUCCESS &&
+           cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET) == CUPTI_SUCCESS &&
            cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) == CUPTI_SUCCESS;
 }

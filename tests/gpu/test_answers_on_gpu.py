@@ -9,14 +9,14 @@ from toolkit import HERE
 SCRIPT = HERE / "workloads/torch_faults.py"
 FAULTS = {
     "item": ("sync_in_loop", "item"),
-    "loader": ("slow_input", "batch"),
+    "loader": ("slow_input", "loader"),
     "unpinned": ("pageable_copy", "batch"),
     "cache": ("allocation_churn", "cache"),
 }
 
 
-def train(folder, fault, **env):
-    done = run_in(folder, [sys.executable, SCRIPT, fault, 150], {"LD_PRELOAD": LIBRARY, **env})
+def train(folder, fault):
+    done = run_in(folder, [sys.executable, SCRIPT, fault, 150], {"LD_PRELOAD": LIBRARY})
     assert done.returncode == 0, done.stderr
     return done
 
@@ -34,10 +34,6 @@ def test_the_top_finding_names_the_fault_and_its_line(tmp_path, healthy, fault):
     done = train(tmp_path / "default", fault)
     assert cutrace_json("diff", done.trace, healthy)["run"][0]["verdict"] == "better"
     top = done.report()["findings"][0]
-    assert top["rule"] == rule
-    if top["setting"]:
-        name, value = top["setting"].split("=")
-        top = train(tmp_path / "again", fault, **{name: value}).report()["findings"][0]
     assert (top["rule"], top["stack"][0]["line"]) == (rule, marked_line(SCRIPT, mark))
 
 

@@ -1,6 +1,7 @@
 """Device timing against CUPTI. These run one at a time, so that each has the GPU to itself."""
 
 import itertools
+import json
 import os
 import statistics
 import sys
@@ -96,7 +97,8 @@ def test_kernels_that_wait_for_each_other_still_meet(start, folder, queues):
 @pytest.mark.parametrize("shape", [(1000, 256, 128), (400, 1024, 1024)], ids=["small", "large"])
 def test_sampled_totals_of_a_training_run(start, shape):
     command = [sys.executable, WORKLOADS / "transformer.py", *shape]
-    reference = cupti_times(start(command, under_cupti=True))
+    counted = start(command, under_cupti=True)
+    reference = cupti_times(counted)
     run = start(command, "auto")
     report = run.report()
     rows = {row["name"]: row for row in report["kernels"]}
@@ -124,8 +126,9 @@ def test_sampled_totals_of_a_training_run(start, shape):
     )
     assert ranges["step"]["total_ns"] == pytest.approx(everything, rel=0.05)
     true_ns = sum(map(sum, reference.values()))
-    print(f"\nbusy {device['busy_ns'] / true_ns - 1:+.1%} against CUPTI's kernels", end="")
-    assert abs(device["busy_ns"] - true_ns) < device["busy_error_ns"]
+    true_ns += sum(json.loads(p.read_text())["other_ns"] for p in counted.folder.glob("*.json"))
+    print(f"\nbusy {device['busy_ns'] / true_ns - 1:+.1%} against CUPTI", end="")
+    assert abs(device["busy_ns"] - true_ns) < min(device["busy_error_ns"], 0.05 * true_ns)
     assert 0 < ranges["forward"]["total_ns"] < ranges["step"]["total_ns"] / 2
 
 

@@ -113,7 +113,7 @@ class Benchmark:
         remotes[1].ask("run", "launch-bound", 400)
         for remote in remotes:
             remote.leave()
-        kernels = self.kernels[None] + 402 * self.kernels["launch-bound", "turn"]
+        kernels = self.kernels[None] + 408 * self.kernels["launch-bound", "turn"]
         self.problems += filter(None, [traced.check_trace(self.kernels)])
         remotes[1].end(15)
         remotes[2].end(0)

@@ -1,40 +1,29 @@
 // Reaches into the libcutrace.so of this process. Without one, these do nothing.
-#include "base/os/clock.h"
 #include "pool/pool.h"
-#include "preload/sources/timing/budget.h"
+#include "preload/budget/budget.h"
 #include "switch.h"
 
 #include <dlfcn.h>
 
-static volatile struct budget *budget;
+static _Atomic uint64_t *debt_ns;
 static const struct recording *state;
 
-void inside_prepare(size_t budget_offset, size_t recording_offset)
+void inside_prepare(size_t debt_offset, size_t recording_offset)
 {
     Dl_info library;
     if (!dladdr(dlvsym(RTLD_DEFAULT, "cuInit", "CUTRACE"), &library))
         return;
-    budget = (struct budget *)((char *)library.dli_fbase + budget_offset);
+    debt_ns = (_Atomic uint64_t *)((char *)library.dli_fbase + debt_offset);
     state = (const struct recording *)((char *)library.dli_fbase + recording_offset);
 }
 
-// Only traced time earns a budget for device timing. Otherwise each pause would pay for more
-// timing than a job that runs without one gets.
-void inside_earn_budget(bool is_earning)
+// cutrace takes a short stretch without it for the job's time between two launches. What that earns
+// would double the budget of the stretches with it.
+void inside_take_back(double seconds)
 {
-    uint64_t now_ns = clock_now_ns();
-    if (!budget)
-        return;
-    if (budget->credited_until_ns < now_ns)
-        budget->credit_ns += (int64_t)((now_ns - budget->credited_until_ns) / BUDGET_ONE_IN);
-    budget->credited_until_ns = is_earning ? now_ns : UINT64_MAX;
-}
-
-// What the budget saved during a slow start would otherwise be spent on the first readings.
-void inside_forget_savings(void)
-{
-    if (budget)
-        budget->credit_ns = 0;
+    uint64_t ns = (uint64_t)(1e9 * seconds);
+    if (debt_ns && ns < WORKING_GAP_NS)
+        *debt_ns += ns / BUDGET_ONE_IN;
 }
 
 uint64_t inside_count_calls(void)

@@ -18,6 +18,7 @@ STEPS_IN_A_TURN = {"launch-bound": 1, "gpu-bound": 1, "decoding": 10}
 CALLS_IN_A_TURN = {"launch": 500, "getter": 20000}
 FIRST_TIMED_OPERATIONS = 10_000
 LAUNCHES_IN_A_STRETCH = 8
+WARM_UP_TURNS = 8  # cutrace looks at the first few steps of a loop in full.
 
 
 class Runner:
@@ -45,7 +46,6 @@ class Runner:
     def switch(self, is_on):
         """The calls still pass through cutrace, except under `switchable`."""
         self.helper.switch_route(is_on)
-        self.helper.inside_earn_budget(is_on)
         if self.tool == "memory history":
             torch.cuda.memory._record_memory_history("all" if is_on else None, max_entries=100_000)
 
@@ -81,8 +81,7 @@ class Runner:
     def prepare(self, workload):
         self.switch(True)
         self.turns[workload] = self.make_turn(workload)
-        self.run(workload, 2)
-        self.helper.inside_forget_savings()
+        self.run(workload, WARM_UP_TURNS)
         gc.collect()
         gc.freeze()
 
@@ -153,7 +152,6 @@ def serve(address, tool):
         runner = Runner(tool)
         for method, *arguments in iter(link.recv, None):
             link.send(getattr(runner, method)(*arguments))
-    runner.helper.inside_earn_budget(True)
     if runner.profiler:
         os._exit(0)
 

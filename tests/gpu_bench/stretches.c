@@ -16,7 +16,6 @@ static void start_stretch(bool traced, int length)
     is_traced = traced;
     launches_left = length;
     switch_route(traced);
-    inside_earn_budget(traced);
     start = now();
 }
 
@@ -28,7 +27,9 @@ void stretches_start_step(bool traced, int first_length, int length)
 
 void stretches_end_step(void)
 {
-    stretches_seconds[is_traced] += now() - start;
+    double seconds = now() - start;
+    stretches_seconds[is_traced] += seconds;
+    inside_take_back(is_traced ? 0 : seconds);
     launches_left = 0;
 }
 

@@ -69,6 +69,7 @@ static void find_routes(void)
 #include "api/rows.h"
 #define X(name, symbol, ...) ADD("libc10.so", #symbol)
 #include "preload/sources/torch/calls.def"
+    ADD("libtorch_cpu.so", "_ZN2at15sequence_number17get_and_incrementEv")
     add_route("libc.so.6", "getenv", (void *)getenv);
     qsort(tables->routes, route_count, sizeof *tables->routes, by_traced);
 }

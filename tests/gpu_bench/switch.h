@@ -12,9 +12,8 @@ void switch_forget(void);
 void switch_divert(const char *symbol, uintptr_t detour, uintptr_t *onward);
 
 // inside.c. The offsets are of two variables in libcutrace.so.
-void inside_prepare(size_t budget_offset, size_t recording_offset);
-void inside_earn_budget(bool is_earning);
-void inside_forget_savings(void);
+void inside_prepare(size_t debt_offset, size_t recording_offset);
+void inside_take_back(double seconds);
 uint64_t inside_count_calls(void);
 
 // stretches.c

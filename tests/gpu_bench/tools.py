@@ -54,7 +54,7 @@ class Kit:
             output_of(*gcc, *rest)
         symbols = [line.split() for line in execute(["nm", LIBRARY]).stdout.splitlines()]
         offsets = {words[-1]: int(words[0], 16) for words in symbols if len(words) == 3}
-        self.offsets = f"{offsets['budget']} {offsets['recording']}"
+        self.offsets = f"{offsets['debt_ns']} {offsets['recording']}"
         self.counter, self.nsys = build_counter(folder), find_nsys()
 
 

@@ -132,6 +132,46 @@ static OWN_FRAME void small_grid(bool is_healthy)
     work_on(stream, 2 * MS, is_healthy ? MANY_BLOCKS : 2);
 }
 
+// The simulated driver lets any kernel whose name starts with "sleep" take its time.
+static CUfunction kernel_named(const char *name)
+{
+    char source[128];
+    CUmodule module;
+    CUfunction function;
+    snprintf(source, sizeof source, ".entry %s", name);
+    OK(cuModuleLoadData(&module, source) || cuModuleGetFunction(&function, module, name));
+    return function;
+}
+
+#define WORK_AS(name, ns)                                                                          \
+    do {                                                                                           \
+        static CUfunction function;                                                                \
+        function = function ?: kernel_named(name);                                                 \
+        OK(cuLaunchKernel(function, MANY_BLOCKS, 1, 1, 32, 1, 1, 0, stream,                        \
+                          (void *[]){&(uint64_t){ns}}, NULL));                                     \
+    } while (0)
+
+static OWN_FRAME void unaligned_matmul(bool is_healthy)
+{
+    WORK_AS(is_healthy ? "sleep_cutlass_bf16_s16816gemm_nn_align8"
+                       : "sleep_cutlass_bf16_s1688gemm_nn_align1",
+            5 * MS);
+}
+
+static OWN_FRAME void fp32_matmul(bool is_healthy)
+{
+    WORK_AS(is_healthy ? "sleep_xmma_gemm_f32f32_tf32f32_f32_nn"
+                       : "sleep_xmma_gemm_f32f32_f32f32_f32_nn",
+            5 * MS);
+}
+
+static OWN_FRAME void dominant_kernel(bool is_healthy)
+{
+    WORK_AS("sleep_first", MS);
+    WORK_AS("sleep_second", is_healthy ? MS : 30 * MS);
+    WORK_AS("sleep_third", MS);
+}
+
 static OWN_FRAME void failed_calls(bool is_healthy)
 {
     CUfunction function;
@@ -199,11 +239,12 @@ SCENARIO(fault)
     static const struct {
         const char *name;
         void (*step)(bool);
-    } faults[] = {FAULT(sync_in_loop),  FAULT(slow_input),    FAULT(host_pause),
-                  FAULT(pageable_copy), FAULT(small_copies),  FAULT(allocation_churn),
-                  FAULT(launch_bound),  FAULT(legacy_stream), FAULT(repeated_compilation),
-                  FAULT(busy_polling),  FAULT(long_callback), FAULT(small_grid),
-                  FAULT(failed_calls),  FAULT(growing_memory)};
+    } faults[] = {FAULT(sync_in_loop),  FAULT(slow_input),     FAULT(host_pause),
+                  FAULT(pageable_copy), FAULT(small_copies),   FAULT(allocation_churn),
+                  FAULT(launch_bound),  FAULT(legacy_stream),  FAULT(repeated_compilation),
+                  FAULT(busy_polling),  FAULT(long_callback),  FAULT(small_grid),
+                  FAULT(failed_calls),  FAULT(growing_memory), FAULT(unaligned_matmul),
+                  FAULT(fp32_matmul),   FAULT(dominant_kernel)};
     start();
     const char *variant = arguments[1] ?: "";
     pthread_t other;

@@ -142,8 +142,12 @@ SCENARIO(bursts)
 {
     struct gpu gpu = gpu_start();
     for (long burst = 0; burst < number_in(arguments[0]); burst++) {
-        for (long i = 0; i < number_in(arguments[1]); i++)
+        for (long i = 0; i < number_in(arguments[1]); i++) {
             OK(gpu_launch(gpu.empty, NULL, 0));
+            for (volatile long spins = arguments[3] ? number_in(arguments[3]) : 0; spins > 0;
+                 spins--)
+                continue;
+        }
         sleep_ms(number_in(arguments[2]));
     }
     fprintf(stderr, "%lu %lu\n", sim_calls("cuEventCreate"),

@@ -59,7 +59,7 @@ static void add_handle(enum kind kind, const char *name)
     kernel->params = *params == '(' ? strndup(params, strcspn(params, ")")) : NULL;
     if (strcmp(kernel->name, "add_one") == 0)
         kernel->run = run_add_one;
-    else if (strcmp(kernel->name, "sleep") == 0 || strncmp(kernel->name, "nccl", 4) == 0)
+    else if (strncmp(kernel->name, "sleep", 5) == 0 || strncmp(kernel->name, "nccl", 4) == 0)
         kernel->run = run_sleep;
     else if (strcmp(kernel->name, "trap") == 0)
         kernel->run = run_trap;

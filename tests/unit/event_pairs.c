@@ -37,11 +37,13 @@ struct replay {
     struct device_clock clock;
     struct event_time previous;
     int64_t marked_ns, anchor_error_ns;
+    uint64_t closing_ns; // The host's time to record the end event.
 };
 
 static struct replay start_replay(int64_t anchor_error_ns)
 {
-    return (struct replay){{.anchor_ns = 1}, {.anchor_ns = 1}, NS_PER_SECOND, anchor_error_ns};
+    return (struct replay){
+        {.anchor_ns = 1}, {.anchor_ns = 1}, NS_PER_SECOND, anchor_error_ns, 1500};
 }
 
 static int64_t misreading(struct replay *replay, struct reading reading, bool follows_gap)
@@ -51,6 +53,7 @@ static int64_t misreading(struct replay *replay, struct reading reading, bool fo
                                   .starts_after_return = true,
                                   .marked_ns = (uint64_t)replay->marked_ns,
                                   .returned_ns = (uint64_t)(replay->marked_ns + reading.returned)};
+    operation.closed_ns = operation.returned_ns + replay->closing_ns;
     uint64_t end_ns =
         (uint64_t)(replay->marked_ns + reading.reached + reading.pair + replay->anchor_error_ns);
     struct device_span span =
@@ -101,4 +104,36 @@ SCENARIO(a_wait_for_other_work_is_not_taken_for_the_anchors_error)
     for (int i = 0; i < 50; i++)
         hold_up(&growing, i * 2000, false);
     expect_queued_kernel_to_read_right(&growing, 90000);
+}
+
+// On an idle stream, after a launch of 4 us. The start event's call went on for `tail_ns` after it
+// had submitted the event.
+static struct reading idle_reading(int64_t tail_ns)
+{
+    return (struct reading){50000, 4000, DEVICE_LATENCY_NS - tail_ns,
+                            tail_ns + 4000 + KERNEL_NS + 1408};
+}
+
+SCENARIO(a_slow_hosts_time_inside_the_start_event_is_not_the_kernels)
+{
+    for (int64_t error_ns = -2000; error_ns <= 2000; error_ns += 1000) {
+        struct replay replay = start_replay(error_ns);
+        for (int i = 0; i < 8; i++)
+            misreading(&replay, idle_reading(0), false);
+        for (int i = 0; i < 100; i++)
+            EXPECT(misreading(&replay, idle_reading(i % 2 * (i % 9 ? 600 : 18000)), false) < 10);
+    }
+}
+
+SCENARIO(an_end_event_that_the_host_recorded_late_does_not_lengthen_the_kernel)
+{
+    struct replay replay = start_replay(0);
+    for (int i = 0; i < 8; i++)
+        misreading(&replay, idle_reading(0), false);
+    replay.closing_ns = 60000;
+    EXPECT(misreading(&replay, (struct reading){50000, 4000, DEVICE_LATENCY_NS, 64000}, false) <
+           10);
+    // This event did wait, so the kernel really was longer.
+    EXPECT(misreading(&replay, (struct reading){200000, 4000, DEVICE_LATENCY_NS, 90000}, false) >
+           80000);
 }

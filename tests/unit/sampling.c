@@ -1,53 +1,10 @@
-// The timing budget and the estimates, played against jobs whose true answer is known.
+// The estimates, played against jobs whose true answer is known.
 #include "../programs/scenario.h"
 #include "analysis/model/device.h"
 #include "analysis/model/estimates.h"
-#include "preload/sources/timing/budget.h"
 #include "reader/sorter.h"
 
 #include <math.h>
-
-enum {
-    COST_NS = 5000,
-    STEP = 570
-};
-
-SCENARIO(a_launch_bound_job_pays_a_quarter_percent_and_every_place_is_sampled)
-{
-    struct budget budget = {0};
-    uint64_t now_ns = 1, spent_ns = 0, bursts = 0, timed_at[STEP] = {0};
-    bool was_timed = true;
-    for (uint64_t i = 0; i < 20000000; i++, now_ns += 50000) {
-        bool is_timed = budget_admits(&budget, now_ns);
-        EXPECT(is_timed || i >= BUDGET_FREE_OPERATIONS);
-        if (is_timed)
-            budget_charge(&budget, COST_NS - 700);
-        if (is_timed && i >= BUDGET_FREE_OPERATIONS) {
-            spent_ns += COST_NS;
-            timed_at[i % STEP]++;
-            bursts += !was_timed;
-        }
-        was_timed = is_timed;
-    }
-    EXPECT(spent_ns <= now_ns / 400 + COST_NS && spent_ns > now_ns / 410);
-    EXPECT(spent_ns / COST_NS / bursts >= 50);
-    double mean = (double)spent_ns / COST_NS / STEP;
-    for (size_t i = 0; i < STEP; i++)
-        EXPECT(fabs((double)timed_at[i] - mean) < 0.15 * mean);
-}
-
-// The host queues a thousand kernels of 3 ms in a moment, and then waits for them.
-SCENARIO(a_job_of_long_kernels_has_every_one_timed)
-{
-    struct budget budget = {0};
-    uint64_t now_ns = 1;
-    for (int step = 0; step < 200; step++, now_ns += 3 * NS_PER_SECOND) {
-        for (int i = 0; i < 1000; i++, now_ns += 5000) {
-            EXPECT(budget_admits(&budget, now_ns));
-            budget_charge(&budget, COST_NS);
-        }
-    }
-}
 
 // A bound of three standard errors is missed about three times in a thousand.
 SCENARIO(estimates_lie_within_their_bounds)
@@ -77,6 +34,55 @@ SCENARIO(estimates_lie_within_their_bounds)
     }
     SHOW(misses);
     EXPECT(misses <= 3);
+}
+
+static void add_share(void *sums, const struct share *share)
+{
+    struct share *sum = &((struct share *)sums)[share->stack];
+    sum->ns += share->ns;
+    sum->variance += share->variance;
+}
+
+// Three lines launch one kernel with one grid. No context tells the first two apart.
+SCENARIO(lines_of_one_kernel_lie_within_their_bounds)
+{
+    int misses = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        struct catalog catalog = {0};
+        struct sites sites = {0};
+        uint32_t groups[2];
+        for (size_t i = 0; i < 2; i++)
+            groups[i] = catalog_group_for(
+                &catalog, (struct work_identity){GROUP_OF_KERNELS, .name = i ? "b" : "a"});
+        double truth[5] = {0};
+        for (uint64_t i = 0, context = 0; i < 60000; i++) {
+            uint64_t luck = hash_integer(hash_integer(seed << 32 | i));
+            uint32_t line = i % 4 == 3 ? 4 : (i % 4 == 2 ? 3 : 1 + (luck >> 50) % 2);
+            struct timing timing = {0, (1000 << 2 * line) + luck % (500 << 2 * line), 0};
+            bool is_sampled = hash_integer(hash_integer(seed) + i / 16) % 50 == 0;
+            struct event call = {.group = groups[line == 4],
+                                 .stack = is_sampled ? line : 0,
+                                 .effect = API_ENQUEUES_KERNEL};
+            sites_take(&sites, &catalog, &context, &call, is_sampled ? &timing : NULL);
+            truth[line] += (double)timing.end_ns;
+        }
+        struct share sums[5] = {{0}};
+        for (uint32_t number = 1; number <= sites_sighting_count(&sites); number++) {
+            const struct sighting *each = sites_sighting(&sites, number);
+            if (!sites_site(&sites, each->site)->is_wider)
+                estimate_shares(&catalog, &sites, number, sites_site(&sites, each->site)->group,
+                                &each->calls, add_share, sums);
+        }
+        for (size_t line = 1; line < 5; line++) {
+            double bound = estimate_bound_of_variance(sums[line].variance);
+            misses += fabs(sums[line].ns - truth[line]) > bound;
+            EXPECT(bound < (line < 3 ? 0.6 : 0.06) * truth[line]);
+        }
+        sites_free(&sites);
+        catalog_free(&catalog);
+    }
+    SHOW(misses);
+    EXPECT(misses <= 4);
 }
 
 SCENARIO(percentiles_are_close)

@@ -14,7 +14,8 @@ export interface Finding extends Place {
   cost_ns: number;
   share: number;
   processes: number;
-  setting: string | null;
+  no_line: string | null;
+  share_of: string;
 }
 
 export interface Process {

@@ -25,7 +25,7 @@ export function findingList(report: Report): HTMLElement {
           h("strong", {}, finding.title),
           finding.cost_ns > 0 &&
             badge(
-              `${duration(finding.cost_ns)}, ${percent(finding.share)} of the steady state`,
+              `${duration(finding.cost_ns)}, ${percent(finding.share)} of ${finding.share_of}`,
               "bad",
             ),
           total > 1 && badge(`${finding.processes} of ${total} processes`),
@@ -35,7 +35,7 @@ export function findingList(report: Report): HTMLElement {
           "p",
           {},
           finding.evidence,
-          finding.setting && ` Run it again with ${finding.setting} to get the line.`,
+          finding.no_line && ` It has no line: ${finding.no_line}.`,
         ),
         h("p", {}, h("b", {}, "Fix: "), finding.remedy),
       ),

@@ -8,7 +8,7 @@ enum {
     MAX_CLAIMS = 1 << 17,
     MAX_CULPRITS = 1 << 14,
     // Finding lines is slow, and the cheapest culprits change nothing.
-    MOST_RESOLVED = 512
+    MOST_RESOLVED = 2048
 };
 
 struct charged {
@@ -18,9 +18,25 @@ struct charged {
     size_t order;
 };
 
+struct culprit culprit_of_gap(const struct model *model, const struct activity *work,
+                              const struct verdict *verdict)
+{
+    struct culprit culprit = culprit_of(work);
+    culprit.last_sighting = work->last_sighting;
+    if (!verdict || !verdict->doing)
+        return culprit;
+    const char *thread = totals_at(&model->catalog->threads, verdict->name)->name;
+    if (verdict->stack)
+        culprit = (struct culprit){thread, .stack = verdict->stack};
+    culprit.detail = thread;
+    culprit.state = verdict->state;
+    return culprit;
+}
+
 static uint64_t key_of_culprit(struct culprit culprit)
 {
-    return hash_integer((uintptr_t)culprit.subject) +
+    uint64_t calls = (uint64_t)culprit.sighting << 36 | (uint64_t)culprit.last_sighting << 4;
+    return hash_integer((uintptr_t)culprit.subject + hash_integer(calls | culprit.state)) +
            ((uint64_t)culprit.stack << 32 | culprit.range);
 }
 
@@ -97,8 +113,8 @@ static void add_charge(struct buffer *sums, struct map *positions, uint64_t key,
     must_put(positions, key, positions->count + 1);
 }
 
-// By line if there are `stacks`, and else by subject. The costliest come first.
-static struct buffer add_up(const struct buffer *claims, struct stacks *stacks)
+// By line if there is a model, and else by subject. The costliest come first.
+static struct buffer add_up(const struct buffer *claims, const struct model *model)
 {
     struct buffer culprits = {0}, sums = {0};
     struct map positions = {0};
@@ -109,13 +125,16 @@ static struct buffer add_up(const struct buffer *claims, struct stacks *stacks)
     BUFFER_SORT(&culprits, struct charged, compare_costs);
     size_t resolved = 0;
     BUFFER_FOR_EACH(struct charged, each, &culprits) {
-        if (stacks && each->culprit.stack && resolved++ < MOST_RESOLVED)
-            each->stack = stacks_resolve(stacks, each->culprit.stack);
+        uint32_t stack = each->culprit.stack;
+        if (model && !stack)
+            stack = sites_likeliest_stack(&model->sites, each->culprit.sighting);
+        if (model && stack && resolved++ < MOST_RESOLVED)
+            each->stack = stacks_resolve(model->stacks, stack);
         const struct source_frame *line = each->stack ? innermost_users_frame(each->stack) : NULL;
         add_charge(&sums, &positions,
                    line ? (uintptr_t)line
                         : hash_integer((uintptr_t)each->culprit.subject) +
-                              (stacks ? each->culprit.range : 0),
+                              (model ? each->culprit.range : 0),
                    *each);
     }
     buffer_free(&culprits);
@@ -125,13 +144,19 @@ static struct buffer add_up(const struct buffer *claims, struct stacks *stacks)
 }
 
 size_t claims_places(const struct buffer *claims, const struct model *model, struct place *places,
-                     size_t most)
+                     size_t most, const struct stack **first_stack)
 {
-    struct buffer sums = add_up(claims, model->stacks);
+    struct buffer sums = add_up(claims, model);
     size_t count = min_u64(BUFFER_COUNT(&sums, struct charged), most);
     for (size_t i = 0; i < count; i++) {
         const struct charged *sum = &BUFFER_ITEMS(&sums, struct charged)[i];
-        places[i] = (struct place){.cost_ns = sum->cost.ns, .count = sum->cost.count};
+        places[i] = (struct place){
+            .cost_ns = sum->cost.ns, .count = sum->cost.count, .state = sum->culprit.state};
+        uint32_t before = sites_likeliest_stack(&model->sites, sum->culprit.last_sighting);
+        place_frame_set(&places[i].before_gap,
+                        innermost_users_frame(stacks_resolve(model->stacks, before)));
+        if (first_stack && i == 0)
+            *first_stack = sum->stack;
         if (sum->stack)
             place_set_stack(&places[i], sum->stack);
         if (sum->culprit.range)

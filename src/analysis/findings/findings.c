@@ -6,6 +6,15 @@ enum {
     MAX_THREAD_STATES = 1 << 12
 };
 
+const char *const no_line_texts[] = {
+    NULL,
+    "CUTRACE_STACKS turned the sampling of stacks off",
+    "this trace is from a release that sampled no stacks",
+    "none of these calls fell into a sample",
+    "the thread that made these calls ran only libraries' code",
+    "this code has no debug information here (build it with -g, or give --debug-dir)",
+    "the driver calls a callback, so only its function is known"};
+
 static void begin(void *state, struct model *model)
 {
     (void)model;
@@ -90,14 +99,37 @@ struct pass rules_pass(struct rule_runner *runner)
                          .release = release};
 }
 
-// What earlier rules have left of the steady state.
+// What earlier rules have left of the steady state, and of that and the pauses.
 struct accounts {
-    uint64_t steady_ns;
-    uint64_t claimed_ns[MAX_DEVICES];
+    uint64_t whole_ns[2];
+    uint64_t claimed_ns[2][MAX_DEVICES];
     unsigned reported; // A bit for each rule.
 };
 
-// A rule's claims in the steady state, without those that an earlier finding has made. Free it.
+static double share_that_counts(const struct rule *rule, const struct model *model,
+                                const struct claim *claim)
+{
+    const struct phase_span *late = &model->late_warm_up;
+    bool has_pauses = rule->phases == COUNTS_IN_PAUSES;
+    if (rule->phases == COUNTS_ALWAYS ||
+        (has_pauses && claim->from_ns >= late->from_ns && claim->to_ns <= late->to_ns))
+        return 1;
+    return phases_share(&model->phases, PHASE_STEADY, claim->from_ns, claim->to_ns) +
+           (has_pauses ? phases_share(&model->phases, PHASE_PAUSE, claim->from_ns, claim->to_ns)
+                       : 0);
+}
+
+static void keep_worst_subject(struct buffer *claims)
+{
+    const char *subject = claims_worst(claims).subject;
+    size_t kept = 0;
+    BUFFER_FOR_EACH(const struct claim, claim, claims)
+        if (claim->culprit.subject == subject)
+            BUFFER_ITEMS(claims, struct claim)[kept++] = *claim;
+    claims->size = kept * sizeof(struct claim);
+}
+
+// A rule's claims in its phases, without those that an earlier finding has made. Free it.
 static struct buffer claims_of(const struct costs *costs, const struct model *model,
                                enum rule_id id, unsigned reported)
 {
@@ -105,9 +137,7 @@ static struct buffer claims_of(const struct costs *costs, const struct model *mo
     BUFFER_FOR_EACH(const struct claim, claim, &costs->claims) {
         if (claim->rule != id || (claim->rivals & reported))
             continue;
-        double share = rules[id]->counts_in_any_phase ? 1
-                                                      : phases_share(&model->phases, PHASE_STEADY,
-                                                                     claim->from_ns, claim->to_ns);
+        double share = share_that_counts(rules[id], model, claim);
         if (share <= 0)
             continue;
         struct claim *part = MUST_PUSH(&claims, struct claim);
@@ -118,6 +148,8 @@ static struct buffer claims_of(const struct costs *costs, const struct model *mo
             (double)claim->cost.extra *
             (claim->cost.count ? (double)part->cost.count / (double)claim->cost.count : share));
     }
+    if (rules[id]->is_of_one_subject)
+        keep_worst_subject(&claims);
     return claims;
 }
 
@@ -126,13 +158,14 @@ static struct buffer claims_of(const struct costs *costs, const struct model *mo
 static bool weigh(const struct rule *rule, struct buffer *claims, struct accounts *accounts,
                   struct finding *finding, struct evidence *evidence)
 {
+    bool has_pauses = rule->phases == COUNTS_IN_PAUSES;
+    uint64_t whole_ns = accounts->whole_ns[has_pauses];
     struct cost by_device[MAX_DEVICES] = {{0}};
     BUFFER_FOR_EACH(const struct claim, claim, claims)
         cost_add(&by_device[claim->device], claim->cost);
     uint64_t devices = 0;
     for (size_t i = 0; i < MAX_DEVICES; i++) {
-        if (by_device[i].count &&
-            (double)by_device[i].ns >= rule->least_share * (double)accounts->steady_ns) {
+        if (by_device[i].count && (double)by_device[i].ns >= rule->least_share * (double)whole_ns) {
             devices |= UINT64_C(1) << i;
             cost_add(&evidence->total, by_device[i]);
         }
@@ -140,12 +173,11 @@ static bool weigh(const struct rule *rule, struct buffer *claims, struct account
     if (!devices || evidence->total.count < rule->least_count)
         return false;
     for (uint64_t left = devices; left; left &= left - 1) {
-        uint64_t *claimed_ns = &accounts->claimed_ns[__builtin_ctzll(left)];
-        uint64_t ns =
-            min_u64(by_device[__builtin_ctzll(left)].ns, accounts->steady_ns - *claimed_ns);
+        uint64_t *claimed_ns = &accounts->claimed_ns[has_pauses][__builtin_ctzll(left)];
+        uint64_t ns = min_u64(by_device[__builtin_ctzll(left)].ns, whole_ns - *claimed_ns);
         *claimed_ns += ns;
         finding->cost_ns += ns;
-        finding->among_ns += accounts->steady_ns;
+        finding->among_ns += whole_ns;
     }
     size_t kept = 0;
     BUFFER_FOR_EACH(const struct claim, claim, claims)
@@ -155,23 +187,44 @@ static bool weigh(const struct rule *rule, struct buffer *claims, struct account
     return true;
 }
 
+static enum why_no_line why_no_line(const struct finding *finding,
+                                    const struct process_facts *process, const struct stack *stack)
+{
+    const struct place_frame *frame = finding->place.frames;
+    if (frame->function[0])
+        return frame->file[0] ? HAS_LINE : NO_LINE_WITHOUT_DEBUG_INFORMATION;
+    if (finding->rule == RULE_long_callback)
+        return NO_LINE_IN_CALLBACK;
+    if (stack && stack->count)
+        return NO_LINE_ONLY_LIBRARIES;
+    if (strcmp(process->stacks_mode, "none") == 0 || strcmp(process->stacks_mode, "minimal") == 0)
+        return NO_LINE_STACKS_OFF;
+    return process->host_mode[0] ? NO_LINE_NOT_SAMPLED : NO_LINE_OLD_TRACE;
+}
+
+void finding_set_origin(struct finding *finding, const struct model *model,
+                        const struct stack *stack)
+{
+    finding->why_no_line = why_no_line(finding, model->process, stack);
+    finding->framework =
+        (stack ? framework_of(stack) : FRAMEWORK_NONE) ?: framework_of_process(model->stacks);
+}
+
 static void describe(struct finding *finding, struct evidence evidence, const struct buffer *claims,
                      const struct model *model)
 {
     const struct rule *rule = rules[finding->rule];
-    const char *stacks_mode = model->process->stacks_mode;
+    const struct stack *stack = NULL;
     finding->count = evidence.total.count;
     finding->worst_ns = finding->cost_ns;
-    claims_places(claims, model, &finding->place, 1);
-    finding->lacks_stack = !finding->place.frames->function[0] && rule->stacks_mode &&
-                           strcmp(stacks_mode, rule->stacks_mode) != 0 &&
-                           strcmp(stacks_mode, "all") != 0;
+    claims_places(claims, model, &finding->place, 1, &stack);
+    finding_set_origin(finding, model, stack);
     struct culprit worst = claims_worst(claims);
     evidence.subject = worst.subject ?: "";
     evidence.detail = worst.detail ?: "";
     evidence.multiprocessors =
         process_multiprocessors(model->process, BUFFER_ITEMS(claims, struct claim)->device);
-    if (model->steps.steady_count && !rule->counts_in_any_phase)
+    if (model->steps.steady_count && rule->phases == COUNTS_WHEN_STEADY)
         evidence.per_step = (double)evidence.total.count / (double)model->steps.steady_count;
     struct buffer text = {0};
     rule->explain(&evidence, &text);
@@ -182,7 +235,10 @@ static void describe(struct finding *finding, struct evidence evidence, const st
 void rules_conclude(const struct rule_runner *runner, const struct model *model,
                     struct buffer *findings)
 {
-    struct accounts accounts = {.steady_ns = phases_total_ns(&model->phases, PHASE_STEADY)};
+    uint64_t steady_ns = phases_total_ns(&model->phases, PHASE_STEADY);
+    uint64_t between_ns = phases_total_ns(&model->phases, PHASE_PAUSE) + model->late_warm_up.to_ns -
+                          model->late_warm_up.from_ns;
+    struct accounts accounts = {.whole_ns = {steady_ns, steady_ns + between_ns}};
     for (enum rule_id id = 0; id < RULE_COUNT; id++) {
         if (rules[id]->needs_every_call && !model->has_every_call)
             continue;

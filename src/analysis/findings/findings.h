@@ -9,10 +9,24 @@ enum {
     MAX_FINDINGS = 256
 };
 
+enum why_no_line {
+    HAS_LINE,
+    NO_LINE_STACKS_OFF,
+    NO_LINE_OLD_TRACE,
+    NO_LINE_NOT_SAMPLED,
+    NO_LINE_ONLY_LIBRARIES,
+    NO_LINE_WITHOUT_DEBUG_INFORMATION,
+    NO_LINE_IN_CALLBACK,
+    NO_LINE_REASONS
+};
+
+extern const char *const no_line_texts[NO_LINE_REASONS];
+
 // It holds no pointers, so it outlives its trace.
 struct finding {
     uint64_t rule;
-    uint64_t lacks_stack; // The rule's `stacks_mode` would give it one.
+    uint64_t framework;
+    uint64_t why_no_line;
     uint64_t cost_ns, count;
     uint64_t among_ns;  // The time that the cost is a share of.
     uint64_t processes; // That have it. The evidence is from the one where it costs most.
@@ -26,7 +40,7 @@ struct rule_states {
 };
 
 struct rule_runner {
-    uint16_t watchers[32];    // For each bit of `watches`, a bit for each rule.
+    uint32_t watchers[32];    // For each bit of `watches`, a bit for each rule.
     struct map thread_states; // By thread and device.
     struct rule_states device_states[MAX_DEVICES];
     struct blame blame;
@@ -39,6 +53,23 @@ void rules_conclude(const struct rule_runner *runner, const struct model *model,
                     struct buffer *findings);
 void growing_memory_conclude(const struct leaks *leaks, const struct model *model,
                              struct buffer *findings);
+
+// Sets its framework, and says why it has no line. `stack` is that of its place, and may be NULL.
+void finding_set_origin(struct finding *finding, const struct model *model,
+                        const struct stack *stack);
+
+static inline const char *finding_remedy(const struct finding *finding)
+{
+    const char *const *remedies = rules[finding->rule]->remedies;
+    return remedies[finding->framework] ?: remedies[FRAMEWORK_NONE];
+}
+
+// What `among_ns` is.
+static inline const char *finding_whole(const struct finding *finding)
+{
+    return rules[finding->rule]->phases == COUNTS_IN_PAUSES ? "the steps and their pauses"
+                                                            : "the steady state";
+}
 
 // Joins it to an equal one, if there is one.
 void findings_add(struct buffer *findings, const struct finding *finding);

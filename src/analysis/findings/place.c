@@ -1,23 +1,35 @@
 #include "analysis/findings/place.h"
 
+#include "analysis/stacks/operators.h"
 #include "analysis/stacks/owners.h"
 
 #include <stdio.h>
 
 // A path's end says more than its start.
+void place_frame_set(struct place_frame *out, const struct source_frame *frame)
+{
+    if (!frame)
+        return;
+    size_t length = strlen(frame->file);
+    snprintf(out->function, sizeof out->function, "%s", frame->function);
+    snprintf(out->file, sizeof out->file, "%s",
+             frame->file + length - min_u64(length, sizeof out->file - 1));
+    out->line = frame->line;
+}
+
+void place_frames_set(struct place_frame out[PLACE_FRAMES], const struct stack *stack)
+{
+    size_t count = 0;
+    for (size_t i = first_frame_outside_compilers(stack); i < stack->count && count < PLACE_FRAMES;
+         i++)
+        if (stack->frames[i]->is_users)
+            place_frame_set(&out[count++], stack->frames[i]);
+}
+
 void place_set_stack(struct place *place, const struct stack *stack)
 {
-    struct place_frame *next = place->frames;
-    for (size_t i = 0; i < stack->count && next < place->frames + PLACE_FRAMES; i++) {
-        const struct source_frame *frame = stack->frames[i];
-        if (!frame_is_users(frame))
-            continue;
-        size_t length = strlen(frame->file);
-        snprintf(next->function, sizeof next->function, "%s", frame->function);
-        snprintf(next->file, sizeof next->file, "%s",
-                 frame->file + length - min_u64(length, sizeof next->file - 1));
-        next++->line = frame->line;
-    }
+    place_frames_set(place->frames, stack);
+    place->is_backward = stack_is_backward(stack);
 }
 
 bool places_are_equal(const struct place *a, const struct place *b)

@@ -33,7 +33,7 @@ struct claim claim(struct watch *watch, struct culprit culprit, unsigned parts, 
     for (; parts && cost.ns; parts &= parts - 1) {
         int part = __builtin_ctz(parts);
         made.rivals |= watch->claimants[part] & ~(1U << watch->rule);
-        watch->claimants[part] |= (part_ns(now, part) > 0) << watch->rule;
+        watch->claimants[part] |= (unsigned)(part_ns(now, part) > 0) << watch->rule;
     }
     return made;
 }
@@ -72,6 +72,40 @@ void blame_if_repeated(struct watch *watch, struct claim claim)
         watch,
         &BUFFER_ITEMS(&all->streaks, struct streak)[map_get(&all->streak_positions, key) - 1],
         REPEATS_TO_COUNT, claim);
+}
+
+void blame_verdicts(struct watch *watch,
+                    bool (*picks)(const struct watch *, const struct verdict *),
+                    void (*how)(struct watch *, struct claim))
+{
+    const struct activity *now = watch->now;
+    const struct verdicts *verdicts = verdicts_on(now);
+    uint64_t pause_ns = parts_ns(watch, GAP(ELSEWHERE)), count = 1;
+    uint32_t rivals = watch->claimants[CAUSE_ELSEWHERE];
+    for (size_t i = 0; pause_ns && i < verdicts->count; i++) {
+        const struct verdict *verdict = &verdicts->each[i].verdict;
+        if (!picks(watch, verdict))
+            continue;
+        struct cost cost = {totals_whole(verdicts->each[i].share * (double)pause_ns), count,
+                            count * is_upload(now) * now->event->bytes};
+        struct claim made = claim(watch, culprit_of_gap(watch->model, now, verdict), GAP(ELSEWHERE),
+                                  (struct cost){.ns = pause_ns});
+        made.cost = cost;
+        watch->claimants[CAUSE_ELSEWHERE] = rivals;
+        how(watch, made);
+        count = 0;
+    }
+}
+
+static bool is_its_doing(const struct watch *watch, const struct verdict *verdict)
+{
+    return verdict->doing == rules[watch->rule]->doing;
+}
+
+void watch_doing(struct watch *watch)
+{
+    if (UNLIKELY(watch->now->verdicts))
+        blame_verdicts(watch, is_its_doing, blame);
 }
 
 void explain_count(const struct evidence *evidence, const char *noun, struct buffer *text)

@@ -3,24 +3,18 @@
 #pragma once
 
 #include "analysis/findings/costs.h"
+#include "analysis/stacks/owners.h"
 #include "base/units.h"
 
 // In order of precedence: time that two rules claim goes to the first, if that makes a finding.
-#define RULES(X)                                                                                   \
-    X(repeated_compilation)                                                                        \
-    X(pageable_copy)                                                                               \
-    X(sync_in_loop)                                                                                \
-    X(slow_input)                                                                                  \
-    X(host_pause)                                                                                  \
-    X(allocation_churn)                                                                            \
-    X(small_copies)                                                                                \
-    X(launch_bound)                                                                                \
-    X(legacy_stream)                                                                               \
-    X(long_callback)                                                                               \
-    X(small_grid)                                                                                  \
-    X(busy_polling)                                                                                \
-    X(failed_calls)                                                                                \
-    X(growing_memory)
+// clang-format off
+#define RULES(X) \
+    X(repeated_compilation) X(compilation) X(checkpoint) X(evaluation) X(garbage_collection) \
+    X(gil_contention) X(starved_cpu) X(pageable_copy) X(sync_in_loop) X(slow_input) X(host_pause) \
+    X(allocation_churn) X(small_copies) X(launch_bound) X(legacy_stream) X(long_callback) \
+    X(small_grid) X(unaligned_matmul) X(fp32_matmul) X(dominant_kernel) X(busy_polling) \
+    X(failed_calls) X(growing_memory)
+// clang-format on
 
 enum rule_id {
 #define X(name) RULE_##name,
@@ -50,7 +44,7 @@ struct watch {
 
     enum rule_id rule;
     struct blame *blame;
-    uint16_t claimants[CAUSE_COUNT + 1]; // Of each part.
+    uint32_t claimants[CAUSE_COUNT + 1]; // Of each part.
 };
 
 struct evidence {
@@ -66,17 +60,23 @@ struct evidence {
 
 struct rule {
     const char *name;
-    const char *title, *remedy;
-    const char *stacks_mode; // The CUTRACE_STACKS that shows its line.
-    unsigned watches;        // Effects of successful calls, and the bits above.
+    const char *title;
+    const char *remedies[FRAMEWORK_COUNT]; // The first serves where another is NULL.
+    unsigned watches;                      // Effects of successful calls, and the bits above.
     void (*watch)(struct watch *watch);
     void (*explain)(const struct evidence *evidence, struct buffer *text);
     size_t thread_state_size, device_state_size;
     void (*free_device_state)(void *state); // May be NULL.
     uint64_t least_count;
-    double least_share; // Of the steady state, on some device.
+    double least_share; // Of the time in which it counts, on some device.
     bool needs_every_call;
-    bool counts_in_any_phase;
+    enum {
+        COUNTS_WHEN_STEADY,
+        COUNTS_IN_PAUSES, // And when steady.
+        COUNTS_ALWAYS
+    } phases;
+    bool is_of_one_subject; // Only the costliest counts.
+    enum doing doing;       // For watch_doing().
 };
 
 #define X(name) extern const struct rule name##_rule;
@@ -97,6 +97,14 @@ void blame(struct watch *watch, struct claim claim);
 // Counts once this subject has come a few times, since even a steady job does many things once.
 void blame_if_repeated(struct watch *watch, struct claim claim);
 
+// Blames each verdict on the pause before this work that `picks` says is the rule's. A pause with
+// no sample is DOING_UNKNOWN. These claims are no rivals of each other, since each is a part.
+void blame_verdicts(struct watch *watch,
+                    bool (*picks)(const struct watch *, const struct verdict *),
+                    void (*how)(struct watch *, struct claim));
+// For a rule that is about one thing that the host does.
+void watch_doing(struct watch *watch);
+
 enum {
     LONGEST_STREAK = 20
 };
@@ -113,6 +121,14 @@ void blame_in_streak(struct watch *watch, struct streak *streak, uint64_t least,
 static inline bool is_upload(const struct activity *activity)
 {
     return activity->event->effect == API_ENQUEUES_COPY && (activity->flags & GOES_TO_DEVICE);
+}
+
+// Without Python stacks to go by, an upload is the only sign.
+static inline bool is_wait_for_data(const struct watch *watch, const struct verdict *verdict)
+{
+    bool may_be = verdict->doing == DOING_DATA ||
+                  (verdict->doing <= DOING_OTHER && !watch->model->samples.has_stacks);
+    return verdict->doing == DOING_LOADER || (may_be && is_upload(watch->now));
 }
 
 static inline bool is_work(const struct activity *activity)

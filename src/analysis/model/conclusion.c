@@ -42,6 +42,14 @@ static void name_marker(struct model *model, const struct marker *marker)
                  ->name);
 }
 
+static void find_late_warm_up(struct model *model, const struct marker *marker)
+{
+    uint64_t start_ns = marker->is_range ? 0 : sites_loop_start_ns(&model->sites, marker->row);
+    BUFFER_FOR_EACH(const struct phase_span, span, &model->phases.spans)
+        if (span->phase == PHASE_WARM_UP && span->from_ns < start_ns && start_ns < span->to_ns)
+            model->late_warm_up = (struct phase_span){start_ns, span->to_ns, PHASE_WARM_UP};
+}
+
 static void finish_steps(struct model *model)
 {
     const struct process_facts *process = model->process;
@@ -68,6 +76,7 @@ static void finish_steps(struct model *model)
     steps_explain_slowest(marker, &steady.measured.idle,
                           phases_total_ns(&model->phases, PHASE_STEADY), &model->steps);
     name_marker(model, marker);
+    find_late_warm_up(model, marker);
     model->steps.ends_on_host = model->work.total_ns <= 0;
     model->step_series = &marker->series;
 }
@@ -103,6 +112,8 @@ struct device_usage model_usage_in(const struct model *model, enum phase phase)
 void model_free(struct model *model)
 {
     host_free(&model->host);
+    sites_free(&model->sites);
+    samples_free(&model->samples);
     queues_free(&model->queues);
     markers_free(&model->markers);
     phases_free(&model->phases);

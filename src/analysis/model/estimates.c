@@ -7,6 +7,8 @@
 // How far a time from events may be from CUPTI's.
 #define EVENT_ERROR_NS 2000.0
 #define EVENT_ERROR_SHARE 0.02
+// With fewer readings, a site is taken to vary as much as its whole group.
+#define READINGS_FOR_SPREAD 4
 
 struct timings estimate_timings(const struct catalog *catalog, size_t position)
 {
@@ -30,6 +32,11 @@ double estimate_bound_of_variance(double variance)
     return STANDARD_ERRORS * sqrt(fmax(0, variance));
 }
 
+static double variance_of(double count, double sum, double squares)
+{
+    return fmax(0, squares - sum * sum / count) / (count - 1);
+}
+
 struct guess estimate_one(const struct catalog *catalog, size_t group)
 {
     struct timings timings = estimate_timings(catalog, group);
@@ -43,11 +50,85 @@ struct guess estimate_one(const struct catalog *catalog, size_t group)
         guess.mean_error_ns = (double)max_u64(timings.longest_ns,
                                               catalog_group_row(catalog, group)->longest_device_ns);
     } else {
-        guess.variance =
-            fmax(0, timings.sum_of_squares - timed * guess.ns * guess.ns) / (timed - 1);
+        guess.variance = variance_of(timed, (double)timings.sum_ns, timings.sum_of_squares);
         guess.mean_error_ns = estimate_bound_of_variance(guess.variance / timed);
     }
     return guess;
+}
+
+// The whole time of some operations of a sighting.
+static struct share estimate_calls(const struct catalog *catalog, const struct sites *sites,
+                                   uint32_t number, uint32_t group, const struct calls_seen *calls)
+{
+    const struct sighting *sighting = number ? sites_sighting(sites, number) : NULL;
+    struct share share = {sighting ? sighting->stack : 0, .fraction = 1};
+    if (group == NO_GROUP)
+        return share;
+    struct readings own = {0};
+    if (sighting)
+        own = sighting->stack && sighting->calls.timed.count
+                  ? sighting->calls.timed
+                  : sites_site(sites, sighting->site)->timed;
+    struct timings timings = estimate_timings(catalog, group);
+    struct guess guess = estimate_one(catalog, group);
+    double untimed = (double)(calls->count - calls->timed.count);
+    double samples = (double)(own.count ?: timings.count);
+    double mean_ns =
+        samples > 0 ? (double)(own.count ? own.sum_ns : timings.sum_ns) / samples : guess.ns;
+    double variance = own.count >= READINGS_FOR_SPREAD
+                          ? variance_of(samples, (double)own.sum_ns, own.squares)
+                          : guess.variance;
+    share.ns = (double)calls->timed.sum_ns + untimed * mean_ns;
+    share.variance = untimed * (untimed + samples) * variance / fmax(samples, 1);
+    share.error_ns = (double)calls->count * guess.timing_error_ns +
+                     (timings.count < 2 ? untimed * guess.mean_error_ns : 0);
+    share.is_unbounded = guess.is_unbounded && untimed > 0;
+    return share;
+}
+
+// A stack that came with a timing was drawn by lot. Others, as of a first launch, count only where
+// there are no such stacks, and then all alike.
+static struct readings drawn(const struct calls_seen *calls, bool is_timed)
+{
+    return is_timed ? calls->timed
+                    : (struct readings){calls->count, calls->count, (double)calls->count};
+}
+
+void estimate_shares(const struct catalog *catalog, const struct sites *sites, uint32_t sighting,
+                     uint32_t group, const struct calls_seen *calls,
+                     void (*take)(void *context, const struct share *share), void *context)
+{
+    struct share whole = estimate_calls(catalog, sites, sighting, group, calls);
+    const struct site *witness = whole.stack ? NULL : sites_witness(sites, sighting);
+    if (!witness) {
+        take(context, &whole);
+        return;
+    }
+    bool is_timed = false;
+    for (uint32_t at = witness->first; at; at = sites_sighting(sites, at)->next)
+        is_timed |= sites_sighting(sites, at)->calls.timed.sum_ns > 0;
+    struct readings all_drawn = {0};
+    for (uint32_t at = witness->first; at; at = sites_sighting(sites, at)->next) {
+        struct readings own = drawn(&sites_sighting(sites, at)->calls, is_timed);
+        all_drawn.count += own.count;
+        all_drawn.sum_ns += own.sum_ns;
+    }
+    // A wider site's stacks may all be those of other calls.
+    double lots = witness->is_wider ? 1 : (double)all_drawn.count;
+    for (uint32_t at = witness->first; at; at = sites_sighting(sites, at)->next) {
+        const struct sighting *each = sites_sighting(sites, at);
+        struct readings own = drawn(&each->calls, is_timed);
+        double sum = (double)own.sum_ns, all_sum = (double)all_drawn.sum_ns, part = sum / all_sum;
+        // The spread of the readings, taking those of other stacks as zero. And stacks that no lot
+        // fell on may have a share too.
+        double spread = (own.squares - sum * sum / (double)all_drawn.count) / (all_sum * all_sum);
+        double variance = fmax(part * whole.variance, whole.ns * whole.ns * spread) +
+                          part * whole.ns * whole.ns / (lots * lots);
+        if (own.count)
+            take(context, &(struct share){each->stack, (double)own.count / (double)all_drawn.count,
+                                          part * whole.ns, variance, part * whole.error_ns,
+                                          whole.is_unbounded});
+    }
 }
 
 static void estimate_group(struct catalog *catalog, size_t position, struct work_estimate *all)

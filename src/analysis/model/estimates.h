@@ -1,8 +1,9 @@
 // Estimates device time from exact counts of operations and the times of some of them. Each untimed
 // one is taken to be like the timed ones of its group, in this file or carried from its run.
+// Shares go by the timed ones of its site first, which a cut cannot carry.
 #pragma once
 
-#include "reader/catalog.h"
+#include "analysis/model/sites.h"
 
 // The best guess for one untimed operation, from what has been read so far.
 struct guess {
@@ -34,6 +35,20 @@ struct work_estimate {
 
 // Sets each row's device time and its bound too. Call it once, at the process's end.
 struct work_estimate estimate_all(struct catalog *catalog);
+
+// The part of some operations that belongs to one stack, which is zero for those with no place.
+struct share {
+    uint32_t stack;
+    double fraction; // Of their count.
+    double ns, variance;
+    double error_ns; // Beyond what the variance allows for.
+    bool is_unbounded;
+};
+
+// Shares out some calls of one sighting, which may be zero. `group` may be NO_GROUP.
+void estimate_shares(const struct catalog *catalog, const struct sites *sites, uint32_t sighting,
+                     uint32_t group, const struct calls_seen *calls,
+                     void (*take)(void *context, const struct share *share), void *context);
 
 static inline double estimate_mean_ns(const struct catalog *catalog, size_t position,
                                       const struct timings *timings)

@@ -45,6 +45,24 @@ static void find_gap(struct model *model, const struct host_thread *thread,
     causes_add(&model->markers.idle, &work->gap);
     work->host_gap_ns =
         device_guess_idle(&model->devices[work->device], thread, idle_from_ns, start_ns);
+    if (!model->samples.count)
+        return;
+    samples_judge_gap(model_sample_context(model), call->tid, idle_from_ns, start_ns,
+                      work->sighting ? sites_sighting(&model->sites, work->sighting)->site : 0,
+                      &model->verdicts);
+    work->verdicts = model->verdicts.count ? &model->verdicts : NULL;
+}
+
+// A group's mean knows of timings that are yet to come, so it is better than a site's first.
+static double untimed_ns(const struct model *model, const struct activity *work,
+                         const struct timings *of_group)
+{
+    const struct sites *sites = &model->sites;
+    const struct readings *own =
+        work->sighting ? &sites_site(sites, sites_sighting(sites, work->sighting)->site)->timed
+                       : NULL;
+    return own && own->count > 1 ? (double)own->sum_ns / (double)own->count
+                                 : estimate_mean_ns(model->catalog, work->event->group, of_group);
 }
 
 static void take_work(struct model *model, struct host_thread *thread, struct stream *stream,
@@ -64,6 +82,7 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
     if (!work->timing && is_any_timed)
         device_take_untimed_launch(device, call.end_ns);
     find_gap(model, thread, &call, work);
+    samples_take_launch(&model->samples, call.tid);
     markers_take_launch(&model->markers, &model->queues, stream, &call);
 
     uint64_t start_ns;
@@ -74,7 +93,7 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
                                                 stream->follows_wait ? CAUSE_OTHER_STREAM : cause);
         queues_add_timed(&model->queues, stream, &call, work->timing);
     } else {
-        work->work_ns = totals_whole(estimate_mean_ns(model->catalog, call.group, &timed));
+        work->work_ns = totals_whole(untimed_ns(model, work, &timed));
         start_ns = queues_add_untimed(&model->queues, stream, &call,
                                       is_any_timed ? work->work_ns : NOT_KNOWN_NS, timed.count);
         if (is_any_timed && stream->until_ns < NOT_KNOWN_NS)
@@ -146,6 +165,10 @@ static void take_call(struct model *model, struct activity *activity)
     activity->pause_ns =
         thread->last_end_ns ? call->time_ns - min_u64(thread->last_end_ns, call->time_ns) : 0;
     activity->flags = call->flags;
+    activity->sighting =
+        sites_take(&model->sites, model->catalog, &thread->context, call, activity->timing);
+    activity->last_sighting = thread->sighting;
+    thread->sighting = activity->sighting ?: thread->sighting;
     if (stream && event_has_effect(call, WORK_EFFECTS))
         take_work(model, thread, stream, activity);
     else
@@ -242,6 +265,9 @@ bool model_take(struct model *model, struct activity *activity)
         break;
     case EVENT_OF_CALLBACK:
         take_callback(model, activity);
+        break;
+    case EVENT_OF_SAMPLE:
+        samples_take(model_sample_context(model), model->catalog, event);
         break;
     case EVENT_OF_RANGE_START:
     case EVENT_OF_RANGE_END:

@@ -5,6 +5,7 @@
 
 #include "analysis/model/device.h"
 #include "analysis/model/estimates.h"
+#include "analysis/model/samples.h"
 #include "analysis/model/steps.h"
 #include "analysis/stacks/stacks.h"
 #include "reader/process.h"
@@ -21,6 +22,7 @@ struct activity {
     uint32_t range;    // The row of the innermost that the thread works for, plus one, or zero.
     uint64_t pause_ns; // Since its thread's last call of any effect.
     uint64_t due_ns;   // When the device gets to it. Steps and phases are on this clock.
+    uint32_t sighting, last_sighting; // See sites.h. The second is of its thread's call before.
 
     // These are for work.
     uint16_t flags;    // The event's, with directions that only the timed copies of its group show.
@@ -28,7 +30,8 @@ struct activity {
     bool is_alone;     // No other stream has much to run beside it.
     struct causes gap; // In which the device had nothing to do before it.
     uint64_t host_gap_ns; // What the device's accounts charge to a host that was elsewhere.
-    uint64_t work_ns;     // Its time, or else its group's mean.
+    uint64_t work_ns;     // Its time, or else the mean of its site or its group.
+    const struct verdicts *verdicts; // On that gap. NULL if no sample says anything of it.
 };
 
 struct model {
@@ -36,6 +39,9 @@ struct model {
     struct catalog *catalog;
     struct stacks *stacks;
     struct host host;
+    struct sites sites;
+    struct samples samples;
+    struct verdicts verdicts;
     struct queues queues;
     struct markers markers;
     struct device devices[MAX_DEVICES];
@@ -48,6 +54,9 @@ struct model {
     bool has_every_call; // But for one in a thousand.
     struct phases phases;
     struct step_summary steps;
+    // The end of the warm-up, from when the steps' loop was already running. That is long if the
+    // shapes keep changing, since only steps of one shape are steady.
+    struct phase_span late_warm_up;
     const struct buffer *step_series; // Of struct round, if `markers.keeps_series`. May be NULL.
 };
 
@@ -62,6 +71,18 @@ void model_free(struct model *model);
 
 // The sum over the devices.
 struct device_usage model_usage_in(const struct model *model, enum phase phase);
+
+// On the gap before some work. Where there is no sample, it is all DOING_UNKNOWN.
+static inline const struct verdicts *verdicts_on(const struct activity *work)
+{
+    static const struct verdicts unknown = {1, {{.share = 1}}};
+    return work->verdicts ?: &unknown;
+}
+
+static inline struct sample_context model_sample_context(struct model *model)
+{
+    return (struct sample_context){&model->samples, model->stacks, (int)model->process->pid};
+}
 
 static inline bool device_has_work(const struct device *device)
 {

@@ -35,9 +35,14 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule allocation_churn_rule = {
     "allocation_churn",
     "Memory is freed and allocated again and again",
-    "Reuse the buffers, or use cudaMallocAsync. In PyTorch, do not call torch.cuda.empty_cache() "
-    "in the loop.",
-    "all",
+    .remedies =
+        {"Reuse the buffers, or use cudaMallocAsync.",
+         [FRAMEWORK_TORCH] = "Do not call torch.cuda.empty_cache() in the loop. If the cache is "
+                             "what runs out, try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+         [FRAMEWORK_JAX] =
+             "Do not set XLA_PYTHON_CLIENT_ALLOCATOR=platform, which frees each buffer at once.",
+         [FRAMEWORK_CUPY] =
+             "Keep the memory pool on, and do not call free_all_blocks() in the loop."},
     WORK_EFFECTS | EFFECT_BIT(FREES),
     watch,
     explain,

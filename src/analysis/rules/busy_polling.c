@@ -29,8 +29,10 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule busy_polling_rule = {
     "busy_polling",
     "A thread polls without a pause",
-    "Wait on an event that was made with cudaEventBlockingSync, or sleep between the queries.",
-    "all",
+    .remedies =
+        {"Wait on an event that was made with cudaEventBlockingSync, or sleep between the queries.",
+         [FRAMEWORK_TORCH] =
+             "Wait on a torch.cuda.Event(blocking=True), or sleep between the queries."},
     QUERY_EFFECTS,
     watch,
     explain,

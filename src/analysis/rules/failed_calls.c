@@ -18,9 +18,10 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule failed_calls_rule = {
     "failed_calls",
     "Calls fail",
-    "Check that the program handles the error. `cutrace dump --failed --stacks` shows each one.",
+    .remedies = {"Check that the program handles the error. `cutrace dump --failed --stacks` shows "
+                 "each one."},
     .watches = WATCHES_FAILURES,
     watch,
     explain,
-    .counts_in_any_phase = true,
+    .phases = COUNTS_ALWAYS,
 };

@@ -14,6 +14,7 @@ void growing_memory_conclude(const struct leaks *leaks, const struct model *mode
         (struct finding){RULE_growing_memory, .count = 1,
                          .among_ns = phases_total_ns(&model->phases, PHASE_STEADY), .processes = 1};
     place_set_stack(&finding->place, fastest->leak.stack);
+    finding_set_origin(finding, model, fastest->leak.stack);
     snprintf(finding->place.subject, sizeof finding->place.subject, "%s", fastest->leak.call);
     char outlook[100] = "";
     const struct process_memory *process = BUFFER_ITEMS(&leaks->processes, struct process_memory);
@@ -30,7 +31,8 @@ void growing_memory_conclude(const struct leaks *leaks, const struct model *mode
 const struct rule growing_memory_rule = {
     "growing_memory",
     "Memory keeps growing",
-    .remedy = "Free what this line makes, or stop keeping references to it. `cutrace leaks` has "
-              "more, and "
-              "CUTRACE_TENSORS=on looks inside PyTorch's cache.",
+    .remedies =
+        {"Free what this line makes, or stop keeping references to it. `cutrace leaks` has more.",
+         [FRAMEWORK_TORCH] = "Stop keeping references to what this line makes. `cutrace leaks` has "
+                             "more, and CUTRACE_TENSORS=on looks inside PyTorch's cache."},
 };

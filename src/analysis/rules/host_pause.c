@@ -1,12 +1,15 @@
 // The device waits, again and again at one place, for a host that is busy with something else.
 #include "analysis/findings/rule.h"
 
+static bool is_other_work(const struct watch *watch, const struct verdict *verdict)
+{
+    return verdict->doing <= DOING_DATA && !is_wait_for_data(watch, verdict);
+}
+
 static void watch(struct watch *watch)
 {
-    uint64_t pause_ns = parts_ns(watch, GAP(ELSEWHERE));
-    if (pause_ns >= LONG_PAUSE_NS && !is_upload(watch->now))
-        blame_if_repeated(watch, claim(watch, culprit_of(watch->now), GAP(ELSEWHERE),
-                                       (struct cost){pause_ns, .count = 1}));
+    if (parts_ns(watch, GAP(ELSEWHERE)) >= LONG_PAUSE_NS)
+        blame_verdicts(watch, is_other_work, blame_if_repeated);
 }
 
 static void explain(const struct evidence *evidence, struct buffer *text)
@@ -19,9 +22,8 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule host_pause_rule = {
     "host_pause",
     "The GPU waits for other work on the host",
-    "The time goes just before this line. Profile the host there, or queue the GPU's work first so "
-    "that the two overlap.",
-    "all",
+    .remedies = {"Make this work cheaper or rarer, move it to another thread, or queue the GPU's "
+                 "work first so that the two overlap."},
     WORK_EFFECTS,
     watch,
     explain,

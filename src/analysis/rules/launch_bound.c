@@ -32,9 +32,11 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule launch_bound_rule = {
     "launch_bound",
     "Launches cannot keep up with the GPU",
-    "Capture the stretch in a CUDA graph, fuse its kernels, or give each more work. In PyTorch, "
-    "try torch.compile(mode=\"reduce-overhead\").",
-    "launch",
+    .remedies =
+        {"Capture the stretch in a CUDA graph, fuse its kernels, or give each more work.",
+         [FRAMEWORK_TORCH] = "Use larger batches, or try torch.compile(mode=\"reduce-overhead\").",
+         [FRAMEWORK_JAX] = "Put the whole step under one jax.jit, and loops under jax.lax.scan.",
+         [FRAMEWORK_CUPY] = "Fuse the operations with cupy.fuse, or work on larger arrays."},
     WORK_EFFECTS | WAIT_EFFECTS,
     watch,
     explain,

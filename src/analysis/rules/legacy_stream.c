@@ -51,9 +51,10 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule legacy_stream_rule = {
     "legacy_stream",
     "The legacy default stream serialises other streams",
-    "Give this work a stream of its own, create the others with cudaStreamNonBlocking, or compile "
-    "with --default-stream per-thread.",
-    "all",
+    .remedies = {"Give this work a stream of its own, create the others with "
+                 "cudaStreamNonBlocking, or compile with --default-stream per-thread.",
+                 [FRAMEWORK_CUPY] = "Give this work a stream of its own, or create the others with "
+                                    "cupy.cuda.Stream(non_blocking=True)."},
     WORK_EFFECTS | WAIT_EFFECTS,
     watch,
     explain,

@@ -16,7 +16,7 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule long_callback_rule = {
     "long_callback",
     "A stream callback runs for long",
-    "Let the callback only wake another thread, and do the work there.",
+    .remedies = {"Let the callback only wake another thread, and do the work there."},
     .watches = WATCHES_CALLBACKS,
     watch,
     explain,

@@ -34,9 +34,11 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule pageable_copy_rule = {
     "pageable_copy",
     "Copies use pageable memory",
-    "Allocate the host's side with cudaMallocHost. In PyTorch, give the DataLoader "
-    "pin_memory=True, and copy with non_blocking=True.",
-    "all",
+    .remedies = {"Allocate the host's side with cudaMallocHost.",
+                 [FRAMEWORK_TORCH] =
+                     "Give the DataLoader pin_memory=True, and copy with non_blocking=True.",
+                 [FRAMEWORK_JAX] = "Call jax.device_put for the next batch while this one runs.",
+                 [FRAMEWORK_CUPY] = "Allocate the host's side with cupyx.empty_pinned."},
     WORK_EFFECTS,
     watch,
     explain,

@@ -64,9 +64,14 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule repeated_compilation_rule = {
     "repeated_compilation",
     "The same kernel is compiled or loaded repeatedly",
-    "Keep the module, and pass what varies as an argument. With Triton, torch.compile or JAX, look "
-    "for shapes or constants that change, and cache autotuning.",
-    NULL,
+    .remedies = {"Keep the module, and pass what varies as an argument.",
+                 [FRAMEWORK_TORCH] = "Look for shapes or constants that change, and cache "
+                                     "autotuning. TORCH_LOGS=recompiles says what changed.",
+                 [FRAMEWORK_JAX] =
+                     "Look for shapes or static arguments that change, and pad inputs to a few "
+                     "sizes. JAX_EXPLAIN_CACHE_MISSES=1 says what changed.",
+                 [FRAMEWORK_CUPY] =
+                     "Make each RawKernel once, and pass what varies as an argument."},
     WORK_EFFECTS | EFFECT_BIT(LOADS_CODE) | EFFECT_BIT(FINDS_FUNCTION),
     watch,
     explain,

@@ -1,29 +1,34 @@
-// The device waits for the host, and what the host then brings is data.
+// The device waits for data: the host was seen in a loader, or it was not seen, and then brings
+// data.
 #include "analysis/findings/rule.h"
 
 static void watch(struct watch *watch)
 {
-    const struct activity *copy = watch->now;
-    uint64_t pause_ns = parts_ns(watch, GAP(ELSEWHERE));
-    if (is_upload(copy) && pause_ns >= LONG_PAUSE_NS)
-        blame_if_repeated(watch, claim(watch, culprit_of(copy), GAP(ELSEWHERE),
-                                       (struct cost){pause_ns, 1, copy->event->bytes}));
+    if (parts_ns(watch, GAP(ELSEWHERE)) >= LONG_PAUSE_NS)
+        blame_verdicts(watch, is_wait_for_data, blame_if_repeated);
 }
 
 static void explain(const struct evidence *evidence, struct buffer *text)
 {
     explain_count(evidence, "times", text);
-    buffer_printf(text, ", the GPU sat idle for %s while the host prepared a copy of %s to it.",
-                  mean_cost(evidence).text, format_bytes(mean_extra(evidence)).text);
+    buffer_printf(text, ", the GPU sat idle for %s while the host prepared ",
+                  mean_cost(evidence).text);
+    if (evidence->total.extra)
+        buffer_printf(text, "a copy of %s to it.", format_bytes(mean_extra(evidence)).text);
+    else
+        buffer_printf(text, "its data.");
 }
 
 const struct rule slow_input_rule = {
     "slow_input",
     "The GPU waits for a slow data loader",
-    "The time goes into making the data that this line copies. Prepare it ahead, in other threads "
-    "or processes. In PyTorch, give the DataLoader more num_workers.",
-    "all",
-    EFFECT_BIT(ENQUEUES_COPY),
+    .remedies =
+        {"Prepare the data ahead, in other threads, while the GPU works on the last batch.",
+         [FRAMEWORK_TORCH] =
+             "Give the DataLoader more num_workers, or make this step of it cheaper.",
+         [FRAMEWORK_JAX] =
+             "Prepare batches ahead in other threads or processes, and jax.device_put them early."},
+    WORK_EFFECTS,
     watch,
     explain,
     .least_count = 5,

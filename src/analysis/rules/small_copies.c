@@ -41,8 +41,10 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule small_copies_rule = {
     "small_copies",
     "Many small copies",
-    "Pack them into one buffer and copy that, or use cudaMemcpyBatchAsync.",
-    "all",
+    .remedies = {"Pack them into one buffer and copy that, or use cudaMemcpyBatchAsync.",
+                 [FRAMEWORK_TORCH] = "Stack the tensors, and copy them once.",
+                 [FRAMEWORK_JAX] = "Stack the arrays, and move them once.",
+                 [FRAMEWORK_CUPY] = "Stack the arrays, and copy them once."},
     WORK_EFFECTS,
     watch,
     explain,

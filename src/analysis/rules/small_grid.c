@@ -29,9 +29,11 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule small_grid_rule = {
     "small_grid",
     "Grids are too small for the device",
-    "Split the work into more blocks, batch several problems into one launch, or run them on "
-    "several streams.",
-    "launch",
+    .remedies = {"Split the work into more blocks, batch several problems into one launch, or run "
+                 "them on several streams.",
+                 [FRAMEWORK_TORCH] = "Use larger batches, or join small problems into one batched "
+                                     "operator such as torch.bmm.",
+                 [FRAMEWORK_JAX] = "Use larger batches, or join small problems with jax.vmap."},
     EFFECT_BIT(ENQUEUES_KERNEL),
     watch,
     explain,

@@ -13,8 +13,23 @@ struct state {
     bool follows_read_back, follows_pageable, is_for_read_back;
 };
 
+// JAX reads a value back on other threads, and waits for it outside the driver.
+static bool blame_sampled_read_back(struct watch *watch)
+{
+    const struct verdicts *verdicts = watch->now->verdicts;
+    if (LIKELY(!verdicts || verdicts->each->verdict.doing != DOING_READ_BACK))
+        return false;
+    unsigned parts = REFILLING | GAP(ELSEWHERE);
+    bool is_read_back = watch->now->flags & GOES_TO_HOST;
+    blame(watch, claim(watch, culprit_of_gap(watch->model, watch->now, &verdicts->each->verdict),
+                       parts, (struct cost){parts_ns(watch, parts), is_read_back, is_read_back}));
+    return true;
+}
+
 static void watch(struct watch *watch)
 {
+    if (blame_sampled_read_back(watch))
+        return;
     struct state *state = watch->of_thread;
     const struct activity *now = watch->now;
     if (is_work(now) && state->launches_left) {
@@ -50,9 +65,14 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule sync_in_loop_rule = {
     "sync_in_loop",
     "A loop keeps waiting for the GPU",
-    "Keep the values on the device, and read them back once, after the loop. In PyTorch, look for "
-    ".item(), .cpu(), print, and `if` on a tensor.",
-    "all",
+    .remedies =
+        {"Keep the values on the device, and read them back once, after the loop.",
+         [FRAMEWORK_TORCH] = "Keep the values on the device, and read them back once, after the "
+                             "loop. Look for .item(), .cpu(), print, and `if` on a tensor.",
+         [FRAMEWORK_JAX] = "Keep the values on the device, and fetch them with one jax.device_get "
+                           "every so many steps. Look for float(), .item(), np.asarray and print.",
+         [FRAMEWORK_CUPY] = "Keep the values on the device, and read them back once, after the "
+                            "loop. Look for .get(), float(), print, and `if` on an array."},
     WORK_EFFECTS | WAIT_EFFECTS,
     watch,
     explain,

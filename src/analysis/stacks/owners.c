@@ -1,5 +1,8 @@
 #include "analysis/stacks/owners.h"
 
+#include "analysis/stacks/doings.h"
+#include "format/schema.h"
+
 #include <fnmatch.h>
 #include <stdio.h>
 
@@ -15,6 +18,17 @@ static const char *const library_names[] = {
     "libcurand*", "libcusolver*", "libcusparse*", "libcutensor*", "libnccl*", "libnpp*", "libnv*",
     "libtorch*", "libc10*", "libtensorflow*", "libonnxruntime*", "libstdc++*", "libgomp*",
     "libffi*"};
+// Inductor names its files by a hash of 52 letters, wherever its cache is.
+static const char *const generated_paths[] = {
+    "*/torchinductor*/*", "*/c???????????????????????????????????????????????????.*",
+    "<eval_with_key>*", "*/.triton/*", "*/__triton_launcher*", "*/cuda_utils.*so",
+    "*/.cupy/kernel_cache/*", "*/tmpxft_*", "*.cudafe1.*"};
+static const char *const generated_functions[] = {"*__device_stub_*"};
+static const char *const tritons_functions[] = {"launcher", "dynamic_func"};
+static const char *const framework_paths[FRAMEWORK_COUNT][3] = {
+    [FRAMEWORK_TORCH] = {"*/libc10*", "*/libtorch*", "*/torch/*"},
+    [FRAMEWORK_JAX] = {"*/xla_cuda*", "*/jaxlib/*", "*/jax/*"},
+    [FRAMEWORK_CUPY] = {"*/cupy/*", "*/cupyx/*", "*/cupy_backends/*"}};
 static const char *const interpreter_names[] = {"libpython*", "python", "python3*"};
 static const char *const runtime_functions[] = {
     "cuda[A-Z]*", "__cuda*", "cudart::*", "libcudart_static_*", "cudaError cuda[A-Z]*"};
@@ -55,11 +69,24 @@ static bool is_runtime(const struct source_frame *frame)
             (!frame->file[0] || MATCHES(installed_paths, frame->file)));
 }
 
-bool frame_is_users(const struct source_frame *frame)
+// A program that was given to `python -c` is in "<string>" too.
+static bool is_generated(const struct source_frame *frame)
+{
+    return MATCHES(generated_paths, frame->file) || MATCHES(generated_paths, frame->module) ||
+           MATCHES(generated_functions, frame->function) ||
+           (strcmp(frame->file, "<string>") == 0 && MATCHES(tritons_functions, frame->function));
+}
+
+bool frame_belongs_to_user(const struct source_frame *frame)
 {
     return frame->kind != FRAME_REMARK && !is_in_library(frame) && !is_interpreter(frame) &&
-           !is_runtime(frame) && !MATCHES(installed_paths, frame->file) &&
+           !is_runtime(frame) && !MATCHES(installed_paths, frame->file) && !is_generated(frame) &&
            strcmp(frame->function, "_start") != 0;
+}
+
+bool frame_starts_forward(const struct source_frame *frame)
+{
+    return frame->kind == FRAME_REMARK && strcmp(frame->function, REMARK_OF_BACKWARD) == 0;
 }
 
 bool frame_is_plumbing(const struct source_frame *frame)
@@ -92,7 +119,7 @@ struct owner owner_of(const struct stack *stack)
     name_owner(&owner, frame);
     bool has_names = false;
     for (; at < stack->count && stack->frames[at]->kind <= FRAME_INLINED &&
-           !frame_is_users(stack->frames[at]);
+           !stack->frames[at]->is_users;
          at++) {
         owner.is_pool |= MATCHES(pool_functions, stack->frames[at]->function);
         has_names |= stack->frames[at]->module == frame->module && !stack->frames[at]->is_nameless;
@@ -104,10 +131,46 @@ struct owner owner_of(const struct stack *stack)
     return owner;
 }
 
+size_t first_frame_outside_compilers(const struct stack *stack)
+{
+    size_t first = stack->count;
+    while (first > 0 && stack->frames[first - 1]->doing != DOING_COMPILATION)
+        first--;
+    return first;
+}
+
 const struct source_frame *innermost_users_frame(const struct stack *stack)
 {
-    for (size_t i = 0; i < stack->count; i++)
-        if (frame_is_users(stack->frames[i]))
+    for (size_t i = first_frame_outside_compilers(stack); i < stack->count; i++)
+        if (stack->frames[i]->is_users)
             return stack->frames[i];
     return NULL;
+}
+
+static enum framework framework_of_path(const char *path)
+{
+    for (enum framework each = FRAMEWORK_TORCH; each < FRAMEWORK_COUNT; each++)
+        if (MATCHES(framework_paths[each], path))
+            return each;
+    return FRAMEWORK_NONE;
+}
+
+enum framework framework_of(const struct stack *stack)
+{
+    enum framework found = FRAMEWORK_NONE;
+    for (size_t i = 0; i < stack->count && !found; i++)
+        found = framework_of_path(stack->frames[i]->module[0] ? stack->frames[i]->module
+                                                              : stack->frames[i]->file);
+    return found;
+}
+
+enum framework framework_of_process(const struct stacks *stacks)
+{
+    enum framework first = FRAMEWORK_COUNT;
+    for (size_t i = 0; i < stacks->binaries.capacity; i++) {
+        const struct binary_file *file = as_pointer(stacks->binaries.entries[i].value);
+        enum framework found = file ? framework_of_path(file->path) : FRAMEWORK_NONE;
+        first = found && found < first ? found : first;
+    }
+    return first % FRAMEWORK_COUNT;
 }

@@ -168,14 +168,15 @@ static bool wants_lines(const struct source_lines *lines, const struct binary_fi
 }
 
 size_t source_lines_find(struct source_lines *lines, const struct binary_file *file,
-                         uint64_t offset, struct source_line out[MAX_INLINED])
+                         uint64_t offset, bool needs_symbol, struct source_line out[MAX_INLINED])
 {
     Dwfl_Module *module = module_for(lines, file);
     Dwarf_Addr bias = 0;
     Dwarf_Die *unit =
         module && wants_lines(lines, file) ? unit_holding(module, offset, &bias) : NULL;
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, offset - bias) : NULL;
-    out[0] = (struct source_line){.function = module ? dwfl_module_addrname(module, offset) : NULL};
+    out[0] = (struct source_line){
+        .function = module && needs_symbol ? dwfl_module_addrname(module, offset) : NULL};
     if (!line)
         return 1;
     int number = 0;

@@ -46,7 +46,8 @@ enum {
     MAX_INLINED = 64
 };
 
-// Innermost first. The last is the function that the others were inlined into.
+// Innermost first. The last is the function that the others were inlined into. A symbol
+// takes milliseconds to find in a large library.
 size_t source_lines_find(struct source_lines *lines, const struct binary_file *file,
-                         uint64_t offset, struct source_line out[MAX_INLINED]);
+                         uint64_t offset, bool needs_symbol, struct source_line out[MAX_INLINED]);
 void source_lines_free(struct source_lines *lines);

@@ -1,5 +1,7 @@
 #include "analysis/stacks/stacks.h"
 
+#include "analysis/stacks/doings.h"
+#include "analysis/stacks/owners.h"
 #include "base/demangle.h"
 #include "format/memory_schema.h"
 #include "format/schema.h"
@@ -17,7 +19,7 @@ enum {
 struct stored_frame {
     const struct binary_file *binary;
     uint64_t offset, line;
-    const char *function, *file;
+    const char *function, *file, *class_name;
     const struct stack *resolved; // One frame for each inlined function.
 };
 
@@ -72,8 +74,11 @@ bool stacks_define(struct stacks *stacks, struct bytes fields)
         struct stored_frame *frame = store(stacks, &stacks->stored_frames, id, sizeof *frame);
         *frame = (struct stored_frame){
             as_pointer(map_get(&stacks->binaries, proto_find(message, FRAME_BINARY).value)),
-            proto_find(message, FRAME_OFFSET).value, proto_find(message, FRAME_LINE).value,
-            text_at(stacks, message, FRAME_FUNCTION), .file = text_at(stacks, message, FRAME_FILE)};
+            proto_find(message, FRAME_OFFSET).value,
+            proto_find(message, FRAME_LINE).value,
+            text_at(stacks, message, FRAME_FUNCTION),
+            .file = text_at(stacks, message, FRAME_FILE),
+            text_at(stacks, message, FRAME_CLASS)};
     } else if (definition.number == LEDGER_STACK) {
         struct bytes ids = proto_find(message, STACK_FRAMES).bytes;
         struct stored_stack *stack =
@@ -115,6 +120,8 @@ struct frame_list {
 
 static void add_frame(struct stacks *stacks, struct frame_list *list, struct source_frame frame)
 {
+    frame.is_users = frame_belongs_to_user(&frame);
+    frame.doing = (uint8_t)doing_of_frame(&frame);
     list->frames[list->count++] =
         set_add(&stacks->frames, &frame, sizeof frame, offsetof(struct source_frame, module));
 }
@@ -129,7 +136,8 @@ static void add_native_frames(struct stacks *stacks, struct frame_list *list,
                               const struct stored_frame *stored)
 {
     struct source_line lines[MAX_INLINED];
-    size_t count = source_lines_find(&stacks->lines, stored->binary, stored->offset, lines);
+    size_t count = source_lines_find(&stacks->lines, stored->binary, stored->offset,
+                                     !stored->function[0], lines);
     // The stored name comes first, so that it is the same on every machine.
     if (stored->function[0])
         lines[count - 1].function = stored->function;
@@ -142,7 +150,8 @@ static void add_native_frames(struct stacks *stacks, struct frame_list *list,
                   (struct source_frame){
                       function ? function_name(stacks, function) : lasting(stacks, place),
                       full_path(stacks, &lines[i]), lines[i].line, stored->binary->path,
-                      stored->offset, i + 1 < count ? FRAME_INLINED : FRAME_NATIVE, !function});
+                      stored->offset, i + 1 < count ? FRAME_INLINED : FRAME_NATIVE, !function,
+                      .class_name = ""});
     }
 }
 
@@ -157,8 +166,44 @@ static const struct stack *resolve_frame(struct stacks *stacks, struct stored_fr
     else
         add_frame(stacks, &list,
                   (struct source_frame){stored->function, stored->file, stored->line, "",
-                                        .kind = stored->file[0] ? FRAME_PYTHON : FRAME_REMARK});
+                                        .kind = stored->file[0] ? FRAME_PYTHON : FRAME_REMARK,
+                                        .class_name = stored->class_name});
     return stored->resolved = finish_list(stacks, &list);
+}
+
+// nvcc gives each kernel a function of the same name on the host, which calls a stub. Its line is
+// that of the kernel's definition, and not of a launch.
+static bool is_kernels_shell(const struct source_frame *frame, const struct source_frame *callee)
+{
+    if (frame->kind > FRAME_INLINED || !strstr(callee->function, "__device_stub_"))
+        return false;
+    size_t end = strcspn(frame->function, "<"), start = 0;
+    const char *arguments = memrchr(frame->function, '(', end);
+    end = arguments && arguments[1] != 'a' ? (size_t)(arguments - frame->function) : end;
+    for (size_t i = 0; i < end; i++)
+        start = strchr(": ", frame->function[i]) ? i + 1 : start;
+    return end > start &&
+           memmem(callee->function, strlen(callee->function), frame->function + start, end - start);
+}
+
+// What called the engine may be the user's backward(), which must not hide the forward call.
+static void leave_engine(struct frame_list *list)
+{
+    for (size_t i = list->count; i-- > 0 && list->frames[i]->kind != FRAME_REMARK;)
+        if (after_prefix(list->frames[i]->function, "torch::autograd::Engine::evaluate_function"))
+            list->count = i;
+}
+
+static void append_frames(struct frame_list *list, const struct stack *part)
+{
+    for (size_t i = 0; i < part->count && list->count < MAX_FRAMES; i++) {
+        const struct source_frame *frame = part->frames[i];
+        if (frame_starts_forward(frame))
+            leave_engine(list);
+        if (!list->count || strstr(frame->function, "__device_stub_") ||
+            !is_kernels_shell(frame, list->frames[list->count - 1]))
+            list->frames[list->count++] = frame;
+    }
 }
 
 const struct stack *stacks_resolve(struct stacks *stacks, uint64_t id)
@@ -171,9 +216,8 @@ const struct stack *stacks_resolve(struct stacks *stacks, uint64_t id)
     struct bytes ids = {stored ? stored->frame_ids : NULL, stored ? stored->size : 0};
     for (uint64_t frame_id; list.count < MAX_FRAMES && proto_take_varint(&ids, &frame_id);) {
         struct stored_frame *frame = as_pointer(map_get(&stacks->stored_frames, frame_id));
-        const struct stack *part = frame ? resolve_frame(stacks, frame) : NULL;
-        for (size_t i = 0; part && i < part->count && list.count < MAX_FRAMES; i++)
-            list.frames[list.count++] = part->frames[i];
+        if (frame)
+            append_frames(&list, resolve_frame(stacks, frame));
     }
     const struct stack *stack = finish_list(stacks, &list);
     if (stored)

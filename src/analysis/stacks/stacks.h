@@ -20,7 +20,10 @@ struct source_frame {
     const char *module; // The binary's path, or empty.
     uint64_t offset;
     enum frame_kind kind;
-    bool is_nameless; // `function` is made of the module and the offset.
+    bool is_nameless;       // `function` is made of the module and the offset.
+    const char *class_name; // Of a Python method, or empty.
+    bool is_users;
+    uint8_t doing; // What it shows its thread to be about: an enum doing.
 };
 
 struct stack {

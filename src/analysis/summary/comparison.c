@@ -71,6 +71,16 @@ static bool is_one_off(const struct comparison *comparison, const struct amount 
     return as_is < divided / 4;
 }
 
+static double time_of_run(const struct comparison *comparison)
+{
+    return BUFFER_ITEMS(&comparison->differences, struct difference)->values[0];
+}
+
+static double noise_of_row(const struct comparison *comparison, double sampling_noise, double value)
+{
+    return fmax(sampling_noise + RUN_NOISE * value, LEAST_SHARE / 10 * time_of_run(comparison));
+}
+
 static void compare_row(struct comparison *comparison, const struct total *const rows[2],
                         enum change_kind kind, double threshold)
 {
@@ -87,11 +97,11 @@ static void compare_row(struct comparison *comparison, const struct total *const
         difference.counts[i] = amounts[i].count / length;
         variance += amounts[i].variance / length / length;
     }
-    double whole_ns = BUFFER_ITEMS(&comparison->differences, struct difference)->values[0];
-    difference.noise = fmax(STANDARD_ERRORS * sqrt(variance) + RUN_NOISE * difference.values[0],
-                            LEAST_SHARE / 10 * whole_ns);
-    difference.gates = kind == CHANGE_OF_KERNEL && rows[0] && !is_once &&
-                       difference.values[1] - difference.values[0] >= LEAST_SHARE * whole_ns;
+    difference.noise =
+        noise_of_row(comparison, STANDARD_ERRORS * sqrt(variance), difference.values[0]);
+    difference.gates =
+        kind == CHANGE_OF_KERNEL && rows[0] && !is_once &&
+        difference.values[1] - difference.values[0] >= LEAST_SHARE * time_of_run(comparison);
     add(comparison, difference, threshold);
 }
 
@@ -107,6 +117,47 @@ static void compare_table(struct comparison *comparison, const struct summary ru
     BUFFER_FOR_EACH(const struct total, row, &runs[1].tables[table].rows)
         if (!totals_find(&runs[0].tables[table], row->name, ""))
             compare_row(comparison, (const struct total *[]){NULL, row}, kind, threshold);
+}
+
+// Their kernels already decide whether a check fails.
+static void compare_hotspot(struct comparison *comparison, const struct hotspot *const rows[2],
+                            enum change_kind kind, double threshold)
+{
+    const struct hotspot *either = rows[1] ?: rows[0];
+    struct difference difference = {kind, either->name,
+                                    .frames = kind == CHANGE_OF_LINE ? either->frames : NULL};
+    struct amount amounts[2];
+    for (size_t i = 0; i < 2; i++)
+        amounts[i] =
+            rows[i] ? (struct amount){(double)rows[i]->sums.count, .ns = (double)rows[i]->sums.ns}
+                    : (struct amount){0};
+    bool is_once = rows[0] && rows[1] && is_one_off(comparison, amounts);
+    for (size_t i = 0; i < 2; i++) {
+        double length = comparison->lengths[is_once ? 0 : i];
+        difference.values[i] = amounts[i].ns / length;
+        difference.counts[i] = amounts[i].count / length;
+        difference.noise =
+            hypot(difference.noise, rows[i] ? (double)rows[i]->sums.noise_ns / length : 0);
+    }
+    difference.noise = noise_of_row(comparison, difference.noise, difference.values[0]);
+    if (amounts[0].count || amounts[1].count)
+        add(comparison, difference, threshold);
+}
+
+// A run with no places at all, as from an early release, would make every line new or gone.
+static void compare_hotspots(struct comparison *comparison, const struct summary runs[2],
+                             enum grouping grouping, double threshold)
+{
+    enum change_kind kind = grouping == BY_LINE ? CHANGE_OF_LINE : CHANGE_OF_OPERATOR;
+    const struct hotspots *a = &runs[0].hotspots[grouping], *b = &runs[1].hotspots[grouping];
+    if (2 * a->rest.ns > a->total_ns || 2 * b->rest.ns > b->total_ns)
+        return;
+    BUFFER_FOR_EACH(const struct hotspot, row, &a->rows)
+        compare_hotspot(comparison, (const struct hotspot *[]){row, hotspots_find(b, row->key)},
+                        kind, threshold);
+    BUFFER_FOR_EACH(const struct hotspot, row, &b->rows)
+        if (!hotspots_find(a, row->key))
+            compare_hotspot(comparison, (const struct hotspot *[]){NULL, row}, kind, threshold);
 }
 
 static void compare_times(struct comparison *comparison, const struct run runs[2], double threshold)
@@ -162,6 +213,8 @@ void compare_runs(struct comparison *comparison, const struct summary runs[2], d
     static const enum table tables[] = {TABLE_KERNELS, TABLE_COPIES, TABLE_OTHER_WORK, TABLE_CALLS};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         compare_table(comparison, runs, tables[i], threshold);
+    compare_hotspots(comparison, runs, BY_LINE, threshold);
+    compare_hotspots(comparison, runs, BY_OPERATOR, threshold);
     qsort(BUFFER_ITEMS(&comparison->differences, struct difference) + of_run,
           BUFFER_COUNT(&comparison->differences, struct difference) - of_run,
           sizeof(struct difference), compare_differences);

@@ -7,6 +7,8 @@ enum change_kind {
     CHANGE_OF_RUN, // Step time, device time, memory.
     CHANGE_OF_KERNEL,
     CHANGE_OF_CALL,
+    CHANGE_OF_LINE,
+    CHANGE_OF_OPERATOR,
     CHANGE_KINDS
 };
 
@@ -29,7 +31,8 @@ struct difference {
     double counts[2]; // The same for its count.
     double noise;
     enum judgement judgement;
-    bool gates; // It is large enough a part of the run to fail a check.
+    bool gates;                       // It is large enough a part of the run to fail a check.
+    const struct place_frame *frames; // Of a line.
 };
 
 struct comparison {

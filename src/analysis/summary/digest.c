@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 2
+#define DIGEST_VERSION 3
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -124,13 +124,58 @@ static void walk_table(struct walk *walk, struct totals *table)
     buffer_free(&buckets);
 }
 
-static void walk_place(struct walk *walk, struct place *place)
+static void walk_frames(struct walk *walk, struct place_frame *frames, size_t count)
 {
-    for (struct place_frame *frame = place->frames; frame < place->frames + PLACE_FRAMES; frame++) {
+    for (struct place_frame *frame = frames; frame < frames + count; frame++) {
         TEXT(walk, frame->function);
         TEXT(walk, frame->file);
         number(walk, &frame->line);
     }
+}
+
+static void walk_sums(struct walk *walk, struct hotspot_sums *sums)
+{
+    NUMBERS(walk, &sums->count, &sums->ns, &sums->backward_ns, &sums->noise_ns, &sums->error_ns,
+            &sums->unbounded, &sums->idle_ns);
+}
+
+static void walk_hotspots(struct walk *walk, struct hotspots *table)
+{
+    uint64_t count = BUFFER_COUNT(&table->rows, struct hotspot);
+    NUMBERS(walk, &count, &table->total_ns);
+    walk_sums(walk, &table->rest);
+    for (uint64_t i = 0; i < count && !walk->has_failed; i++) {
+        struct hotspot row =
+            walk->out ? BUFFER_ITEMS(&table->rows, struct hotspot)[i] : (struct hotspot){0};
+        row.name = owned_text(walk, row.name);
+        NUMBERS(walk, &row.key, &row.shown_ns);
+        number_below(walk, &row.doing, DOING_COUNT);
+        walk_frames(walk, row.frames, PLACE_FRAMES);
+        walk_sums(walk, &row.sums);
+        if (walk->out)
+            continue;
+        hotspots_add_row(table, &row);
+        free(row.name);
+    }
+}
+
+static void walk_slow_range(struct walk *walk, void *item)
+{
+    struct slow_range *slow = item;
+    TEXT(walk, slow->name);
+    NUMBERS(walk, &slow->pid, &slow->at_ns, &slow->duration_ns, &slow->mean_ns, &slow->doing_ns);
+    for (size_t i = 0; i < CAUSE_COUNT; i++)
+        number(walk, &slow->filled.ns[i]);
+    number_below(walk, &slow->doing, DOING_COUNT);
+    walk_frames(walk, slow->frames, PLACE_FRAMES);
+}
+
+static void walk_place(struct walk *walk, struct place *place)
+{
+    walk_frames(walk, place->frames, PLACE_FRAMES);
+    walk_frames(walk, &place->before_gap, 1);
+    number_below(walk, &place->state, SAMPLED_STATE_COUNT);
+    number(walk, &place->is_backward);
     TEXT(walk, place->range);
     TEXT(walk, place->subject);
     NUMBERS(walk, &place->cost_ns, &place->count);
@@ -140,8 +185,10 @@ static void walk_finding(struct walk *walk, void *item)
 {
     struct finding *finding = item;
     number_below(walk, &finding->rule, RULE_COUNT);
-    NUMBERS(walk, &finding->lacks_stack, &finding->cost_ns, &finding->count, &finding->among_ns,
-            &finding->processes, &finding->worst_ns);
+    number_below(walk, &finding->framework, FRAMEWORK_COUNT);
+    number_below(walk, &finding->why_no_line, NO_LINE_REASONS);
+    NUMBERS(walk, &finding->cost_ns, &finding->count, &finding->among_ns, &finding->processes,
+            &finding->worst_ns);
     TEXT(walk, finding->evidence);
     walk_place(walk, &finding->place);
 }
@@ -180,13 +227,14 @@ static void walk_facts(struct walk *walk, struct process_facts *facts)
     TEXT(walk, facts->host);
     TEXT(walk, facts->gpu_mode);
     TEXT(walk, facts->stacks_mode);
+    TEXT(walk, facts->host_mode);
     TEXT(walk, facts->boot_id);
     TEXT(walk, facts->driver_path);
     TEXT(walk, facts->ending);
     TEXT(walk, facts->left_out);
     NUMBERS(walk, &facts->wall_ns, &facts->pid, (uint64_t *)&facts->rank, &facts->recorded_from_ns,
             &facts->format_version, &facts->cuda_version, &facts->start_ns, &facts->end_ns,
-            &facts->is_complete);
+            &facts->is_complete, &facts->has_unknown_torch);
     list(walk, &facts->devices, sizeof(struct device_facts), MAX_DEVICES, walk_device);
 }
 
@@ -232,6 +280,9 @@ static void walk_summary(struct walk *walk, struct summary *summary)
     list(walk, &summary->findings, sizeof(struct finding), MAX_FINDINGS, walk_finding);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         walk_table(walk, &summary->tables[i]);
+    for (size_t i = 0; i < SUMMARY_GROUPINGS; i++)
+        walk_hotspots(walk, &summary->hotspots[i]);
+    list(walk, &summary->slow_ranges, sizeof(struct slow_range), MAX_SLOW_RANGES, walk_slow_range);
 }
 
 // Findings name their rules by number.

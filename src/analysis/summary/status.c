@@ -24,6 +24,32 @@ static struct status_row *row_for(struct status *status, struct buffer *rows, co
     return &BUFFER_ITEMS(rows, struct status_row)[map_get(&status->positions, key) - 1];
 }
 
+// Such as "train (main.py:12)". `otherwise` is for a stack with no frame of the user's.
+static const char *name_line(struct status *status, const struct stack *stack,
+                             const char *otherwise)
+{
+    const struct source_frame *frame = innermost_users_frame(stack);
+    char place[512];
+    if (frame && frame->file[0])
+        snprintf(place, sizeof place, "%.200s (%.200s:%" PRIu64 ")", frame->function,
+                 basename(frame->file), frame->line);
+    else
+        snprintf(place, sizeof place, "%.400s", frame ? frame->function : otherwise);
+    return set_add_text(&status->analysis.stacks.texts, place, strlen(place));
+}
+
+static void take_place(struct status *status, const struct item *note)
+{
+    struct attributes work = item_attributes(note);
+    enum api_effect effect = effect_of_category(work.category);
+    const char *kernel =
+        effect == API_ENQUEUES_COPY ? "Memcpy" : work_identify(effect, work.kernel, &work).name;
+    const struct stack *stack = stacks_resolve(&status->analysis.stacks, work.stack_id);
+    row_for(status, &status->placed, name_line(status, stack, "(no line)"), kernel)->measured_ns +=
+        work.total_ns;
+    row_for(status, &status->work, kernel, "")->placed_ns += work.total_ns;
+}
+
 static bool take_item(void *state, const struct model *model, const struct item *item,
                       const struct decoded *decoded)
 {
@@ -31,6 +57,8 @@ static bool take_item(void *state, const struct model *model, const struct item 
     if (item->kind == ITEM_NOTE && strcmp(item->name, NOTE_EARLIER_WORK) == 0) {
         struct attributes work = item_attributes(item);
         ((struct status *)state)->measured_ns[work.device % MAX_DEVICES] += work.total_ns;
+    } else if (item->kind == ITEM_NOTE && strcmp(item->name, NOTE_EARLIER_PLACE) == 0) {
+        take_place(state, item);
     }
     return true;
 }
@@ -58,14 +86,8 @@ static void end(void *state, struct model *model)
 
 static void add_holder(struct status *status, const struct leak *leak)
 {
-    const struct source_frame *frame = innermost_users_frame(leak->stack);
-    char place[512];
-    if (frame && frame->file[0])
-        snprintf(place, sizeof place, "%.200s (%.200s:%" PRIu64 ")", frame->function,
-                 basename(frame->file), frame->line);
-    else
-        snprintf(place, sizeof place, "%.400s",
-                 frame ? frame->function : (leak->owner.name[0] ? leak->owner.name : "(unknown)"));
+    const char *place =
+        name_line(status, leak->stack, leak->owner.name[0] ? leak->owner.name : "(unknown)");
     struct status_row *row = row_for(status, &status->holders, place, kind_name(leak->kind));
     row->bytes += leak->amount.all.bytes;
     row->count += leak->amount.all.count;
@@ -163,6 +185,18 @@ static void add_long_work(struct status *status, double seconds)
     }
 }
 
+// Each kernel's rate goes to its lines as its timed launches did.
+static void rate_lines(struct status *status)
+{
+    BUFFER_FOR_EACH(const struct status_row, part, &status->placed) {
+        const struct status_row *kernel = row_for(status, &status->work, part->detail, "");
+        double rate =
+            kernel->rate * (double)part->measured_ns / (double)max_u64(kernel->placed_ns, 1);
+        row_for(status, &status->lines, part->name, "line")->rate += rate;
+    }
+    sort_rows(status, &status->lines);
+}
+
 void status_compare(struct status *status, const struct status *earlier)
 {
     static const struct status nothing;
@@ -191,6 +225,7 @@ void status_compare(struct status *status, const struct status *earlier)
         row->rate =
             ((double)row->bytes - (double)earlier_row(earlier, &earlier->holders, row).bytes) /
             seconds;
+    rate_lines(status);
     sort_rows(status, &status->work);
     sort_rows(status, &status->holders);
 }
@@ -201,6 +236,8 @@ void status_free(struct status *status)
     hang_free(&status->hang);
     analysis_free(&status->analysis);
     buffer_free(&status->work);
+    buffer_free(&status->lines);
+    buffer_free(&status->placed);
     buffer_free(&status->holders);
     map_free(&status->positions);
 }

@@ -9,6 +9,7 @@ struct status_row {
     const char *name, *detail;
     uint64_t count; // Of calls or of objects.
     uint64_t timed, measured_ns;
+    uint64_t placed_ns; // Of that, what came with a stack.
     uint64_t bytes;
     double rate; // Since the earlier status: a share of the time, or bytes a second.
 };
@@ -21,6 +22,8 @@ struct status {
     uint64_t calls, launches, errors, dropped, device_bytes;
     uint64_t measured_ns[MAX_DEVICES];
     struct buffer work;    // By kernel, or by category for other work.
+    struct buffer lines;   // By the user's line.
+    struct buffer placed;  // Timed work, by line and kernel.
     struct buffer holders; // By place and kind.
     struct map positions;
 

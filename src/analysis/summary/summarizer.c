@@ -2,11 +2,17 @@
 
 static void take_event(void *state, const struct model *model, const struct activity *launch)
 {
-    (void)model;
-    if (UNLIKELY(launch->host_gap_ns))
+    const struct verdicts *verdicts = verdicts_on(launch);
+    for (size_t i = 0; UNLIKELY(launch->host_gap_ns) && i < verdicts->count; i++) {
+        // These places are the calls around a gap, and not the sampled line.
+        struct verdict verdict = verdicts->each[i].verdict;
+        verdict.stack = 0;
+        struct cost cost = {totals_whole(verdicts->each[i].share * (double)launch->host_gap_ns),
+                            .count = i == 0};
         costs_add(&((struct summarizer *)state)->host_gaps,
-                  &(struct claim){culprit_of(launch), .device = (uint8_t)launch->device,
-                                  .cost = {launch->host_gap_ns, .count = 1}});
+                  &(struct claim){culprit_of_gap(model, launch, &verdict),
+                                  .device = (uint8_t)launch->device, .cost = cost});
+    }
 }
 
 // Work that was never timed in any shape of its own has no mean, but it was over by the time that
@@ -35,7 +41,7 @@ static void add_device_time(const struct summarizer *summarizer, const struct mo
     BUFFER_FOR_EACH(const struct claim, gap, &summarizer->host_gaps.claims)
         if (gap->device == device)
             *MUST_PUSH(&gaps, struct claim) = *gap;
-    time->place_count = claims_places(&gaps, model, time->places, GAP_PLACES);
+    time->place_count = claims_places(&gaps, model, time->places, GAP_PLACES, NULL);
     buffer_free(&gaps);
 }
 
@@ -93,6 +99,9 @@ static void end(void *state, struct model *model)
     sum_up_memory(&summarizer->leaks, figures, &part->grand);
     rules_conclude(&summarizer->rules, model, &part->findings);
     growing_memory_conclude(&summarizer->leaks, model, &part->findings);
+    for (enum grouping grouping = 0; grouping < SUMMARY_GROUPINGS; grouping++)
+        charges_conclude(&summarizer->charges, model, grouping, &part->hotspots[grouping]);
+    slow_ranges_conclude(&summarizer->slow_ranges, model, &part->slow_ranges);
 }
 
 // The tables are taken over and not copied, so no other pass may still need them.
@@ -111,6 +120,8 @@ void summarizer_add_passes(struct summarizer *summarizer, struct analysis *analy
 {
     leaks_add_passes(&summarizer->leaks, analysis);
     analysis_add_pass(analysis, ranges_pass(&summarizer->ranges));
+    analysis_add_pass(analysis, slow_ranges_pass(&summarizer->slow_ranges));
+    analysis_add_pass(analysis, charges_pass(&summarizer->charges));
     analysis_add_pass(analysis, rules_pass(&summarizer->rules));
     analysis_add_pass(analysis,
                       (struct pass){summarizer, READS_EVENTS, .event = take_event, end, release});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/summary/summary.h"
+#include "analysis/time/charges.h"
 #include "analysis/time/ranges.h"
 
 struct summarizer {
@@ -9,6 +10,8 @@ struct summarizer {
     // Of the process that is being read. A later pass's `end` may look at them.
     struct leaks leaks;
     struct ranges ranges;
+    struct slow_ranges slow_ranges;
+    struct charges charges;
     struct rule_runner rules;
     struct costs host_gaps;
     struct summary part;

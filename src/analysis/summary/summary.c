@@ -24,6 +24,11 @@ bool summary_add(struct summary *summary, struct summary *part)
             totals_add(&summary->tables[i], &part->tables[i]);
         BUFFER_FOR_EACH(const struct finding, finding, &part->findings)
             findings_add(&summary->findings, finding);
+        for (size_t i = 0; i < SUMMARY_GROUPINGS; i++)
+            hotspots_add(&summary->hotspots[i], &part->hotspots[i]);
+        BUFFER_FOR_EACH(const struct slow_range, slow, &part->slow_ranges)
+            *MUST_PUSH(&summary->slow_ranges, struct slow_range) = *slow;
+        slow_ranges_prune(&summary->slow_ranges);
         add_grand_totals(&summary->grand, &part->grand);
     }
     summary_free(part);
@@ -45,6 +50,8 @@ void summary_sort(struct summary *summary)
         guess_the_rest(&summary->tables[i]);
         totals_sort(&summary->tables[i]);
     }
+    for (size_t i = 0; i < SUMMARY_GROUPINGS; i++)
+        hotspots_sort(&summary->hotspots[i]);
     findings_sort(&summary->findings);
 }
 
@@ -73,6 +80,9 @@ void summary_free(struct summary *summary)
     }
     buffer_free(&summary->processes);
     buffer_free(&summary->findings);
+    buffer_free(&summary->slow_ranges);
+    for (size_t i = 0; i < SUMMARY_GROUPINGS; i++)
+        hotspots_free(&summary->hotspots[i]);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         totals_free(&summary->tables[i]);
     *summary = (struct summary){0};

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "analysis/findings/findings.h"
+#include "analysis/time/hotspots.h"
+#include "analysis/time/slow_ranges.h"
 
 enum {
     GAP_PLACES = 3,
@@ -43,6 +45,8 @@ struct summary {
     struct buffer processes;
     struct totals tables[TABLE_COUNT];
     struct buffer findings;
+    struct hotspots hotspots[SUMMARY_GROUPINGS];
+    struct buffer slow_ranges;
     struct grand_totals {
         struct total all;
         uint64_t unstored; // Counted in all.count and all.dropped, but under no name.

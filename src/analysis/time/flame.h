@@ -1,5 +1,6 @@
 // Time and memory by stack, over any number of processes. A path runs from the outermost frame, or
-// the range where a call has no stack, to the call and then its kernel. Start with all zeros.
+// the range where no stack speaks for a call, to the call and then its kernel. Start with all
+// zeros.
 #pragma once
 
 #include "analysis/analysis.h"

@@ -55,7 +55,7 @@ static void take_launch(struct ranges *ranges, const struct model *model,
     struct guess guess = estimate_one(model->catalog, launch->event->group);
     struct account more = {(double)launch->work_ns, guess.timing_error_ns, .launches = 1};
     if (!launch->timing)
-        more = (struct account){guess.ns,
+        more = (struct account){more.ns,
                                 guess.timing_error_ns + guess.mean_error_ns,
                                 guess.variance,
                                 1,

@@ -27,7 +27,10 @@ struct binary {
 
 // Native if it has a binary, Python if it has a file, and otherwise a remark in `function`.
 struct frame {
-    uint64_t offset; // From the module's base, and inside the call instruction.
+    union {
+        uint64_t offset;     // From the module's base, and inside the call instruction.
+        uint64_t class_name; // A name_id, for a Python method.
+    };
     binary_id binary;
     name_id function;
     name_id file;

@@ -20,7 +20,12 @@ enum stacks_mode {
     STACKS_AUTO,
     STACKS_LAUNCH,
     STACKS_ALL,
-    STACKS_NONE
+    STACKS_NONE,
+    STACKS_MINIMAL
+};
+enum host_mode {
+    HOST_SAMPLED,
+    HOST_OFF
 };
 enum args_mode {
     ARGS_API,
@@ -62,6 +67,7 @@ struct settings {
     int calls;
     int gpu;
     int stacks;
+    int host;
     int args;
     int tensors;
     int nvtx;

@@ -29,6 +29,7 @@ static void parse_options(struct dump *dump, int argc, char **argv)
                                           {"failed", no_argument, NULL, 'f'},
                                           {"min-duration", required_argument, NULL, 'd'},
                                           {"timeline", no_argument, NULL, 'l'},
+                                          {"samples", no_argument, NULL, 'p'},
                                           {"stacks", no_argument, NULL, 's'},
                                           {"debug-dir", required_argument, NULL, 'D'},
                                           {"json", no_argument, NULL, 'j'},
@@ -43,6 +44,8 @@ static void parse_options(struct dump *dump, int argc, char **argv)
             dump->failed_only = true;
         else if (option == 'l')
             dump->lists_timeline = true;
+        else if (option == 'p')
+            dump->lists_samples = true;
         else if (option == 'j')
             dump->as_json = true;
         else if (option == 's')
@@ -81,6 +84,7 @@ const struct verb dump_verb = {
     "  --failed             only calls that returned an error\n"
     "  --min-duration TIME  only calls that took this long, such as 250us or 2s\n"
     "  --timeline           device work, callbacks and NVTX ranges too\n"
+    "  --samples            the samples of threads too, each named by its state\n"
     "  --stacks             the stack of each call that has one\n"
     "  --debug-dir FOLDER   look for binaries and debug files here too\n"
     "  --json               one JSON object, with a call on each line\n"

@@ -1,5 +1,6 @@
 #include "output/json.h"
 #include "output/report/diff.h"
+#include "output/report/places.h"
 #include "output/table.h"
 #include "output/terminal.h"
 
@@ -38,9 +39,12 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
                                             {"in B", 1},  {0}};
     static const char *const titles[][2] = {{"The whole run", "What"},
                                             {"Work on the device", "Kernel or copy"},
-                                            {"Calls on the host", "Call"}};
+                                            {"Calls on the host", "Call"},
+                                            {"Device time by line", "Line"},
+                                            {"Device time by operator", "Operator"}};
     struct text_table table = {columns, .name_title = titles[kind][1]};
     size_t changed = 0, all = 0;
+    struct set names = {0};
     BUFFER_FOR_EACH(const struct difference, difference, &comparison->differences) {
         all += difference->kind == kind;
         if (difference->kind == kind &&
@@ -54,8 +58,11 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
                                                   ? lengths
                                                   : judgements)[difference->judgement]),
                            format_rate(difference->counts[0]), format_rate(difference->counts[1])},
-                          .name = difference->name});
+                          .name = difference->frames ? short_frame_text(&names, difference->frames)
+                                                     : difference->name});
     }
+    if (!all && kind >= CHANGE_OF_LINE)
+        return;
     char heading[160];
     snprintf(heading, sizeof heading, "%s, for each %s: %zu of %zu changed", titles[kind][0],
              bases[comparison->basis], changed, all);
@@ -63,6 +70,7 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
     print_heading(out, kind == CHANGE_OF_RUN ? titles[kind][0] : heading);
     if (table.rows.size)
         table_print(out, &table);
+    set_free(&names);
     if (changed > rows)
         print_wrapped(out, "  ", "...and %zu more (`cutrace diff --top 0` shows all)",
                       changed - rows);
@@ -88,8 +96,10 @@ void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows
                       format_count(totals_whole(comparison->lengths[0])).text,
                       comparison->basis == PER_STEP ? "steps" : "launches",
                       format_count(totals_whole(comparison->lengths[1])).text);
-    for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
-        print_kind(out, comparison, kind, rows);
+    static const enum change_kind order[] = {CHANGE_OF_RUN, CHANGE_OF_LINE, CHANGE_OF_OPERATOR,
+                                             CHANGE_OF_KERNEL, CHANGE_OF_CALL};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        print_kind(out, comparison, order[i], rows);
 }
 
 static void print_real(struct json *json, const char *key, double value)
@@ -100,7 +110,7 @@ static void print_real(struct json *json, const char *key, double value)
 void diff_print_json(FILE *out, const struct comparison *comparison)
 {
     struct json *json = &(struct json){.file = out};
-    static const char *const lists[] = {"run", "kernels", "calls"};
+    static const char *const lists[] = {"run", "kernels", "calls", "lines", "operators"};
     json_object(json, NULL);
     json_text(json, "per", bases[comparison->basis]);
     print_real(json, "length_a", comparison->lengths[0]);
@@ -114,6 +124,8 @@ void diff_print_json(FILE *out, const struct comparison *comparison)
             json_object(json, NULL);
             json_text(json, "unit", difference->unit == UNIT_IS_BYTES ? "bytes" : "ns");
             json_text_if_any(json, "name", difference->name);
+            if (difference->frames)
+                json_frames(json, difference->frames);
             print_real(json, "a", difference->values[0]);
             print_real(json, "b", difference->values[1]);
             print_real(json, "noise", difference->noise);

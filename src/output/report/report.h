@@ -24,6 +24,7 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows);
 // The first screen: findings, where the time went, steps and stragglers.
 void report_print_answers(FILE *out, const struct summary *summary, size_t rows);
 void report_print_steps(FILE *out, const char *owner, const struct process_summary *process);
+void report_print_places(FILE *out, const struct summary *summary, size_t rows);
 void report_print_tables(FILE *out, const struct summary *summary, size_t rows);
 void report_print_json(FILE *out, const struct summary *summary);
 void print_process_heading(FILE *out, const struct process_facts *process);
@@ -33,3 +34,4 @@ void report_print_processes_json(struct json *json, const struct summary *summar
 void print_device_time_json(struct json *json, const struct device_time *time);
 void print_steps_json(struct json *json, const struct process_summary *process);
 void print_answers_json(struct json *json, const struct summary *summary);
+void print_places_json(struct json *json, const struct summary *summary);

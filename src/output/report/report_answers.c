@@ -1,5 +1,6 @@
 #include "analysis/summary/stragglers.h"
 #include "base/settings/ranks.h"
+#include "output/report/places.h"
 #include "output/report/report.h"
 #include "output/short_names.h"
 #include "output/table.h"
@@ -15,17 +16,21 @@ enum {
 };
 
 // Such as "train at train.py:12, in the range step". Free its buffer.
-static struct buffer describe_place(const struct place *place, bool names_subject)
+static struct buffer describe_place(const struct place *place)
 {
     struct buffer text = {0};
-    const struct place_frame *frame = place->frames;
-    char *name = short_name(frame->function[0] ? frame->function : place->subject, NAME_WIDTH);
-    buffer_printf(&text, "%s", frame->function[0] || names_subject ? name : "");
-    if (frame->file[0])
-        buffer_printf(&text, " at %s:%" PRIu64, frame->file, frame->line);
+    struct set texts = {0};
+    char *subject = short_name(place->subject, NAME_WIDTH);
+    const char *name = place->frames->function[0] ? frame_text(&texts, place->frames) : subject;
+    if (place->before_gap.function[0])
+        buffer_printf(&text, "between %s and ", frame_text(&texts, &place->before_gap));
+    buffer_printf(&text, "%s%s", name, place->is_backward ? " (its backward pass)" : "");
     if (place->range[0])
         buffer_printf(&text, "%sin the range %s", text.size ? ", " : "", place->range);
-    free(name);
+    if (place->state)
+        buffer_printf(&text, " (thread: %s)", sampled_state_name((enum sampled_state)place->state));
+    free(subject);
+    set_free(&texts);
     must_have(text.data);
     return text;
 }
@@ -33,23 +38,23 @@ static struct buffer describe_place(const struct place *place, bool names_subjec
 static void print_finding(FILE *out, const struct finding *finding, size_t number, size_t processes)
 {
     const struct rule *rule = rules[finding->rule];
-    struct buffer heading = {0}, place = describe_place(&finding->place, true);
+    struct buffer heading = {0}, place = describe_place(&finding->place);
     buffer_printf(&heading, "%zu. %s", number, rule->title);
     if (finding->cost_ns)
-        buffer_printf(&heading, ": %s, %s of the steady state",
-                      format_long_duration(finding->cost_ns).text,
-                      format_percent(finding->cost_ns, finding->among_ns).text);
+        buffer_printf(&heading, ": %s, %s of %s", format_long_duration(finding->cost_ns).text,
+                      format_percent(finding->cost_ns, finding->among_ns).text,
+                      finding_whole(finding));
     if (processes > 1)
         buffer_printf(&heading, ", in %s of %zu processes", format_count(finding->processes).text,
                       processes);
     print_heading(out, must_have(heading.data));
     print_wrapped(out, "   ", "%s", finding->evidence);
-    if (finding->lacks_stack)
-        print_wrapped(out, "   Where: ", "%s. Run it again with CUTRACE_STACKS=%s to get the line.",
-                      (const char *)place.data, rule->stacks_mode);
+    if (finding->why_no_line)
+        print_wrapped(out, "   Where: ", "%s. It has no line: %s.", (const char *)place.data,
+                      no_line_texts[finding->why_no_line]);
     else
         print_wrapped(out, "   Where: ", "%s", (const char *)place.data);
-    print_wrapped(out, "   Fix:   ", "%s", rule->remedy);
+    print_wrapped(out, "   Fix:   ", "%s", finding_remedy(finding));
     buffer_free(&heading);
     buffer_free(&place);
 }
@@ -118,12 +123,12 @@ static void print_device_time(FILE *out, const char *owner, const struct device_
                       format_long_duration(estimated_ns).text);
     for (const struct place *place = time->places; place < time->places + time->place_count;
          place++) {
-        struct buffer text = describe_place(place, true);
+        struct buffer text = describe_place(place);
         if (place->cost_ns >= usage->span_ns / 50)
-            print_wrapped(out, "  ", "The host was elsewhere for %s, in %s %s before %s",
+            print_wrapped(out, "  ", "The host was elsewhere for %s, in %s %s %s%s",
                           format_long_duration(place->cost_ns).text,
                           format_count(place->count).text, place->count == 1 ? "gap" : "gaps",
-                          (const char *)text.data);
+                          place->before_gap.function[0] ? "" : "before ", (const char *)text.data);
         buffer_free(&text);
     }
 }

@@ -1,22 +1,17 @@
 #include "analysis/summary/stragglers.h"
 #include "output/json.h"
+#include "output/report/places.h"
 #include "output/report/report.h"
-
-#include <stdlib.h>
 
 static void print_place(struct json *json, const struct place *place)
 {
     json_text_if_any(json, "subject", place->subject);
     json_text_if_any(json, "range", place->range);
-    json_array(json, "stack");
-    for (size_t i = 0; i < PLACE_FRAMES && place->frames[i].function[0]; i++) {
-        json_object(json, NULL);
-        json_number(json, "line", place->frames[i].line);
-        json_text_if_any(json, "function", place->frames[i].function);
-        json_text_if_any(json, "file", place->frames[i].file);
-        json_end(json);
-    }
-    json_end(json);
+    json_frames(json, place->frames);
+    json_flag(json, "backward", place->is_backward);
+    json_frame(json, "before_gap", &place->before_gap);
+    json_text(json, "state",
+              place->state ? sampled_state_name((enum sampled_state)place->state) : NULL);
 }
 
 static void print_split(struct json *json, const char *key, const struct time_split *split)
@@ -128,16 +123,15 @@ static void print_finding(struct json *json, const struct finding *finding)
                (double)finding->cost_ns /
                    (double)max_u64(max_u64(finding->among_ns, finding->cost_ns), 1),
                4);
+    json_text(json, "share_of", finding_whole(finding));
     json_number(json, "count", finding->count);
     json_number(json, "processes", finding->processes);
     json_text_if_any(json, "evidence", finding->evidence);
-    json_text_if_any(json, "remedy", rule->remedy);
+    json_text_if_any(json, "remedy", finding_remedy(finding));
     print_place(json, &finding->place);
-    char *setting = finding->lacks_stack && rule->stacks_mode
-                        ? must_format("CUTRACE_STACKS=%s", rule->stacks_mode)
-                        : NULL;
-    json_text(json, "setting", setting);
-    free(setting);
+    json_text(json, "no_line", no_line_texts[finding->why_no_line]);
+    json_text(json, "setting",
+              finding->why_no_line == NO_LINE_STACKS_OFF ? "CUTRACE_STACKS=auto" : NULL);
     json_end(json);
 }
 

@@ -39,6 +39,7 @@ void report_print_processes_json(struct json *json, const struct summary *whole)
         json_text(json, "driver_path", process->driver_path);
         json_number(json, "cuda_version", process->cuda_version);
         json_text(json, "left_out", process->left_out);
+        json_flag(json, "unknown_pytorch", process->has_unknown_torch);
         json_number(json, "start_ns", process->start_ns);
         print_steps_json(json, summary);
         put_devices(json, summary);
@@ -93,6 +94,9 @@ static void put_range(struct json *json, const struct total *row)
 {
     json_number(json, "operations", row->operations);
     json_number(json, "untimed", row->untimed);
+    json_number(json, "host_median_ns", row->host_median_ns);
+    json_number(json, "host_p99_ns", row->host_p99_ns);
+    json_number(json, "host_max_ns", row->longest_ns);
     put_device_time(json, row);
 }
 
@@ -124,6 +128,7 @@ void report_print_json(FILE *out, const struct summary *summary)
     json_object(json, NULL);
     report_print_processes_json(json, summary);
     print_answers_json(json, summary);
+    print_places_json(json, summary);
     put_table(json, "calls", "name", &summary->tables[TABLE_CALLS], put_call);
     put_table(json, "errors", "name", &summary->tables[TABLE_ERRORS], put_error);
     put_table(json, "kernels", "name", &summary->tables[TABLE_KERNELS], put_work);

@@ -82,6 +82,26 @@ static const struct layout {
     {"Stream callbacks", "Function", callback_row, {{"Count", 0}, {"Total", 0}, {"Longest", 1}}},
 };
 
+static void print_range_times(FILE *out, const struct totals *ranges, size_t rows)
+{
+    static const struct column columns[] = {
+        {"Count", 0}, {"Median", 0}, {"p99", 0}, {"Longest", 0}, {0}};
+    struct text_table table = {columns, .name_title = "Range"};
+    size_t count = 0;
+    BUFFER_FOR_EACH(const struct total, row, &ranges->rows)
+        if (row->count > 1 && count++ < rows)
+            table_add(&table,
+                      &(struct table_row){
+                          {format_count(row->count), format_duration(row->host_median_ns),
+                           format_duration(row->host_p99_ns), format_duration(row->longest_ns)},
+                          .name = row->name});
+    if (!count)
+        return;
+    fputc('\n', out);
+    print_heading(out, "The same ranges, by each one's time on the host");
+    table_print(out, &table);
+}
+
 void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
 {
     bool has_estimates = false, has_captures = false, has_unbounded = false;
@@ -110,6 +130,8 @@ void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
         if (count > rows)
             print_wrapped(out, "  ", "...and %zu more (`cutrace report --top 0` shows all)",
                           count - rows);
+        if (layout == &layouts[TABLE_RANGES])
+            print_range_times(out, totals, rows);
     }
     fputs(has_estimates || has_captures ? "\n" : "", out);
     if (has_estimates)

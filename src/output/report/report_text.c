@@ -115,5 +115,6 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
             format_count(grand->memory_errors).text);
     print_losses(out, grand);
     report_print_answers(out, summary, rows);
+    report_print_places(out, summary, rows);
     report_print_tables(out, summary, rows);
 }

@@ -18,6 +18,15 @@ static void print_rows(struct json *json, const struct status *status, size_t ro
         json_end(json);
     }
     json_end(json);
+    json_array(json, "lines");
+    for (size_t i = 0; i < BUFFER_COUNT(&status->lines, struct status_row) && i < rows; i++) {
+        const struct status_row *row = &BUFFER_ITEMS(&status->lines, struct status_row)[i];
+        json_object(json, NULL);
+        json_text(json, "place", row->name);
+        json_fixed(json, "busy_share", row->rate, 4);
+        json_end(json);
+    }
+    json_end(json);
     json_array(json, "stacks");
     for (size_t i = 0; i < BUFFER_COUNT(&status->holders, struct status_row) && i < rows; i++) {
         const struct status_row *row = &BUFFER_ITEMS(&status->holders, struct status_row)[i];

@@ -57,6 +57,18 @@ static void print_figures(FILE *out, const struct watched *watched, size_t colum
     end_line(out, slash ? slash + 1 : facts->command, columns, FIGURES_WIDTH);
 }
 
+static void print_shares(FILE *out, const char *kind, const struct buffer *all, size_t rows,
+                         size_t columns)
+{
+    size_t shown = 0;
+    BUFFER_FOR_EACH(const struct status_row, row, all) {
+        if (row->rate > 0 && shown++ < rows) {
+            fprintf(out, "%11s %-9s %12s  ", "", kind, format_share(row->rate).text);
+            end_line(out, row->name, columns, DETAIL_INDENT);
+        }
+    }
+}
+
 static void print_details(FILE *out, const struct status *status, size_t rows, size_t columns)
 {
     const struct process_state *process = status_process(status);
@@ -68,13 +80,8 @@ static void print_details(FILE *out, const struct status *status, size_t rows, s
             end_line(out, call->call, columns, DETAIL_INDENT);
         }
     }
-    shown = 0;
-    BUFFER_FOR_EACH(const struct status_row, row, &status->work) {
-        if (row->rate > 0 && shown++ < rows) {
-            fprintf(out, "%11s %-9s %12s  ", "", "device", format_share(row->rate).text);
-            end_line(out, row->name, columns, DETAIL_INDENT);
-        }
-    }
+    print_shares(out, "line", &status->lines, rows, columns);
+    print_shares(out, "device", &status->work, rows, columns);
     shown = 0;
     BUFFER_FOR_EACH(const struct status_row, row, &status->holders) {
         if (shown++ < rows) {
@@ -94,8 +101,8 @@ void top_print_text(FILE *out, const struct buffer *processes, struct top_layout
         fputs(".\n", out);
         return;
     }
-    // Each process keeps its own line before any gets details, of which there are three lists.
-    size_t room = layout.lines > 1 + count ? (layout.lines - 1 - count) / count / 3 : 0;
+    // Each process keeps its own line before any gets details, of which there are four lists.
+    size_t room = layout.lines > 1 + count ? (layout.lines - 1 - count) / count / 4 : 0;
     fputs("    PID  RANK REC    CALLS/S LAUNCHES/S BUSY    MEMORY       GROWTH FLIGHT DROPPED  "
           "COMMAND\n",
           out);

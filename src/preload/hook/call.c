@@ -137,6 +137,26 @@ static ALWAYS_INLINE bool deserves_stack(const struct slot *slot, struct begun_c
            (UNLIKELY(ended.ticks - begun.ticks >= threshold) && begun.queue);
 }
 
+// `stack` is the one that the launch already has, or zero.
+static ALWAYS_INLINE stack_id stack_if_new(const struct finished_call *call, uint32_t key,
+                                           stack_id stack, struct registers origin)
+{
+    if (LIKELY(shape_is_known(key)))
+        return stack;
+    return places_take_new_shape(&(struct observed_call){*call, .origin = origin, .stack = stack},
+                                 key);
+}
+
+static __attribute__((noinline)) stack_id examine_launch(const struct slot *slot,
+                                                         const uint64_t *words, stack_id stack,
+                                                         struct registers origin)
+{
+    struct finished_call call = {slot->function, words, true};
+    return call.function->effect == API_ENQUEUES_KERNEL
+               ? stack_if_new(&call, shape_key_of(&call), stack, origin)
+               : stack;
+}
+
 uint64_t hook_finish_call(const struct slot *slot, const uint64_t *words,
                           const struct returned_call *call)
 {
@@ -147,6 +167,9 @@ uint64_t hook_finish_call(const struct slot *slot, const uint64_t *words,
     struct ended_call ended = {call->result, call->end_ticks, 0};
     if (deserves_stack(slot, begun, ended))
         ended.stack = examine_unobserved(slot, words, (uint32_t)ended.result, ABI_CALLER_ORIGIN());
+    if ((uint32_t)call->result == CUDA_SUCCESS)
+        ended.stack = stack_if_new(&(struct finished_call){slot->function, words, true},
+                                   call->shape_key, ended.stack, ABI_CALLER_ORIGIN());
     return finish(slot, words, begun, ended);
 }
 
@@ -275,6 +298,8 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
             ended.stack =
                 examine_unobserved(slot, words, (uint32_t)ended.result, abi_origin(frame));
     }
+    if (slot->kernel_word && (uint32_t)ended.result == CUDA_SUCCESS)
+        ended.stack = examine_launch(slot, words, ended.stack, abi_origin(frame));
     return finish(slot, words, begun, ended);
 }
 

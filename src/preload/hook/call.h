@@ -16,9 +16,10 @@ COLD_CODE uint64_t hook_record_failed_getter(const struct slot *slot, const uint
 struct returned_call {
     uint64_t result, begin_ticks, end_ticks;
     uint32_t frame;
+    uint32_t shape_key;
 };
 
-// Writes the end of a call whose begin is on record. Returns its result.
+// Writes the end of a launch whose begin is on record. Returns its result.
 COLD_CODE uint64_t hook_finish_call(const struct slot *slot, const uint64_t *words,
                                     const struct returned_call *call);
 

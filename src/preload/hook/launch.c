@@ -71,13 +71,15 @@ static ALWAYS_INLINE size_t copy_config(word address, struct record *record)
     return size + sizeof *pointee + count * sizeof *attributes;
 }
 
-// False, with nothing written, if the call failed, was slow, may be captured or has a new kernel.
+// False, with nothing written, if the call failed, was slow, may be captured, or has a new kernel
+// or shape.
 static ALWAYS_INLINE bool write_end(const struct slot *slot, const struct returned_call *call,
                                     word kernel_handle, const word *config)
 {
     name_id kernel = kernel_recall(kernel_handle);
     uint64_t threshold = atomic_load_explicit(slot->stack_threshold, memory_order_relaxed);
     if (UNLIKELY((uint32_t)call->result) || UNLIKELY(!kernel) || UNLIKELY(capture_may_be_open()) ||
+        UNLIKELY(!shape_is_known(call->shape_key)) ||
         UNLIKELY(call->end_ticks - call->begin_ticks >= threshold) || !thread_is_attached())
         return false;
     struct record *record = thread_reserve_in_block(sizeof *record + !!config * MOST_CONFIG_BYTES);
@@ -98,9 +100,17 @@ static ALWAYS_INLINE bool write_end(const struct slot *slot, const struct return
     return true;
 }
 
+// A launch that succeeded vouches for its configuration.
+static ALWAYS_INLINE uint32_t configured_key(word result, word kernel, word config)
+{
+    return (uint32_t)result || !config
+               ? 0
+               : shape_key(kernel, ((const struct launch_config *)as_pointer(config))->shape);
+}
+
 // The macro's last arguments are the words that an end can need: the kernel, and the stream or the
 // configuration. The rest are not worth saving across the call.
-#define DEFINE_LAUNCH(symbol, arity, kernel, config, ...)                                          \
+#define DEFINE_LAUNCH(symbol, arity, kernel, config, key_before, key_after, ...)                   \
     SHORT_CUT(symbol, WORDS_##arity(DECLARED))                                                     \
     {                                                                                              \
         const struct slot *slot = &slots[API_##symbol];                                            \
@@ -112,16 +122,21 @@ static ALWAYS_INLINE bool write_end(const struct slot *slot, const struct return
         uint64_t begin_ticks = write_begin(record, API_##symbol, (word[]){WORDS_##arity(PASSED)},  \
                                            arity, ABI_CALLER_ORIGIN());                            \
         __builtin_prefetch(kernel_recent_place(kernel));                                           \
+        uint32_t key = key_before;                                                                 \
+        __builtin_prefetch(&known_shapes[key / 64]);                                               \
         word result = target(WORDS_##arity(PASSED));                                               \
         struct returned_call call = {result, begin_ticks, cycles_now(),                            \
-                                     call_frame(ABI_CALLER_ORIGIN().sp)};                          \
+                                     call_frame(ABI_CALLER_ORIGIN().sp), key_after};               \
         if (LIKELY(write_end(slot, &call, kernel, config)))                                        \
             return result;                                                                         \
-        return hook_finish_call(                                                                   \
-            slot, (word[arity]){__VA_ARGS__},                                                      \
-            &(struct returned_call){result, begin_ticks, call.end_ticks, call.frame});             \
+        return hook_finish_call(slot, (word[arity]){__VA_ARGS__},                                  \
+                                &(struct returned_call){result, begin_ticks, call.end_ticks,       \
+                                                        call.frame, call.shape_key});              \
     }
-#define DEFINE_PLAIN(symbol) DEFINE_LAUNCH(symbol, 11, a, NULL, [0] = a, [8] = i)
-#define DEFINE_CONFIGURED(symbol) DEFINE_LAUNCH(symbol, 4, b, &(word){a}, a, b)
+#define DEFINE_PLAIN(symbol)                                                                       \
+    DEFINE_LAUNCH(symbol, 11, a, NULL, shape_key(a, (uint32_t[]){b, c, d, e, f}),                  \
+                  key, [0] = a, [8] = i)
+#define DEFINE_CONFIGURED(symbol)                                                                  \
+    DEFINE_LAUNCH(symbol, 4, b, &(word){a}, 0, configured_key(result, b, a), a, b)
 #define X(symbol, form) DEFINE_##form(symbol)
 #include "preload/hook/launch_calls.def"

@@ -23,6 +23,10 @@ hidden_function divert_\name
 #define X(name, symbol, step, device_at) diverted_hidden name;
 #include "preload/sources/torch/calls.def"
 
+// torch::autograd::Engine::execute. See sources/backward/backward.c.
+diverted export_backward
+    .symver export_backward, _ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_@CUTRACE
+
 #define X(symbol, form) .set .Lhas_short_cut_##symbol, 1;
 #include "preload/hook/launch_calls.def"
 

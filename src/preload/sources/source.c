@@ -1,8 +1,10 @@
 #include "preload/sources/source.h"
 
 #include "base/os/shield.h"
+#include "encode/work_done.h"
 #include "preload/session/session.h"
 #include "preload/session/thread.h"
+#include "preload/sources/sources.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/python.h"
 
@@ -27,6 +29,10 @@ stack_id observed_stack(struct observed_call *observed)
     if (observed->stack || session_settings()->stacks == STACKS_NONE)
         return observed->stack;
     observed->stack = stack_capture(observed->origin, NULL);
+    const struct api_function *function = observed->call.function;
+    if (function && (effect_enqueues_work(function->effect) || effect_waits(function->effect) ||
+                     function->effect == API_LOADS_CODE))
+        observed->stack = sources_extend_stack(observed->stack);
     if (thread_is_attached())
         atomic_store_explicit(&this_thread.queue->python_state, python_own_state(),
                               memory_order_relaxed);

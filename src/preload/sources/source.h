@@ -9,6 +9,8 @@
 #include "preload/session/pointees.h"
 #include "preload/unwind/native.h"
 
+struct encoder;
+
 struct observed_call {
     struct finished_call call; // `succeeded` is false until the call returns.
     uint32_t result;
@@ -55,6 +57,11 @@ struct source {
     // These two run for any function, while there is a recording.
     void (*after_failure)(struct observed_call *observed);
     void (*after_first_launch)(struct observed_call *observed); // Of each kernel.
+    // For a call that queues work, waits for it, or loads code. Returns a stack that says more, or
+    // the same.
+    stack_id (*extend_stack)(stack_id stack);
+    // On the writer thread, after each sweep. Returns how soon it wants the next.
+    uint64_t (*after_sweep)(struct encoder *encoder);
 
     // Pointees to add to the end record of a call that succeeded: the most bytes, and the bytes.
     // Only one source may ask for room in any one function.

@@ -12,8 +12,9 @@
 // timing, which keeps the ledger's work out from between an operation's two events.
 // clang-format off
 #define SOURCES(X) \
-    X(memory) X(dla) X(graphs) X(callbacks) X(waits) X(cupti) X(timing) X(capture) X(kernel_names) \
-    X(kernel_params) X(devices) X(profiler) X(nvtx) X(torch) X(lookup)
+    X(memory) X(places) X(dla) X(graphs) X(callbacks) X(waits) X(cupti) X(timing) X(capture) \
+    X(kernel_names) X(kernel_params) X(devices) X(profiler) X(nvtx) X(torch) X(backward) X(host) \
+    X(lookup)
 // clang-format on
 
 #define DECLARE(name) extern HIDDEN const struct source name##_source;
@@ -109,8 +110,23 @@ void sources_after_failure(struct observed_call *observed)
     FOR_SOURCES_WITH(after_failure, source_run(source->after_failure, observed))
 }
 
-void sources_after_first_launch(struct observed_call *observed){
-    FOR_SOURCES_WITH(after_first_launch, source_run(source->after_first_launch, observed))}
+void sources_after_first_launch(struct observed_call *observed)
+{
+    FOR_SOURCES_WITH(after_first_launch, source_run(source->after_first_launch, observed));
+}
+
+stack_id sources_extend_stack(stack_id stack)
+{
+    FOR_SOURCES_WITH(extend_stack, stack = source->extend_stack(stack));
+    return stack;
+}
+
+uint64_t sources_after_sweep(struct encoder *encoder)
+{
+    uint64_t nap_ns = UINT64_MAX;
+    FOR_SOURCES_WITH(after_sweep, nap_ns = min_u64(nap_ns, source->after_sweep(encoder)));
+    return nap_ns;
+}
 
 size_t sources_write_payload(const struct observers *observers, const struct finished_call *call,
                              uint8_t *out)

@@ -41,8 +41,9 @@ static __attribute__((noinline)) arena_id learn(uintptr_t pc)
     struct call_point point = {pc, .owner = owner_of(&module, inside),
                                .runs_bytecode = python_runs_bytecode(inside)};
     binary_id binary = module.position ? binary_of(&module) : 0;
-    point.frame = binary ? frame_add((struct frame){inside - module.base, .binary = binary})
-                         : frame_add_remark("(generated code)");
+    point.frame = binary
+                      ? frame_add((struct frame){.offset = inside - module.base, .binary = binary})
+                      : frame_add_remark("(generated code)");
     point.is_guess = !cfi_find_rule(&module, inside, &point.rule);
     if (point.is_guess)
         point.rule = (struct frame_rule){16, -16, -8, CFA_FROM_FP, FP_FROM_CFA};

@@ -63,7 +63,7 @@ static void adopt(const struct module *module, const char *version_text)
     // A program that links to libpython may hold its own copy of the type, which then counts.
     struct module program = module_holding(as_pointer(getauxval(AT_PHDR)));
     const ElfW(Sym) *copy = module_symbol(&program, "PyCode_Type");
-    arena_id id = arena_allocate(sizeof(struct interpreter) + sizeof(_Atomic bool));
+    arena_id id = arena_allocate(sizeof(struct interpreter) + 2 * sizeof(uint64_t));
     if (!id || !loop || !code_type) {
         python_give_up();
         return;
@@ -78,7 +78,8 @@ static void adopt(const struct module *module, const char *version_text)
         module->base + loop->st_value,
         loop->st_size,
         is_named_as_python(module),
-        (_Atomic bool *)(interpreter + 1)};
+        (_Atomic bool *)(interpreter + 1),
+        (_Atomic uint64_t *)(interpreter + 1) + 1};
     if (!interpreter->layout || !interpreter->thread_state || !interpreter->is_finalizing)
         python_give_up();
     atomic_store(&found, interpreter);

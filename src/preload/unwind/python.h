@@ -14,6 +14,7 @@ struct interpreter {
     bool has_module_to_itself; // False if it is linked into a program with code of its own.
     // Until a whole walk has found what it expected, every pointer is probed before it is followed.
     _Atomic bool *is_proven;
+    _Atomic uint64_t *live_state; // The address of its PyInterpreterState, from then on.
 };
 
 // NULL unless it is one whose frames can be read.

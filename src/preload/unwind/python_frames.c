@@ -11,11 +11,8 @@ enum {
     CACHE_WAYS = 2,
     TEXT_MAX = 1024,
     SHORT_SPAN = 32,
-    TABLE_KEPT_MAX = 128 * 1024,
-    REFERENCE_TAGS = 3
+    TABLE_KEPT_MAX = 128 * 1024
 };
-
-#define HIDDEN_FRAME UINT32_MAX
 
 struct span {
     const uint8_t *data;
@@ -37,6 +34,7 @@ struct walk {
     const struct python_layout *layout;
     const void *code_type;
     bool is_careful;
+    struct copier *copier; // For a thread that runs on meanwhile.
 };
 
 static _Atomic arena_id cache[(1 << CACHE_BITS) + CACHE_WAYS];
@@ -48,6 +46,15 @@ static ALWAYS_INLINE bool can_read(const struct walk *walk, const uint8_t *addre
             ((uintptr_t)address % 8 == 0 && peek_is_readable((uintptr_t)address, size, false)));
 }
 
+// Where those bytes can be read, or NULL.
+static ALWAYS_INLINE const uint8_t *view(const struct walk *walk, const uint8_t *address,
+                                         size_t size)
+{
+    if (walk->copier)
+        return copier_take(walk->copier, (uintptr_t)address, size);
+    return can_read(walk, address, size) ? address : NULL;
+}
+
 #define FIELD(type, object, offset) (*(type const *)(const void *)((object) + (offset)))
 #define POINTER(object, offset) FIELD(uint8_t *, object, offset)
 #define CAN_READ_FIELD(walk, object, offset) can_read(walk, object, (offset) + sizeof(void *))
@@ -55,18 +62,23 @@ static ALWAYS_INLINE bool can_read(const struct walk *walk, const uint8_t *addre
 static ALWAYS_INLINE bool read_string(const struct walk *walk, const uint8_t *string,
                                       struct span *out)
 {
-    if (!CAN_READ_FIELD(walk, string, PYTHON_STRING_STATE))
+    const uint8_t *head = view(walk, string, PYTHON_STRING_STATE + sizeof(void *));
+    if (!head)
         return false;
-    uint8_t state = string[PYTHON_STRING_STATE];
+    uint8_t state = head[PYTHON_STRING_STATE];
     bool is_compact = state >> 5 & 1, is_ascii = state >> 6 & 1;
     size_t unit = state >> 2 & 7;
     size_t start = is_ascii ? walk->layout->ascii_text : walk->layout->other_text;
-    size_t length = min_u64(FIELD(uint64_t, string, PYTHON_OBJECT_LENGTH), TEXT_MAX);
+    size_t length = min_u64(FIELD(uint64_t, head, PYTHON_OBJECT_LENGTH), TEXT_MAX);
     // Only an instance of a subclass of str keeps its characters elsewhere.
     static const _Alignas(8) uint8_t unknown[8] = "?";
-    *out = is_compact ? (struct span){string + start, length * unit, unit}
-                      : (struct span){unknown, 1, 1};
-    return !is_compact || (unit && unit <= 4 && can_read(walk, string, start + out->size));
+    *out = (struct span){unknown, 1, 1};
+    if (!is_compact)
+        return true;
+    const uint8_t *whole = unit && unit <= 4 ? view(walk, string, start + length * unit) : NULL;
+    if (whole)
+        *out = (struct span){whole + start, length * unit, unit};
+    return whole;
 }
 
 static __attribute__((noinline)) name_id add_as_utf8(struct span text)
@@ -106,7 +118,23 @@ static ALWAYS_INLINE bool is_copy_of(arena_id id, struct span span, size_t compa
     return difference == 0;
 }
 
-static __attribute__((noinline)) frame_id learn(const struct python_layout *layout,
+// Such as "Model" for "build.<locals>.Model.forward". Zero for a plain function.
+static name_id class_of(const struct walk *walk, const uint8_t *code, struct span name)
+{
+    struct span text;
+    uint8_t offset = walk->layout->code_qualified_name;
+    if (!offset || !read_string(walk, POINTER(code, offset), &text) ||
+        text.size / text.unit <= name.size / name.unit + 1)
+        return 0;
+    size_t end = text.size - (name.size / name.unit + 1) * text.unit, start = end;
+    while (start > 0 && load_integer(text.data + start - text.unit, text.unit) != '.')
+        start -= text.unit;
+    return text.data[start] == '<'
+               ? 0
+               : add_as_utf8((struct span){text.data + start, end - start, text.unit});
+}
+
+static __attribute__((noinline)) frame_id learn(struct walk walk, const uint8_t *code,
                                                 struct cached_frame entry, struct span name,
                                                 struct span file, struct span table,
                                                 _Atomic arena_id *place)
@@ -114,9 +142,10 @@ static __attribute__((noinline)) frame_id learn(const struct python_layout *layo
     if (arena_used() >= STACKS_ARENA_LIMIT)
         return 0;
 
-    struct python_line found =
-        python_find_line(layout->minor, table.data, table.size, entry.first_line, entry.offset);
-    entry.frame = frame_add((struct frame){.function = add_as_utf8(name),
+    struct python_line found = python_find_line(walk.layout->minor, table.data, table.size,
+                                                entry.first_line, entry.offset);
+    entry.frame = frame_add((struct frame){.class_name = class_of(&walk, code, name),
+                                           .function = add_as_utf8(name),
                                            .file = add_as_utf8(file),
                                            .line = found.line > 0 ? (uint32_t)found.line : 0});
     entry.name = intern(name.data, name.size, STACKS_ARENA_LIMIT);
@@ -142,30 +171,29 @@ static ALWAYS_INLINE int32_t instruction_offset(const struct python_layout *layo
 static ALWAYS_INLINE bool identify(const struct walk *walk, const uint8_t *frame, frame_id *id)
 {
     const struct python_layout *layout = walk->layout;
-    const uint8_t *code =
-        as_pointer(FIELD(uintptr_t, frame, layout->frame_code) & ~(uintptr_t)REFERENCE_TAGS);
+    const uint8_t *address = as_pointer(python_code_of(layout, frame));
+    const uint8_t *code = view(walk, address, layout->code_lines + sizeof(void *));
     struct span spans[3];
-    if (!CAN_READ_FIELD(walk, code, layout->code_lines) ||
-        POINTER(code, PYTHON_OBJECT_TYPE) != walk->code_type ||
+    if (!code || POINTER(code, PYTHON_OBJECT_TYPE) != walk->code_type ||
         !read_string(walk, POINTER(code, layout->code_name), &spans[0]) ||
         !read_string(walk, POINTER(code, layout->code_file), &spans[1]))
         return false;
     // A specialised call of a class runs under a helper frame, which tracebacks hide too.
-    *id = HIDDEN_FRAME;
-    if (spans[0].data == spans[1].data && spans[0].size == strlen("__init__") &&
+    *id = PYTHON_HIDDEN_FRAME;
+    if (POINTER(code, layout->code_name) == POINTER(code, layout->code_file) &&
+        spans[0].size == strlen("__init__") &&
         memcmp(spans[0].data, "__init__", spans[0].size) == 0)
         return true;
-    const uint8_t *table = POINTER(code, layout->code_lines);
-    if (!can_read(walk, table, PYTHON_BYTES_DATA))
+    const uint8_t *table = view(walk, POINTER(code, layout->code_lines), PYTHON_BYTES_DATA);
+    size_t table_size = table ? FIELD(size_t, table, PYTHON_OBJECT_LENGTH) : 0;
+    if (!table || table_size > INT32_MAX ||
+        !(table = view(walk, POINTER(code, layout->code_lines), PYTHON_BYTES_DATA + table_size)))
         return false;
-    spans[2] =
-        (struct span){table + PYTHON_BYTES_DATA, FIELD(size_t, table, PYTHON_OBJECT_LENGTH), 1};
-    if (!can_read(walk, table, PYTHON_BYTES_DATA + spans[2].size))
-        return false;
+    spans[2] = (struct span){table + PYTHON_BYTES_DATA, table_size, 1};
 
-    struct cached_frame wanted = {instruction_offset(layout, frame, code),
+    struct cached_frame wanted = {instruction_offset(layout, frame, address),
                                   .first_line = FIELD(int32_t, code, layout->code_first_line)};
-    uint64_t key = (uintptr_t)code + ((uint64_t)(uint32_t)wanted.offset << 32);
+    uint64_t key = (uintptr_t)address + ((uint64_t)(uint32_t)wanted.offset << 32);
     _Atomic arena_id *ways = &cache[key * GOLDEN_RATIO >> (64 - CACHE_BITS)];
     size_t way = 0;
     for (arena_id held; way < CACHE_WAYS && (held = atomic_load(&ways[way])); way++) {
@@ -177,7 +205,7 @@ static ALWAYS_INLINE bool identify(const struct walk *walk, const uint8_t *frame
             is_copy_of(known->table, spans[2], known->table_used))
             return true;
     }
-    *id = learn(walk->layout, wanted, spans[0], spans[1], spans[2],
+    *id = learn(*walk, code, wanted, spans[0], spans[1], spans[2],
                 &ways[way < CACHE_WAYS ? way : key / 16 % CACHE_WAYS]);
     return true;
 }
@@ -187,11 +215,6 @@ static const uint8_t *innermost_frame(const struct python_layout *layout, const 
     if (layout->thread_frame)
         return POINTER(thread, layout->thread_frame);
     return POINTER(POINTER(thread, layout->thread_cframe), layout->cframe_frame);
-}
-
-static bool is_shim(const struct python_layout *layout, const uint8_t *frame)
-{
-    return layout->frame_owner && frame[layout->frame_owner] >= PYTHON_FIRST_SHIM_OWNER;
 }
 
 static ALWAYS_INLINE bool walk_frames(const struct walk *walk, const uint8_t *thread,
@@ -210,11 +233,11 @@ static ALWAYS_INLINE bool walk_frames(const struct walk *walk, const uint8_t *th
         if (!CAN_READ_FIELD(walk, frame, max_u64(layout->frame_position, 72)))
             return false;
         uintptr_t anchor = 0;
-        if (is_shim(layout, frame)) {
+        if (python_is_shim(layout, frame)) {
             anchor = (uintptr_t)frame;
         } else if (identify(walk, frame, &out->frames[out->count])) {
             out->anchors[out->count] = layout->minor > 9 ? UINTPTR_MAX : 0;
-            out->count += out->frames[out->count] != HIDDEN_FRAME;
+            out->count += out->frames[out->count] != PYTHON_HIDDEN_FRAME;
         } else if (walk->is_careful) {
             return false;
         }
@@ -236,12 +259,15 @@ void python_read_frames(const struct interpreter *interpreter, const void *threa
 {
     const struct python_layout *layout = interpreter->layout;
     if (LIKELY(atomic_load(interpreter->is_proven))) {
-        walk_frames(&(struct walk){layout, interpreter->code_type, false}, thread_state, out);
-    } else if (!walk_frames(&(struct walk){layout, interpreter->code_type, true}, thread_state,
-                            out)) {
+        walk_frames(&(struct walk){layout, interpreter->code_type, .is_careful = false},
+                    thread_state, out);
+    } else if (!walk_frames(&(struct walk){layout, interpreter->code_type, .is_careful = true},
+                            thread_state, out)) {
         out->count = 0;
         python_give_up();
     } else if (out->count) {
+        atomic_store(interpreter->live_state,
+                     FIELD(uint64_t, (const uint8_t *)thread_state, PYTHON_THREAD_INTERPRETER));
         atomic_store(interpreter->is_proven, true);
     }
 }
@@ -249,12 +275,29 @@ void python_read_frames(const struct interpreter *interpreter, const void *threa
 void python_read_others_frames(const struct interpreter *interpreter, const void *thread_state,
                                uint64_t pthread, struct python_frames *out)
 {
-    struct walk walk = {interpreter->layout, interpreter->code_type, true};
+    struct walk walk = {interpreter->layout, interpreter->code_type, .is_careful = true};
     const uint8_t *thread = thread_state;
     if (!CAN_READ_FIELD(&walk, thread, walk.layout->thread_id) ||
         FIELD(uint64_t, thread, walk.layout->thread_id) != pthread ||
         !walk_frames(&walk, thread, out))
         out->count = 0;
+}
+
+bool python_identify_copy(const struct interpreter *interpreter, struct copier *copier,
+                          const uint8_t *frame, frame_id *id)
+{
+    return identify(&(struct walk){interpreter->layout, interpreter->code_type, true, copier},
+                    frame, id);
+}
+
+name_id python_copy_text(const struct interpreter *interpreter, struct copier *copier,
+                         uint64_t string)
+{
+    struct span text;
+    return read_string(&(struct walk){interpreter->layout, .copier = copier}, as_pointer(string),
+                       &text)
+               ? add_as_utf8(text)
+               : 0;
 }
 
 bool python_is_running_exit_finalizers(void)
@@ -263,13 +306,13 @@ bool python_is_running_exit_finalizers(void)
     const void *thread_state = python_own_state();
     if (!interpreter || !thread_state || !atomic_load(interpreter->is_proven))
         return false;
-    struct walk walk = {interpreter->layout, interpreter->code_type, false};
+    struct walk walk = {interpreter->layout, interpreter->code_type, .is_careful = false};
     const uint8_t *root = NULL;
     for (const uint8_t *frame = innermost_frame(walk.layout, thread_state); frame;
          frame = POINTER(frame, walk.layout->frame_previous))
-        root = is_shim(walk.layout, frame) ? root : frame;
+        root = python_is_shim(walk.layout, frame) ? root : frame;
     frame_id id = 0;
-    return root && identify(&walk, root, &id) && id && id != HIDDEN_FRAME &&
+    return root && identify(&walk, root, &id) && id && id != PYTHON_HIDDEN_FRAME &&
            strcmp(names_text(((const struct frame *)interned_bytes(id))->function), "_exitfunc") ==
                0;
 }

@@ -7,6 +7,7 @@
 #include "preload/session/own_thread.h"
 #include "preload/session/thread_names.h"
 #include "preload/session/trouble.h"
+#include "preload/sources/sources.h"
 #include "preload/unwind/python.h"
 #include "preload/writer/blocked.h"
 #include "preload/writer/identity.h"
@@ -224,6 +225,7 @@ static void serve(void)
         if (sweep->error ? should_flush : output_file_is_lost(&sweep->file))
             sweep_commit(sweep);
         bool was_busy = !sweep->error && sweep_queues(sweep);
+        uint64_t longest_nap_ns = sweep->error ? UINT64_MAX : sources_after_sweep(&sweep->encoder);
         if ((!sweep->error && blocked_calls_report(&sweep->encoder)) || should_flush) {
             flush(requested);
             flush_due = clock_now_ns() + FLUSH_PERIOD_NS;
@@ -233,7 +235,7 @@ static void serve(void)
             if (atomic_compare_exchange_strong(&writer->phase, &phase, ENDING))
                 return;
         }
-        futex_wait(&writer->wakeups, wakeups, nap_ns(was_busy));
+        futex_wait(&writer->wakeups, wakeups, min_u64(nap_ns(was_busy), longest_nap_ns));
     }
 }
 

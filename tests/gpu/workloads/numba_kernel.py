@@ -14,6 +14,6 @@ def increment(values):
 stream = cuda.stream()
 values = cuda.to_device(np.arange(1024, dtype=np.float32), stream=stream)
 for _ in range(11):
-    increment[8, 128, stream](values)
+    increment[8, 128, stream](values)  # launch
 stream.synchronize()
 print(values.copy_to_host().sum())

@@ -68,6 +68,6 @@ int main()
     // After a reset the driver may hand out the same handles for other kernels.
     CHECK(cudaDeviceReset());
     CHECK(cudaMalloc(&values, count * sizeof(int)));
-    twice<<<8, 128>>>(values);
+    twice<<<8, 128>>>(values); // launch
     CHECK(cudaDeviceSynchronize());
 }

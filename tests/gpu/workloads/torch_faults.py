@@ -7,6 +7,7 @@ import torch
 
 fault, steps = sys.argv[1], int(sys.argv[2])
 ROWS, WIDTH = 4096, 2048
+torch.set_float32_matmul_precision("high")
 layers = (part for _ in range(4) for part in (torch.nn.Linear(WIDTH, WIDTH), torch.nn.GELU()))
 model = torch.nn.Sequential(*layers).cuda()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
@@ -21,7 +22,7 @@ class Batches(torch.utils.data.Dataset):
 
     def __getitem__(self, index):
         if fault == "loader":
-            time.sleep(0.02)
+            time.sleep(0.02)  # loader
         return data
 
 

@@ -11,5 +11,5 @@ def scale_kernel(pointer, factor, BLOCK: tl.constexpr):
 
 values = torch.arange(4096, dtype=torch.float32, device="cuda")
 for _ in range(9):
-    scale_kernel[(16,)](values, 1.5, BLOCK=256)
+    scale_kernel[(16,)](values, 1.5, BLOCK=256)  # launch
 print(values.sum().item().hex())

@@ -3,6 +3,7 @@
 #include "preload/driver/driver.h"
 #include "preload/sources/graphs/graphs.h"
 #include "preload/sources/kernel_names/kernel_names.h"
+#include "preload/sources/places/shapes.h"
 
 #include <stdlib.h>
 
@@ -10,10 +11,6 @@ enum {
     ATTRIBUTE_SHARED_BYTES = 1,
     ATTRIBUTE_REGISTERS = 4,
     POINTER_MEMORY_TYPE = 2
-};
-// The grid, the block and the dynamic shared memory, in every form of launch that has them.
-enum {
-    SHAPE_VALUES = 7
 };
 
 static bool launches_block(void)
@@ -29,13 +26,8 @@ static bool launches_block(void)
 static void describe_kernel(struct work_record *work, const struct finished_call *call)
 {
     const struct api_function *function = call->function;
-    uint32_t shape[SHAPE_VALUES] = {0};
-    bool has_config = function->params[0].passing == API_IN;
-    for (size_t i = 0; i < SHAPE_VALUES && (has_config || function->arity > SHAPE_VALUES); i++) {
-        struct api_place in_config = {0, 4, true, (uint16_t)(4 * i)};
-        struct api_place in_words = {(uint8_t)(1 + i), .size = 4};
-        shape[i] = (uint32_t)place_read(call, has_config ? in_config : in_words, 0);
-    }
+    uint32_t shape[SHAPE_VALUES];
+    shape_read(call, shape);
     uint64_t handle = place_read(call, function->kernel, 0);
     work->name = kernel_name(handle, true);
     memcpy(work->kernel.grid, shape, sizeof work->kernel.grid);

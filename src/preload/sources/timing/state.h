@@ -63,6 +63,8 @@ struct stream {
 struct operation {
     uint64_t number; // Never reused, unlike its place.
     bool is_in_use;
+    bool is_in_burst; // So the budget pays for it.
+    bool overlaps;    // It asked to.
     bool follows_gap;
     bool was_reported, was_reported_running; // As overdue.
     bool starts_after_return;                // False if it may run while its call is still at work.
@@ -76,6 +78,8 @@ struct operation {
     struct side_stream side;
     uint64_t start_event, end_event;
     uint64_t began_ns, marked_ns, returned_ns; // Before and after the start event; after the call.
+    uint64_t closed_ns;                        // After the end event.
+    uint64_t stack_ns;
     struct work_record work;
 };
 
@@ -90,7 +94,7 @@ struct device {
 
 struct gpu_state {
     pthread_mutex_t lock;
-    bool is_shut_down;
+    bool is_shut_down, is_between_bursts;
     uint32_t burst; // The current burst's number. It grows when a burst ends.
     uint32_t stream_serial;
     unsigned stream_count, next_eviction;

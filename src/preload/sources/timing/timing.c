@@ -1,11 +1,13 @@
 #include "preload/sources/timing/timing.h"
 
 #include "base/os/clock.h"
+#include "encode/encoder.h"
+#include "preload/budget/budget.h"
 #include "preload/driver/driver.h"
 #include "preload/session/session.h"
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/cupti.h"
-#include "preload/sources/timing/budget.h"
+#include "preload/sources/places/places.h"
 #include "preload/sources/timing/describe.h"
 #include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/queues.h"
@@ -23,14 +25,16 @@ static bool is_recording(void)
 
 void timing_reopen_gate(bool regardless)
 {
-    bool is_due = budget_wakes(&budget, clock_now_ns());
+    struct work_done done = budget_published();
+    bool is_due = budget_wakes(&budget, &done) || session_settings()->gpu != GPU_AUTO;
     if (regardless || budget_is_overdue(&budget))
         atomic_store(&gpu_skips_left, 0);
     if (!gpu.is_shut_down && ((is_due && is_recording()) || regardless))
         atomic_store(&gpu_gate_is_open, true);
 }
 
-static bool is_admitted(uint64_t now_ns)
+// Unless CUTRACE_GPU is auto, operations outside the bursts are timed too.
+static bool is_admitted(bool *is_in_burst)
 {
     if (!is_recording()) {
         bool can_reopen = poller_start();
@@ -43,16 +47,18 @@ static bool is_admitted(uint64_t now_ns)
     if (gpu_skips_this())
         return false;
     gpu_lock();
-    bool was_timing = budget.phase == BUDGET_TIMING;
-    bool admits = !gpu.is_shut_down &&
-                  (session_settings()->gpu != GPU_AUTO || budget_admits(&budget, now_ns));
-    gpu.burst += was_timing && !admits;
-    if (budget.phase == BUDGET_SKIPPING && poller_is_running()) {
+    bool is_sampled = session_settings()->gpu == GPU_AUTO;
+    *is_in_burst = !gpu.is_shut_down && budget_admits(&budget, clock_now_ns());
+    bool admits = *is_in_burst || (!gpu.is_shut_down && !is_sampled);
+    gpu.burst += !gpu.is_between_bursts && !admits;
+    gpu.is_between_bursts = !admits;
+    // Only the poller opens the gate again.
+    bool may_close = is_sampled && !admits && poller_is_running();
+    if (may_close && budget.phase == BUDGET_SKIPPING) {
         atomic_store(&gpu_skips_left, budget.skips_left);
         budget.skips_left = 0;
     }
-    // Only the poller opens the gate again.
-    if (gpu.is_shut_down || (budget.phase == BUDGET_RESTING && poller_is_running()))
+    if (gpu.is_shut_down || (may_close && budget.phase == BUDGET_RESTING))
         atomic_store(&gpu_gate_is_open, false);
     gpu_unlock();
     return admits;
@@ -142,7 +148,7 @@ static void abandon(struct operation *operation, bool did_run)
 }
 
 // NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
-static struct operation *begin(const struct observed_call *observed, enum work_kind kind)
+static struct operation *begin(struct observed_call *observed, enum work_kind kind)
 {
     bool needs_end =
         !cupti_is_active() || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
@@ -152,11 +158,15 @@ static struct operation *begin(const struct observed_call *observed, enum work_k
         if (!cupti_is_active() || kind == WORK_EVENT)
             return NULL;
     }
-    uint64_t now_ns = clock_now_ns();
     struct stream_identity identity = {.handle = call_stream(&observed->call)};
+    bool is_in_burst = false;
     // Work that is captured does not run, and must not use up the budget.
     if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
-        !is_admitted(now_ns) || !identify(&identity) || !poller_start())
+        !is_admitted(&is_in_burst))
+        return NULL;
+    uint64_t stack_ns = kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst);
+    uint64_t now_ns = clock_now_ns();
+    if (!identify(&identity) || !poller_start())
         return NULL;
 
     // A side stream needs a queue of its own to be of any use.
@@ -176,14 +186,19 @@ static struct operation *begin(const struct observed_call *observed, enum work_k
             queues_hold_for(stream);
         operation->stream_handle = identity.handle;
         operation->began_ns = now_ns;
+        operation->is_in_burst = is_in_burst;
+        operation->overlaps = overlaps;
+        operation->stack_ns = stack_ns;
+        operation->work.stack = observed->stack;
         operation->work.kind = (uint8_t)kind;
         operation->work.launch = observed->site;
         operation->work.is_aside = cupti_is_active();
     } else if (stream) {
         stream->has_missed = true;
         stream->measured_until_ns = stream->measured_until_ns ?: now_ns;
-        budget_charge(&budget, 0);
     }
+    if (!operation && is_in_burst)
+        budget_charge(&budget, 0, stack_ns);
     gpu_unlock();
     if (operation && !create_the_rest(operation, needs, identity.context)) {
         abandon(operation, true);
@@ -223,11 +238,13 @@ static void finish(struct operation *operation, const struct finished_call *call
         abandon(operation, true);
         return;
     }
+    operation->closed_ns = clock_now_ns();
     describe_operation(operation, call);
     gpu_lock();
     uint64_t host_ns =
         operation->marked_ns - operation->began_ns + clock_now_ns() - operation->returned_ns;
-    budget_charge(&budget, host_ns);
+    if (operation->is_in_burst)
+        budget_charge(&budget, host_ns, operation->stack_ns);
     submit_locked(operation);
     gpu_unlock();
 }
@@ -300,8 +317,23 @@ static const struct observer *observer_for(const struct api_function *function)
     }
 }
 
+static uint64_t publish_progress(struct encoder *encoder)
+{
+    encoder->done.time_ns = encoder->clock.latest.ns - encoder->pool->header.start.ns;
+    budget_publish(&encoder->done);
+    return UINT64_MAX;
+}
+
+static void after_fork(void)
+{
+    budget_publish(&(struct work_done){0});
+    budget.seen = (struct work_done){0};
+    gpu_after_fork();
+}
+
 const struct source timing_source = {.observer_for = observer_for,
                                      .admits = timing_admits_thread,
                                      .flush = poller_catch_up,
                                      .stop = poller_stop,
-                                     .after_fork = gpu_after_fork};
+                                     .after_sweep = publish_progress,
+                                     .after_fork = after_fork};

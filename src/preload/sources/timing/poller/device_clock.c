@@ -3,7 +3,6 @@
 #include "base/os/clock.h"
 #include "preload/driver/driver.h"
 
-#include <string.h>
 #include <time.h>
 
 enum {
@@ -85,7 +84,7 @@ static bool try_anchor(struct device_clock *clock, uint64_t patience_ns, uint64_
         *best_doubt_ns = clock->doubt_ns = doubt_ns;
         clock->spares[0] = clock->anchor;
         clock->anchor = event;
-        memset(clock->anchor_errors_ns, 0, sizeof clock->anchor_errors_ns);
+        clock->latencies.count = 0;
         clock->anchor_ns = has_queued ? (unreached_ns + reached_ns) / 2 - DEVICE_LATENCY_NS
                                       : min_u64(returned_ns + DEVICE_LATENCY_NS, reached_ns);
     }

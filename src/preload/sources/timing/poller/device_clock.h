@@ -18,9 +18,19 @@ struct device_clock {
     uint64_t anchor_ns; // Zero until there is an anchor.
     uint64_t doubt_ns;  // The uncertainty of `anchor_ns`.
     uint64_t tried_ns;
-    uint64_t waited_ns;          // When it last waited long for one.
-    uint64_t event_gap_ns;       // Between two events that were queued back to back, once seen.
-    int64_t anchor_errors_ns[3]; // How late it put the last events on idle streams, newest first.
+    uint64_t waited_ns; // When it last waited long for one.
+
+    // What event_pair.c learns of this device and this host.
+    uint64_t event_gap_ns; // Between two events that were queued back to back, once seen.
+    int64_t usual_tail_ns;
+    struct idle_latencies {
+        int64_t ns[8]; // How late this anchor put the last events on idle streams.
+        size_t count;
+    } latencies;
+    struct last_duration {
+        uint64_t key;
+        int64_t ns;
+    } durations[128];
 };
 
 // Renews an anchor that is old: the clocks drift apart, and the driver's differences are floats.

@@ -24,6 +24,7 @@ struct timeline {
         name_id name;
     } devices[MAX_DEVICES];
     bool is_range_described[MAX_OPEN_RANGES];
+    struct map sampled_threads; // The name that each one's track has, plus one.
     struct map callback_names;
     struct means means;     // Of all that was timed so far. No checkpoint has them.
     struct map kernel_keys; // By name.

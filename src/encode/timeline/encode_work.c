@@ -209,6 +209,7 @@ static void describe_work(struct event_writer *events, const struct work_record 
 void timeline_forget_tracks(struct timeline *timeline)
 {
     memset(timeline->streams, 0, timeline->places_used * sizeof *timeline->streams);
+    map_free(&timeline->sampled_threads);
     memset(timeline->devices, 0, sizeof timeline->devices);
     memset(timeline->is_range_described, 0, sizeof timeline->is_range_described);
 }
@@ -218,10 +219,15 @@ static void tally_work(struct encoder *encoder, const struct work_record *work)
 {
     struct tally_key key = {work->kind == WORK_KERNEL ? work->name : 0, TALLY_OF_WORK + work->kind,
                             .device = work->stream.device};
-    if (work->kind <= WORK_GRAPH && !work->is_in_graph)
-        sums_add(&tallies_row(&encoder->tallies, key)->all,
-                 (struct call_sums){1, .total_ns =
-                                           max_u64(work->end_ns, work->start_ns) - work->start_ns});
+    if (work->kind > WORK_GRAPH || work->is_in_graph)
+        return;
+    uint64_t ns = max_u64(work->end_ns, work->start_ns) - work->start_ns;
+    sums_add(&tallies_row(&encoder->tallies, key)->all, (struct call_sums){1, .total_ns = ns});
+    key.stack = work->stack;
+    if (key.stack)
+        sums_add(&tallies_row(&encoder->tallies, key)->all, (struct call_sums){1, .total_ns = ns});
+    encoder->done.timed++;
+    encoder->done.device_ns += ns;
 }
 
 void encode_work(struct encoder *encoder, const struct work_record *work, uint64_t ticks)
@@ -244,8 +250,11 @@ void encode_work(struct encoder *encoder, const struct work_record *work, uint64
     start.track = track_for(encoder, work, start.time_ns, start.time_ns + duration_ns);
     struct track_time end = {start.track, start.time_ns + duration_ns};
 
+    stack_define(&encoder->stacks, &events->packets, work->stack);
     event_open_at(events, sequence, EVENT_BEGIN, start);
     describe_work(events, work, duration_ns);
+    if (work->stack)
+        stack_add_to_event(&encoder->stacks, events, work->stack);
     // These two join the work to its call, whose start lies exactly that long before.
     if (launch.track) {
         event_add_number(events, KEY_THREAD, ARG_UNSIGNED, (uint64_t)work->launch.tid);

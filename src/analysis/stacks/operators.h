@@ -1,0 +1,19 @@
+// What a stack says of PyTorch's operator and layer.
+#pragma once
+
+#include "analysis/stacks/stacks.h"
+
+struct operator_name {
+    char text[128];
+};
+
+// The innermost, as torch.profiler names it, such as "aten::mm". Empty if there is none.
+struct operator_name operator_of(const struct stack *stack);
+
+struct layer {
+    const struct source_frame *forward; // NULL if there is none.
+    const struct source_frame *caller;  // In the layer around it, or else the user's. May be NULL.
+};
+
+struct layer layer_of(const struct stack *stack);
+bool stack_is_backward(const struct stack *stack);

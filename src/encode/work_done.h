@@ -1,0 +1,28 @@
+// Running totals of the time in which a job really works, as its records show it.
+#pragma once
+
+#include "api/api.h"
+
+// Each only grows.
+struct work_done {
+    uint64_t time_ns; // Since the recording began.
+    uint64_t operations;
+    uint64_t host_ns; // Queuing work, and waiting for it.
+    uint64_t pauses;
+    uint64_t timed, device_ns;
+};
+
+// A thread that is quiet for longer was doing something other than making its next operation.
+#define WORKING_GAP_NS (NS_PER_MS / 2)
+
+static inline bool effect_enqueues_work(enum api_effect effect)
+{
+    return effect == API_ENQUEUES_KERNEL || effect == API_ENQUEUES_GRAPH ||
+           effect == API_ENQUEUES_COPY || effect == API_ENQUEUES_FILL;
+}
+
+static inline bool effect_waits(enum api_effect effect)
+{
+    return effect == API_WAITS_FOR_STREAM || effect == API_WAITS_FOR_CONTEXT ||
+           effect == API_WAITS_FOR_EVENT;
+}

@@ -1,0 +1,170 @@
+#include "preload/budget/budget.h"
+
+#include "base/map.h"
+
+#include <stdatomic.h>
+
+enum {
+    // A pair of events delays its stream by about this much, however quick the host was.
+    LEAST_TIMING_NS = 4300,
+    // The most that is charged. Any more was a wait for room in a full stream, or for a core, which
+    // the program would have had without cutrace.
+    MOST_TIMING_NS = 20000,
+    MOST_PAYMENT_NS = 100000,
+    READING_COST_NS = 700,
+    // A burst costs this share of a spell of work, so no request of a server pays much.
+    SPELL_ONE_IN = 64,
+    LEAST_BURST_NS = 40000,
+    MOST_BURST_NS = 500000,
+    // Longer than most steps. Threads count these on a shared cache line, so more would cost them.
+    MOST_SKIPS = 2048,
+    // The pace of the job is that of half as many to this many operations.
+    RECENT_OPERATIONS = 8192,
+    USUAL_OPERATION_NS = 10000,
+    MOST_DEBT_NS = 200000
+};
+
+enum {
+    DONE_WORDS = sizeof(struct work_done) / sizeof(uint64_t)
+};
+
+static _Atomic uint64_t debt_ns, granted_until_ns;
+static _Atomic bool has_granted_all;
+static _Atomic uint64_t published[DONE_WORDS];
+
+// A host that sleeps while its device works is working too.
+static double earning_ns(const struct budget *budget)
+{
+    const struct work_done *lately = &budget->lately;
+    if (!lately->operations)
+        return (double)USUAL_OPERATION_NS / BUDGET_ONE_IN;
+    uint64_t device_ns = lately->device_ns / max_u64(lately->timed, 1) * lately->operations;
+    uint64_t work_ns = min_u64(max_u64(lately->host_ns, device_ns), lately->time_ns);
+    return (double)max_u64(work_ns, 1) / (double)lately->operations / BUDGET_ONE_IN;
+}
+
+static double burst_ns(const struct budget *budget)
+{
+    uint64_t spell_ns = budget->lately.host_ns / (budget->lately.pauses + 1);
+    return (double)min_u64(max_u64(spell_ns / SPELL_ONE_IN, LEAST_BURST_NS), MOST_BURST_NS);
+}
+
+// From 0 to 1.
+static double draw(struct budget *budget)
+{
+    uint64_t luck = hash_integer(hash_integer(++budget->draws) ^ budget->seen.time_ns);
+    return (double)(luck >> 11) / (double)(UINT64_C(1) << 53);
+}
+
+static void skip_if_near(struct budget *budget)
+{
+    budget->skipping_rate_ns = earning_ns(budget);
+    double skips = budget->owed_ns / budget->skipping_rate_ns;
+    budget->phase = skips < MOST_SKIPS ? BUDGET_SKIPPING : BUDGET_RESTING;
+    budget->skips_left = skips < MOST_SKIPS ? (uint64_t)(skips + draw(budget)) : 0;
+}
+
+static void end_burst(struct budget *budget)
+{
+    double owed_ns = budget->spent_ns + (double)atomic_exchange(&debt_ns, 0) - budget->earned_ns;
+    budget->spent_ns = budget->earned_ns = 0;
+    budget->owed_ns = owed_ns > 0 ? (0.5 + draw(budget)) * owed_ns : 0;
+    skip_if_near(budget);
+}
+
+static bool is_free(struct budget *budget, uint64_t now_ns)
+{
+    if (budget->free_operations < BUDGET_FREE_OPERATIONS)
+        return ++budget->free_operations;
+    if (now_ns >= atomic_load(&granted_until_ns) || atomic_load(&has_granted_all))
+        return false;
+    atomic_store(&has_granted_all, ++budget->granted_operations >= BUDGET_GRANTED_OPERATIONS);
+    return true;
+}
+
+bool budget_admits(struct budget *budget, uint64_t now_ns)
+{
+    if ((budget->is_free = is_free(budget, now_ns))) {
+        atomic_store_explicit(&debt_ns, 0, memory_order_relaxed);
+        return true;
+    }
+    if (budget->phase == BUDGET_SAMPLING && budget->spent_ns >= burst_ns(budget))
+        end_burst(budget);
+    if (budget->phase == BUDGET_RESTING)
+        return false;
+    if (budget->phase == BUDGET_SKIPPING && budget->skips_left && !budget_is_overdue(budget)) {
+        budget->skips_left--;
+        return false;
+    }
+    budget->phase = BUDGET_SAMPLING;
+    budget->skips_left = 0;
+    budget->earned_ns += earning_ns(budget);
+    return true;
+}
+
+void budget_charge(struct budget *budget, uint64_t timing_ns, uint64_t stack_ns)
+{
+    uint64_t ns = max_u64(LEAST_TIMING_NS, min_u64(timing_ns + READING_COST_NS, MOST_TIMING_NS));
+    if (!budget->is_free)
+        budget->spent_ns += (double)(ns + min_u64(stack_ns, MOST_PAYMENT_NS));
+}
+
+// Returns how many operations are new.
+static uint64_t take_progress(struct budget *budget, const struct work_done *done)
+{
+    uint64_t *lately = (uint64_t *)&budget->lately, *seen = (uint64_t *)&budget->seen;
+    uint64_t operations = done->operations - budget->seen.operations;
+    bool is_long = budget->lately.operations > RECENT_OPERATIONS;
+    for (size_t i = 0; i < DONE_WORDS; i++)
+        lately[i] = (lately[i] >> is_long) + ((const uint64_t *)done)[i] - seen[i];
+    budget->seen = *done;
+    return operations;
+}
+
+bool budget_wakes(struct budget *budget, const struct work_done *done)
+{
+    uint64_t operations = take_progress(budget, done);
+    if (budget->phase != BUDGET_RESTING)
+        return true;
+    budget->owed_ns -= (double)operations * earning_ns(budget);
+    // The totals come late, and more often at some places in a step than at others.
+    if (budget->owed_ns <= 0)
+        budget->owed_ns = draw(budget) * (MOST_SKIPS - 1) * earning_ns(budget);
+    skip_if_near(budget);
+    return budget->phase != BUDGET_RESTING;
+}
+
+bool budget_is_overdue(const struct budget *budget)
+{
+    return budget->phase == BUDGET_SKIPPING && earning_ns(budget) > 4 * budget->skipping_rate_ns;
+}
+
+void budget_pay(uint64_t ns)
+{
+    atomic_fetch_add_explicit(&debt_ns, min_u64(ns, MOST_PAYMENT_NS), memory_order_relaxed);
+}
+
+bool budget_can_pay(void)
+{
+    return atomic_load_explicit(&debt_ns, memory_order_relaxed) < MOST_DEBT_NS;
+}
+
+bool budget_grant(uint64_t until_ns)
+{
+    atomic_store(&granted_until_ns, max_u64(atomic_load(&granted_until_ns), until_ns));
+    return !atomic_load(&has_granted_all);
+}
+
+void budget_publish(const struct work_done *done)
+{
+    for (size_t i = 0; i < DONE_WORDS; i++)
+        atomic_store(&published[i], ((const uint64_t *)done)[i]);
+}
+
+struct work_done budget_published(void)
+{
+    struct work_done done;
+    for (size_t i = 0; i < DONE_WORDS; i++)
+        ((uint64_t *)&done)[i] = atomic_load(&published[i]);
+    return done;
+}

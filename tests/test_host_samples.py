@@ -1,0 +1,129 @@
+"""The sampler of threads, and the findings that say what the host did while a device idled."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import ExitStack
+
+import conda
+import pytest
+from harness import PROGRAMS, ROOT, marked_line
+
+PLACES = ROOT / "tests/places"
+THREADS, CAUSES = PLACES / "threads.py", PLACES / "causes.py"
+FRAMEWORKS = {
+    "torch/utils/data/dataloader.py": "fetch",
+    "torch/serialization.py": "save",
+    "torch/distributed/distributed_c10d.py": "barrier",
+    "jax/_src/compiler.py": "compile",
+}
+
+
+def python(version="3.12"):
+    return conda.install(f"python-{version}") / "bin/python"
+
+
+def samples_of(traced):
+    return [c for c in traced.calls("--samples", "--stacks") if c["category"] == "host_sample"]
+
+
+def check_known_threads(traced):
+    threads = defaultdict(list)
+    for sample in samples_of(traced):
+        threads[sample["args"]["thread"]].append(sample)
+    for name, mark in (("näpper", "nap"), ("hog", "hog")):
+        assert threads[name][-1]["stack"][0]["line"] == marked_line(THREADS, mark)
+    assert threads["näpper"][-1]["name"] == "sleeping"
+    assert any(sample["args"].get("holds_gil") for sample in threads["hog"])
+    assert "waiting for the GIL" in {sample["name"] for sample in threads["MainThread"]}
+
+
+@pytest.mark.parametrize("version", conda.PYTHONS)
+def test_threads_have_their_names_states_and_lines(run, version):
+    check_known_threads(run.traced(python(version), THREADS, "known"))
+
+
+@pytest.mark.parametrize("version", conda.PYTHONS)
+def test_threads_may_start_and_end_under_the_sampler_until_shutdown(run, version):
+    traced = run.traced(python(version), THREADS, "churn")
+    assert (traced.returncode, traced.stdout) == (0, "done\n"), traced.stderr
+    assert "cutrace" not in traced.stderr
+    frames = [frame for sample in samples_of(traced) for frame in sample.get("stack", [])]
+    assert "work" in {frame["function"] for frame in frames}
+    for frame in frames:
+        made = re.fullmatch(r"made(\d+)\.py", frame["file"])
+        assert (
+            frame["function"] in (f"f{made[1]}", "<module>") if made else frame["file"][0] in "/<"
+        )
+
+
+def test_a_sandbox_that_kills_debuggers_leaves_the_sampler_working(run):
+    check_known_threads(run.traced("linked", "without_debugging", python(), THREADS, "known"))
+
+
+def test_a_sandbox_that_refuses_its_reads_leaves_it_the_states(run):
+    traced = run.traced(python(), THREADS, "known", env={"REFUSER": PROGRAMS / "librefuser.so"})
+    assert (traced.returncode, traced.stdout, traced.stderr) == (0, "done\n", "")
+    assert {"stack" in sample for sample in samples_of(traced)} == {False}
+
+
+def test_the_sampler_can_be_turned_off(run):
+    assert not samples_of(run.traced(python(), THREADS, "known", env={"CUTRACE_HOST": "off"}))
+
+
+def report_of(run, folder, cause, **options):
+    for path, function in FRAMEWORKS.items():
+        (folder / "site-packages" / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "site-packages" / path).write_text(f"def {function}(inner):\n    inner()\n")
+    env = {"PYTHONPATH": folder / "site-packages"}
+    traced = run.traced(python(), CAUSES, cause, env=env, **options)
+    assert traced.returncode == 0, traced.stderr
+    return traced.report()
+
+
+def check_finding(report, rule):
+    (finding,) = (finding for finding in report["findings"] if finding["rule"] == rule)
+    place = (finding["stack"][0]["file"], finding["stack"][0]["line"])
+    assert place == (str(CAUSES), marked_line(CAUSES, rule))
+    assert any(row["stack"][:1] == finding["stack"][:1] for row in report["host"])
+    assert rule == "slow_input" or "slow_input" not in {f["rule"] for f in report["findings"]}
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        ("slow_input", "num_workers"),
+        ("checkpoint", "async_save"),
+        ("evaluation", "less often"),
+        ("garbage_collection", "gc.freeze"),
+        ("compilation", "JAX_EXPLAIN_CACHE_MISSES"),
+        ("gil_contention", "another process"),
+        ("host_pause", "cheaper"),
+    ],
+)
+def test_a_gap_is_judged_by_what_the_host_did(run, tmp_path, rule, advice):
+    finding = check_finding(report_of(run, tmp_path, rule), rule)
+    assert advice in finding["remedy"]
+    assert rule != "gil_contention" or "the thread metrics" in finding["evidence"]
+
+
+def test_a_job_that_shares_its_core_is_starved(run, tmp_path):
+    core = {min(os.sched_getaffinity(0))}
+    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, core)}
+    with ExitStack() as stack:
+        for _ in range(3):
+            rival = subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"], **pinned)
+            stack.enter_context(rival)
+            stack.callback(rival.kill)
+        check_finding(report_of(run, tmp_path, "starved_cpu", **pinned), "starved_cpu")
+
+
+@pytest.mark.parametrize(("cause", "doing"), [("server", "idle"), ("starting_nccl", "other_ranks")])
+def test_waiting_for_requests_or_ranks_is_no_fault(run, tmp_path, cause, doing):
+    report = report_of(run, tmp_path, cause)
+    assert report["host"][0]["doing"] == doing
+    assert "slow_input" not in {finding["rule"] for finding in report["findings"]}
+    assert sum(f["share"] for f in report["findings"] if f["rule"] == "host_pause") < 0.2
