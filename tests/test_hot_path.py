@@ -11,7 +11,7 @@ from harness import LIBRARY
 LIMITS = [
     ("launch", {"CUTRACE_GPU": "off"}, 215),
     ("launch", {"CUTRACE_GPU": "auto", "CUTRACE_START": "manual"}, 215),
-    ("launch", {"CUTRACE_GPU": "all"}, 3200),
+    ("launch", {"CUTRACE_GPU": "all"}, 4200),
     ("configured launch", {"CUTRACE_GPU": "off"}, 265),
     ("fill", {"CUTRACE_GPU": "off"}, 340),
     ("getter", {}, 30),

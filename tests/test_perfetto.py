@@ -56,7 +56,8 @@ def test_perfetto_shows_streams_flows_callbacks_and_ranges(run, tmp_path):
     scenarios = [["timeline"], ["callback_kinds"], ["annotates"]]
     trace = tmp_path / "joined.pftrace"
     trace.write_bytes(b"".join(run.traced("linked", *s).trace.read_bytes() for s in scenarios))
-    items = cutrace_json("dump", "--timeline", trace)["calls"]
+    items = cutrace_json("dump", "--timeline", "--samples", trace)["calls"]
+    assert "host_sample" in {item["category"] for item in items}
 
     with perfetto.load(trace) as query:
         assert query(PROBLEMS) == []

@@ -116,7 +116,7 @@ def test_a_pause_earns_no_timing(run):
     """Three seconds would pay for over a thousand operations."""
     traced = run.traced("linked", "bursts", 60, 500, 50)
     working_ns = sum(row["total_ns"] for row in traced.report()["calls"])
-    assert len(traced.slices("gpu_kernel")) - 10_000 < 200 + working_ns / 250 / 4300
+    assert len(traced.slices("gpu_kernel")) - 10_000 < 200 + working_ns / 400 / 4300
 
 
 def test_auto_times_the_first_ten_thousand_and_then_whole_bursts(run):

@@ -1,4 +1,4 @@
-"""With default settings: device time by line, operator and layer, and findings with their causes."""
+"""With default settings: device time by line, operator and layer, and findings with causes."""
 
 import os
 import sys
@@ -99,7 +99,7 @@ def test_backward_time_names_the_layer_that_the_profilers_numbers_do(runs, model
     assert same > 0.9
 
 
-@pytest.mark.parametrize(("script", "job", "rules", "marks"), FAULTS, ids=lambda v: str(v)[:10])
+@pytest.mark.parametrize(("script", "job", "rules", "marks"), FAULTS, ids=[f[1] for f in FAULTS])
 def test_the_first_finding_gives_the_cause_and_the_line(runs, script, job, rules, marks):
     first = runs(script, job, "faulty").report()["findings"][0]
     print(f"\n{job}: {first['rule']}, {first['share']:.0%}, at {first['stack'][:1]}", end="")

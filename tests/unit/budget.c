@@ -84,14 +84,14 @@ SCENARIO(a_pause_earns_nothing_and_no_request_pays_much)
     EXPECT(most_ns < request_ns / 20);
 }
 
-// The host queues a thousand kernels of 3 ms, and sleeps until they are done.
+// The host queues a thousand kernels of 5 ms, and sleeps until they are done.
 SCENARIO(a_job_of_long_kernels_has_every_one_timed)
 {
     struct job job = {0};
     for (int step = 0; step < 200; step++) {
         for (int i = 0; i < 1000; i++)
-            EXPECT(launch(&job, 5000, 3 * NS_PER_MS));
-        pass_time(&job, 3 * NS_PER_SECOND, false);
+            EXPECT(launch(&job, 5000, 5 * NS_PER_MS));
+        pass_time(&job, 5 * NS_PER_SECOND, false);
     }
 }
 

@@ -31,12 +31,7 @@ export function findingList(report: Report): HTMLElement {
           total > 1 && badge(`${finding.processes} of ${total} processes`),
           h("code", { title: place(finding) }, place(finding)),
         ),
-        h(
-          "p",
-          {},
-          finding.evidence,
-          finding.no_line && ` It has no line: ${finding.no_line}.`,
-        ),
+        h("p", {}, finding.evidence, finding.no_line && ` It has no line: ${finding.no_line}.`),
         h("p", {}, h("b", {}, "Fix: "), finding.remedy),
       ),
     ),

@@ -136,7 +136,8 @@ test("diff", async ({ page, view }) => {
   const [step] = cutraceJson("diff", fixture("item"), fixture("healthy")).run;
   expect((await rowsOf(page, "diff-run"))[0].slice(0, 2)).toEqual([`${step.a}`, `${step.b}`]);
   await expect(page.locator("#side-A")).toContainText("A loop keeps waiting");
-  await expect(page.locator("#side-B")).toContainText("Nothing that cutrace knows of");
+  await expect(page.locator("#side-B")).toContainText("Matrix products run in fp32");
+  await expect(page.locator("#side-B")).not.toContainText("A loop keeps waiting");
 });
 
 test("themes", async ({ page, view }) => {

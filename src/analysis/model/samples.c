@@ -81,10 +81,9 @@ static enum doing doing_of(struct sample_context context, const struct event *sa
         return DOING_GARBAGE;
     if (sample->state == THREAD_WANTS_CORE)
         return DOING_STARVED;
-    // In a job that does nothing else, evaluation is the work itself.
+    // In a job that does nothing else, evaluation is the work itself. And the first is a warm-up.
     enum doing doing = doing_of_frames(context, sample);
-    bool is_aside = context.samples->is_training || context.samples->has_left_evaluation;
-    return doing == DOING_EVALUATION && !is_aside ? DOING_OTHER : doing;
+    return doing == DOING_EVALUATION && !context.samples->has_left_evaluation ? DOING_OTHER : doing;
 }
 
 // A thread such as autograd's works for another. This is the likeliest one whose stack has the

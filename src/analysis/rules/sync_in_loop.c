@@ -65,14 +65,16 @@ static void explain(const struct evidence *evidence, struct buffer *text)
 const struct rule sync_in_loop_rule = {
     "sync_in_loop",
     "A loop keeps waiting for the GPU",
-    .remedies =
-        {"Keep the values on the device, and read them back once, after the loop.",
-         [FRAMEWORK_TORCH] = "Keep the values on the device, and read them back once, after the "
-                             "loop. Look for .item(), .cpu(), print, and `if` on a tensor.",
-         [FRAMEWORK_JAX] = "Keep the values on the device, and fetch them with one jax.device_get "
-                           "every so many steps. Look for float(), .item(), np.asarray and print.",
-         [FRAMEWORK_CUPY] = "Keep the values on the device, and read them back once, after the "
-                            "loop. Look for .get(), float(), print, and `if` on an array."},
+    .remedies = {"Keep the values on the device, and read them back once, after the loop.",
+                 [FRAMEWORK_TORCH] =
+                     "Keep the values on the device, and read them back once, after the "
+                     "loop. Look for .item(), .cpu(), print, and `if` on a tensor.",
+                 [FRAMEWORK_JAX] =
+                     "Keep the values on the device, and fetch them with one jax.device_get "
+                     "every so many steps. Look for float(), .item(), np.asarray and print.",
+                 [FRAMEWORK_CUPY] =
+                     "Keep the values on the device, and read them back once, after the "
+                     "loop. Look for .get(), float(), print, and `if` on an array."},
     WORK_EFFECTS | WAIT_EFFECTS,
     watch,
     explain,

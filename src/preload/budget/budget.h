@@ -10,7 +10,7 @@
 enum {
     BUDGET_FREE_OPERATIONS = 10000,
     BUDGET_GRANTED_OPERATIONS = 20000,
-    BUDGET_ONE_IN = 250
+    BUDGET_ONE_IN = 400
 };
 
 enum budget_phase {

@@ -59,7 +59,7 @@ struct task_state task_state(int tid)
     // The state follows the name, which may itself hold brackets.
     char text[TEXT_MAX];
     const char *name_end = strrchr(read_about(tid, "stat", text), ')');
-    char letter = name_end && name_end[1] ? name_end[2] : '?';
+    int letter = name_end && name_end[1] ? name_end[2] : '?';
     if (letter != 'S')
         return (struct task_state){
             .state =

@@ -15,6 +15,8 @@ enum {
     SIDE_OVERHEAD = -120,
     // Its markers do delay work that overlaps nothing. Measured on an H100: 2.2 us.
     MARKER_OVERHEAD = 175,
+    // A side stream cannot keep up with work that is shorter than this.
+    SHORTEST_ASIDE = 290,
     // Events that are queued back to back come up to two gaps apart.
     IDLE_SPACING = 250
 };
@@ -117,9 +119,12 @@ struct device_span event_pair_work(struct device_clock *clock, const struct oper
         overhead = idle_overhead;
     int64_t duration = pair_ns - overhead;
     int64_t since_previous_ns = (int64_t)(end_ns - previous.ns) - markers_ns;
-    if (operation->side.handle && previous.anchor_ns == clock->anchor_ns &&
-        duration > since_previous_ns)
-        duration = since_previous_ns;
+    if (operation->side.handle && previous.anchor_ns == clock->anchor_ns) {
+        // Then the spacing is only a limit, and the middle is the best guess.
+        if (!operation->overlaps && since_previous_ns < share_of_gap(clock, SHORTEST_ASIDE))
+            since_previous_ns = (since_previous_ns + SHORTEST_WORK_NS) / 2;
+        duration = duration < since_previous_ns ? duration : since_previous_ns;
+    }
     if (operation->work.kind == WORK_KERNEL && operation->starts_after_return) {
         int64_t late_ns = duration - without_late_end(clock, operation, end_ns, duration);
         duration -= late_ns;
