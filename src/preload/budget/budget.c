@@ -69,6 +69,7 @@ static void end_burst(struct budget *budget)
     double owed_ns = budget->spent_ns + (double)atomic_exchange(&debt_ns, 0) - budget->earned_ns;
     budget->spent_ns = budget->earned_ns = 0;
     budget->owed_ns = owed_ns > 0 ? (0.5 + draw(budget)) * owed_ns : 0;
+    budget->has_stale_totals = true;
     skip_if_near(budget);
 }
 
@@ -126,6 +127,12 @@ bool budget_wakes(struct budget *budget, const struct work_done *done)
     uint64_t operations = take_progress(budget, done);
     if (budget->phase != BUDGET_RESTING)
         return true;
+    // The first that come after a burst hold operations from before it. Half of them is a fair
+    // guess.
+    if (operations && budget->has_stale_totals) {
+        budget->has_stale_totals = false;
+        operations /= 2;
+    }
     budget->owed_ns -= (double)operations * earning_ns(budget);
     // The totals come late, and more often at some places in a step than at others.
     if (budget->owed_ns <= 0)

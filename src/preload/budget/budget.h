@@ -28,6 +28,7 @@ struct budget {
     double owed_ns;
     uint64_t skips_left;
     double skipping_rate_ns; // What an operation earned when those were counted out.
+    bool has_stale_totals;
     uint64_t draws;
     struct work_done seen, lately;
 };
