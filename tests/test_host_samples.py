@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import conda
 import pytest
-from harness import PROGRAMS, ROOT, marked_line
+from harness import PROGRAMS, ROOT, marked_line, output_of
 
 PLACES = ROOT / "tests/places"
 THREADS, CAUSES = PLACES / "threads.py", PLACES / "causes.py"
@@ -127,3 +127,24 @@ def test_waiting_for_requests_or_ranks_is_no_fault(run, tmp_path, cause, doing):
     assert report["host"][0]["doing"] == doing
     assert "slow_input" not in {finding["rule"] for finding in report["findings"]}
     assert sum(f["share"] for f in report["findings"] if f["rule"] == "host_pause") < 0.2
+
+
+def test_a_native_server_is_idle_but_a_busy_producer_is_a_slow_loader(run):
+    server = run.traced("linked", "consumer", "server").report()
+    assert server["host"][0]["doing"] == "idle"
+    assert sum(f["share"] for f in server["findings"] if f["rule"] == "slow_input") < 0.2
+    loader = run.traced("linked", "consumer", "loader").report()
+    assert "slow_input" in {finding["rule"] for finding in loader["findings"]}
+
+
+@pytest.mark.parametrize(("library", "blamed"), [("libnccl.so.2", False), ("libother.so", True)])
+def test_nccls_own_pauses_are_not_blamed(run, tmp_path, library, blamed):
+    (tmp_path / "start.c").write_text(
+        "int cuMemsetD8Async(long, char, long, void *), usleep(unsigned);\n"
+        "void start(long at) { for (int i = 0; i < 20; i++) "
+        "usleep(9000), cuMemsetD8Async(at, 0, 8, 0); }"
+    )
+    output_of("gcc", "-shared", "-fPIC", tmp_path / "start.c", "-o", tmp_path / library)
+    job = f"from simulated import *; ctypes.CDLL('{tmp_path / library}').start(memory); wait()"
+    report = run.traced(python(), "-c", job, env={"PYTHONPATH": PLACES}).report()
+    assert ("host_pause" in {finding["rule"] for finding in report["findings"]}) == blamed

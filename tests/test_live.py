@@ -209,6 +209,8 @@ def test_top(start, tmp_path):
     assert busy["stacks"][0]["bytes_per_second"] == pytest.approx(1000 * steps, rel=0.1)
     assert steps * 0.0019 <= busy["devices"][0]["busy_share"] <= 1
     assert (busy["kernels"][0]["name"], busy["stacks"][0]["place"]) == ("sleep", "leak")
+    (line,) = busy["lines"]
+    assert (line["place"], line["busy_share"]) == ("gpu_launch", busy["kernels"][0]["busy_share"])
     assert (idle["calls_per_second"], idle["launches"], idle["device_bytes"]) == (0, 6, 77)
     assert [call["call"] for call in idle["in_flight"]] == ["cuStreamSynchronize"]
 

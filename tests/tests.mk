@@ -135,13 +135,16 @@ gpu-bench: all
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/overlap.py
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/bench.py $(OPTIONS)
 
+gpu-compare: all
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/compare.py $(OTHER) $(OPTIONS)
+
 bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py
 
 soak: all $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
-.PHONY: quick-test coverage fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
+.PHONY: gpu-compare quick-test coverage fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
 .PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test gpu-bench bench soak
 # Naming none would cover the viewer's page too, which would then not be made just for being missing.
 .SECONDARY: $(call objects,$(wildcard tests/libraries/*.c))

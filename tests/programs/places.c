@@ -3,7 +3,10 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -43,7 +46,7 @@ SCENARIO(loop_after_tuning)
     }
 }
 
-// Arguments: how many, of which every tenth is slow.
+// Of each 20, one waits for a long kernel and one sleeps.
 SCENARIO(requests)
 {
     struct gpu gpu = gpu_start();
@@ -59,6 +62,39 @@ SCENARIO(requests)
         nvtx_pop();
         nvtx_pop();
     }
+}
+
+enum {
+    DELIVERIES = 20
+};
+
+static sem_t delivered;
+
+static void *deliver(void *works)
+{
+    for (int i = 0; i < DELIVERIES; i++) {
+        for (volatile long spins = works ? 30000000 : 0; spins > 0; spins--)
+            continue;
+        sleep_ms(works ? 0 : 40);
+        sem_post(&delivered);
+    }
+    return NULL;
+}
+
+// It uploads what another thread delivers, which is a "loader" or else waits for the world.
+SCENARIO(consumer)
+{
+    static char data[1024];
+    struct gpu gpu = gpu_start();
+    CUdeviceptr memory;
+    pthread_t other;
+    OK(cuMemAlloc_v2(&memory, sizeof data) || sem_init(&delivered, 0, 0));
+    OK(pthread_create(&other, NULL, deliver, strcmp(arguments[0], "loader") == 0 ? data : NULL));
+    for (int i = 0; i < DELIVERIES; i++) {
+        OK(sem_wait(&delivered) || cuMemcpyHtoDAsync_v2(memory, data, sizeof data, NULL));
+        LAUNCH(64, 100000);
+    }
+    OK(cuCtxSynchronize() || pthread_join(other, NULL));
 }
 
 // Runs a command in a sandbox that kills it for the calls that debuggers read memory with.

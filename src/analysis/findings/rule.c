@@ -23,6 +23,17 @@ uint64_t parts_ns(const struct watch *watch, unsigned parts)
     return ns;
 }
 
+bool follows_long_pause(const struct watch *watch)
+{
+    const struct activity *now = watch->now;
+    if (LIKELY(parts_ns(watch, GAP(ELSEWHERE)) < LONG_PAUSE_NS))
+        return false;
+    uint32_t stack =
+        now->event->stack ?: sites_likeliest_stack(&watch->model->sites, now->sighting);
+    return now->event->effect == API_ENQUEUES_KERNEL ||
+           !after_prefix(owner_of(stacks_resolve(watch->model->stacks, stack)).name, "libnccl");
+}
+
 struct claim claim(struct watch *watch, struct culprit culprit, unsigned parts, struct cost cost)
 {
     const struct activity *now = watch->now;

@@ -88,6 +88,9 @@ extern const struct rule *const rules[RULE_COUNT];
 // A pause of the host that is worth a finding.
 #define LONG_PAUSE_NS (NS_PER_MS / 2)
 
+// Whether such a pause came before this work. NCCL pauses for its peers as it starts up.
+bool follows_long_pause(const struct watch *watch);
+
 // How long those parts of the current operation's time last.
 uint64_t parts_ns(const struct watch *watch, unsigned parts);
 // Takes those parts, which may be none, for `cost`. It counts only once it is given to a function

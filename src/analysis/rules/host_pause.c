@@ -8,7 +8,7 @@ static bool is_other_work(const struct watch *watch, const struct verdict *verdi
 
 static void watch(struct watch *watch)
 {
-    if (parts_ns(watch, GAP(ELSEWHERE)) >= LONG_PAUSE_NS)
+    if (follows_long_pause(watch))
         blame_verdicts(watch, is_other_work, blame_if_repeated);
 }
 

@@ -4,7 +4,7 @@
 
 static void watch(struct watch *watch)
 {
-    if (parts_ns(watch, GAP(ELSEWHERE)) >= LONG_PAUSE_NS)
+    if (follows_long_pause(watch))
         blame_verdicts(watch, is_wait_for_data, blame_if_repeated);
 }
 

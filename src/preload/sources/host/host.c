@@ -45,10 +45,19 @@ static struct sampler {
     int tid; // Of the writer. A later one has another table of descriptors.
     bool can_copy;
     uint64_t due_ns, sampled_ns, worked_until_ns, ticks;
-    uint64_t rested_ns; // When its share of a core will have paid for the samples so far.
+    uint64_t rested_ns;  // When its share of a core will have paid for the samples so far.
+    uint64_t program_ns; // The processor time of all other threads.
+    bool is_program_quiet;
     struct thread_list lists[2], *threads, *earlier;
     struct python_reader python;
 } * sampler;
+
+static uint64_t processor_ns(clockid_t clock)
+{
+    struct timespec time = {0};
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
 
 static struct sampled_thread *find(struct thread_list *list, int tid)
 {
@@ -134,6 +143,9 @@ static void look_at(struct sampled_thread *thread, const struct gil *gil, uint64
         sample->state = THREAD_WANTS_GIL;
     else if (sample->holds_gil && gil->is_collecting)
         sample->state = THREAD_COLLECTING;
+    // A native server's threads wait for each other, and no frames say so. But none of them works.
+    else if (thread->task.futex && !sampler->python.interpreter && sampler->is_program_quiet)
+        sample->state = THREAD_WANTS_INPUT;
     thread->times = times;
 }
 
@@ -154,6 +166,11 @@ static void take_samples(struct encoder *encoder, uint64_t now_ns)
     const struct interpreter *interpreter = sampler->can_copy ? python_interpreter() : NULL;
     bool is_readable = interpreter && atomic_load(interpreter->is_proven);
     sampler->python.interpreter = is_readable ? interpreter : NULL;
+    uint64_t program_ns =
+        processor_ns(CLOCK_PROCESS_CPUTIME_ID) - processor_ns(CLOCK_THREAD_CPUTIME_ID);
+    sampler->is_program_quiet =
+        (int64_t)(program_ns - sampler->program_ns) < (int64_t)(now_ns - sampler->sampled_ns) / 4;
+    sampler->program_ns = program_ns;
     list_threads(encoder);
     struct gil gil = is_readable ? python_read_gil(&sampler->python) : (struct gil){0};
     struct thread_list *list = sampler->threads;
@@ -197,13 +214,6 @@ static bool prepare(const struct encoder *encoder)
     return sampler;
 }
 
-static uint64_t own_time_ns(void)
-{
-    struct timespec time = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static uint64_t sample_if_due(struct encoder *encoder)
 {
     const struct ring_header *header = &encoder->pool->header;
@@ -221,9 +231,9 @@ static uint64_t sample_if_due(struct encoder *encoder)
     // The period is random, so that it keeps step with no loop.
     uint64_t luck = hash_integer(hash_integer(++sampler->ticks) + now_ns), cost_ns = 0;
     if (encoder->done.operations && (!is_fed || luck % FEEDING_ONE_IN == 0)) {
-        uint64_t start_ns = own_time_ns();
+        uint64_t start_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID);
         take_samples(encoder, now_ns);
-        cost_ns = own_time_ns() - start_ns;
+        cost_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
         budget_pay(is_fed ? cost_ns / PAID_ONE_IN : 0);
     }
     uint64_t quiet_ns = now_ns - min_u64(now_ns, sampler->worked_until_ns);
