@@ -18,6 +18,7 @@ FRAMEWORKS = {
     "torch/serialization.py": "save",
     "torch/distributed/distributed_c10d.py": "barrier",
     "jax/_src/compiler.py": "compile",
+    "jax/_src/array.py": "_value",
 }
 
 
@@ -102,12 +103,25 @@ def check_finding(report, rule):
         ("compilation", "JAX_EXPLAIN_CACHE_MISSES"),
         ("gil_contention", "another process"),
         ("host_pause", "cheaper"),
+        ("sync_in_loop", "jax.device_get"),
     ],
 )
 def test_a_gap_is_judged_by_what_the_host_did(run, tmp_path, rule, advice):
     finding = check_finding(report_of(run, tmp_path, rule), rule)
     assert advice in finding["remedy"]
     assert rule != "gil_contention" or "the thread metrics" in finding["evidence"]
+
+
+def test_compiling_for_each_new_shape_is_no_warm_up(run, tmp_path):
+    findings = report_of(run, tmp_path, "new_shapes")["findings"]
+    lines = [f["stack"][0]["line"] for f in findings if f["rule"] == "compilation"]
+    assert lines == [marked_line(CAUSES, "new_shapes")]
+
+
+def test_a_healthy_job_has_none_of_those(run, tmp_path):
+    """A loaded test machine may really starve it."""
+    found = {finding["rule"] for finding in report_of(run, tmp_path, "healthy")["findings"]}
+    assert found <= {"starved_cpu", "sync_in_loop", "host_pause"}
 
 
 def test_a_job_that_shares_its_core_is_starved(run, tmp_path):

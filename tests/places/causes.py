@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from simulated import launch, upload, wait
+from simulated import download, launch, upload, wait
 
 STEPS = 24
 PAUSE = 0.03
@@ -57,6 +57,28 @@ def compilation(step):
         compiler.compile(traced_function)  # compilation
 
 
+def sync_in_loop(step):
+    from jax._src import array
+
+    for _ in range(10):
+        array._value(lambda: (download(), time.sleep(PAUSE / 10)))  # sync_in_loop
+
+
+def new_shapes():
+    """No launch comes all through the run, so only the last shape's steps are steady."""
+    from jax._src import compiler
+
+    for size in range(4):
+        compiler.compile(traced_function)  # new_shapes
+        for blocks in [100 + 3 * size + kernel for kernel in range(3)] * 20:
+            launch(1000, blocks)
+        wait()
+
+
+def healthy(step):
+    pass
+
+
 def hog():
     while True: pass  # fmt: skip # noqa: E701 # gil_contention
 
@@ -90,12 +112,18 @@ def starved_cpu(step):
     sum(range(500_000))  # starved_cpu
 
 
-between_steps = globals()[sys.argv[1]]
-for number in range(STEPS):
+def train(between_steps):
+    for number in range(STEPS):
+        upload()
+        for blocks in (64, 65, 66):
+            launch(3000, blocks)
+        wait()
+        between_steps(number)
     upload()
-    for blocks in (64, 65, 66):
-        launch(3000, blocks)
     wait()
-    between_steps(number)
-upload()
-wait()
+
+
+if sys.argv[1] == "new_shapes":
+    new_shapes()
+else:
+    train(globals()[sys.argv[1]])

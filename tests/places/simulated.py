@@ -24,5 +24,9 @@ def upload():
     assert cuda.cuMemcpyHtoDAsync_v2(memory, data, len(data), None) == 0
 
 
+def download():
+    assert cuda.cuMemcpyDtoHAsync_v2(data, memory, 4, None) == 0
+
+
 def wait():
     assert cuda.cuCtxSynchronize() == 0

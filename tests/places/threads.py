@@ -58,20 +58,25 @@ def work(number):
 
 
 def churn():
+    """CPython itself may crash if a thread starts during shutdown, so only two last until then."""
+    is_over = threading.Event()
+
     def start_threads():
         for number in range(10**9):
-            thread = threading.Thread(target=work, args=[number], daemon=True)
-            try:
-                thread.start()
-            except RuntimeError:
+            if is_over.is_set():
                 return
+            thread = threading.Thread(target=work, args=[number])
+            thread.start()
             thread.join()
 
     for _ in range(3):
-        threading.Thread(target=start_threads, daemon=True).start()
+        threading.Thread(target=start_threads).start()
     for _ in range(100):
         launch(1)
         time.sleep(0.005)
+    is_over.set()
+    Napper().start()
+    threading.Thread(target=hog, daemon=True).start()
 
 
 class SlowToGo:

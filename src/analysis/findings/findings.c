@@ -19,6 +19,8 @@ static void begin(void *state, struct model *model)
 {
     (void)model;
     struct rule_runner *runner = state;
+    for (size_t id = 0; id < RULE_COUNT; id++)
+        runner->triggered[rules[id]->trigger] |= 1U << id;
     for (size_t bit = 0; bit < COUNT_OF(runner->watchers); bit++)
         for (size_t id = 0; id < RULE_COUNT; id++)
             runner->watchers[bit] |= (rules[id]->watches >> bit & 1) << id;
@@ -66,7 +68,11 @@ static void take_event(void *state, const struct model *model, const struct acti
     struct rule_states *of_thread = thread_states_for(runner, now),
                        *of_device = &runner->device_states[now->device];
     struct watch watch = {now, model, .blame = &runner->blame};
-    for (unsigned left = runner->watchers[bit]; left; left &= left - 1) {
+    uint32_t triggered =
+        runner->triggered[ON_ANY] |
+        (now->gap.ns[CAUSE_ELSEWHERE] ? runner->triggered[ON_PAUSE] : 0) |
+        (now->matrix_kernel > MATRIX_TUNED ? runner->triggered[ON_SLOW_MATRIX_KERNEL] : 0);
+    for (unsigned left = runner->watchers[bit] & triggered; left; left &= left - 1) {
         const struct rule *rule = rules[watch.rule = (enum rule_id)__builtin_ctz(left)];
         watch.of_thread = state_of_size(&of_thread->each[watch.rule], rule->thread_state_size);
         watch.of_device = state_of_size(&of_device->each[watch.rule], rule->device_state_size);

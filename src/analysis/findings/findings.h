@@ -40,7 +40,8 @@ struct rule_states {
 };
 
 struct rule_runner {
-    uint32_t watchers[32];    // For each bit of `watches`, a bit for each rule.
+    uint32_t watchers[32]; // For each bit of `watches`, a bit for each rule.
+    uint32_t triggered[TRIGGER_COUNT];
     struct map thread_states; // By thread and device.
     struct rule_states device_states[MAX_DEVICES];
     struct blame blame;

@@ -115,8 +115,7 @@ static bool is_its_doing(const struct watch *watch, const struct verdict *verdic
 
 void watch_doing(struct watch *watch)
 {
-    if (UNLIKELY(watch->now->verdicts))
-        blame_verdicts(watch, is_its_doing, blame);
+    blame_verdicts(watch, is_its_doing, blame);
 }
 
 void explain_count(const struct evidence *evidence, const char *noun, struct buffer *text)

@@ -58,6 +58,14 @@ struct evidence {
 #define WATCHES_CALLBACKS (1U << 30)
 #define WATCHES_FAILURES (1U << 31)
 
+// Most work is of no interest to most rules, and a call to each would double the time of a report.
+enum trigger {
+    ON_ANY,
+    ON_PAUSE, // The device waited for a host that was elsewhere.
+    ON_SLOW_MATRIX_KERNEL,
+    TRIGGER_COUNT
+};
+
 struct rule {
     const char *name;
     const char *title;
@@ -69,6 +77,7 @@ struct rule {
     void (*free_device_state)(void *state); // May be NULL.
     uint64_t least_count;
     double least_share; // Of the time in which it counts, on some device.
+    enum trigger trigger;
     bool needs_every_call;
     enum {
         COUNTS_WHEN_STEADY,

@@ -73,8 +73,11 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
     // A fill that is not asynchronous still returns at once, unless it is of pinned memory.
     call.flags &= call.effect == API_ENQUEUES_FILL ? ~BLOCKS : ~0;
     bool waits = call.effect == API_ENQUEUES_COPY && resolve_copy(work, &timed, &call);
-    if (call.effect == API_ENQUEUES_KERNEL)
-        work->name = catalog_group_row(model->catalog, call.group)->name;
+    if (call.effect == API_ENQUEUES_KERNEL) {
+        const struct total *row = catalog_group_row(model->catalog, call.group);
+        work->name = row->name;
+        work->matrix_kernel = (uint8_t)row->matrix_kernel;
+    }
     enum cause cause = cause_of_launch(catalog_group(model->catalog, call.group), &call);
     host_remember(thread, &call, cause);
     struct device *device = &model->devices[work->device];

@@ -25,12 +25,13 @@ struct activity {
     uint32_t sighting, last_sighting; // See sites.h. The second is of its thread's call before.
 
     // These are for work.
-    uint16_t flags;    // The event's, with directions that only the timed copies of its group show.
-    bool is_pageable;  // So were most of those.
-    bool is_alone;     // No other stream has much to run beside it.
-    struct causes gap; // In which the device had nothing to do before it.
-    uint64_t host_gap_ns; // What the device's accounts charge to a host that was elsewhere.
-    uint64_t work_ns;     // Its time, or else the mean of its site or its group.
+    uint16_t flags; // The event's, with directions that only the timed copies of its group show.
+    uint8_t matrix_kernel; // An enum matrix_kernel.
+    bool is_pageable;      // So were most of those.
+    bool is_alone;         // No other stream has much to run beside it.
+    struct causes gap;     // In which the device had nothing to do before it.
+    uint64_t host_gap_ns;  // What the device's accounts charge to a host that was elsewhere.
+    uint64_t work_ns;      // Its time, or else the mean of its site or its group.
     const struct verdicts *verdicts; // On that gap. NULL if no sample says anything of it.
 };
 

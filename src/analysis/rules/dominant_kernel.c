@@ -14,12 +14,10 @@ static void watch(struct watch *watch)
 {
     struct state *state = watch->of_device;
     const struct activity *launch = watch->now;
-    const struct catalog *catalog = watch->model->catalog;
     state->runs_several |= state->last_name && state->last_name != launch->name;
     state->last_name = launch->name;
     if (launch->work_ns >= LEAST_KERNEL_NS && !(launch->flags & IS_COLLECTIVE) &&
-        state->runs_several &&
-        catalog_group_row(catalog, launch->event->group)->matrix_kernel != MATRIX_TUNED)
+        state->runs_several && launch->matrix_kernel != MATRIX_TUNED)
         blame(watch, claim(watch, culprit_of(launch), ITS_WORK,
                            (struct cost){launch->work_ns, .count = 1}));
 }

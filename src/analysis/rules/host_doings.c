@@ -42,6 +42,7 @@ const struct rule compilation_rule = {
     .least_count = 2,
     .least_share = RARE_SHARE,
     .phases = COUNTS_IN_PAUSES,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };
 
@@ -60,6 +61,7 @@ const struct rule checkpoint_rule = {
     .least_count = 2,
     .least_share = RARE_SHARE,
     .phases = COUNTS_IN_PAUSES,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };
 
@@ -75,6 +77,7 @@ const struct rule evaluation_rule = {
     .least_count = 2,
     .least_share = RARE_SHARE,
     .phases = COUNTS_IN_PAUSES,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };
 
@@ -90,6 +93,7 @@ const struct rule garbage_collection_rule = {
     .least_count = 2,
     .least_share = RARE_SHARE,
     .phases = COUNTS_IN_PAUSES,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };
 
@@ -105,6 +109,7 @@ const struct rule gil_contention_rule = {
     .least_count = 10,
     .least_share = RARE_SHARE,
     .phases = COUNTS_IN_PAUSES,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };
 
@@ -120,5 +125,6 @@ const struct rule starved_cpu_rule = {
     .least_count = 10,
     .least_share = 2 * RARE_SHARE,
     .phases = COUNTS_IN_PAUSES,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };

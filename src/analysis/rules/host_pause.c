@@ -29,5 +29,6 @@ const struct rule host_pause_rule = {
     explain,
     .least_count = 5,
     .least_share = USUAL_SHARE,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };

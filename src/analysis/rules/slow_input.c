@@ -33,5 +33,6 @@ const struct rule slow_input_rule = {
     explain,
     .least_count = 5,
     .least_share = USUAL_SHARE,
+    .trigger = ON_PAUSE,
     .needs_every_call = true,
 };

@@ -5,7 +5,7 @@
 static void blame_kind(struct watch *watch, enum matrix_kernel kind)
 {
     const struct activity *launch = watch->now;
-    if (catalog_group_row(watch->model->catalog, launch->event->group)->matrix_kernel == kind)
+    if (launch->matrix_kernel == kind)
         blame(watch, claim(watch, culprit_of(launch), ITS_WORK,
                            (struct cost){launch->work_ns, .count = 1}));
 }
@@ -43,6 +43,7 @@ const struct rule unaligned_matmul_rule = {
     explain_unaligned,
     .least_count = 5,
     .least_share = 0.1,
+    .trigger = ON_SLOW_MATRIX_KERNEL,
 };
 
 const struct rule fp32_matmul_rule = {
@@ -60,4 +61,5 @@ const struct rule fp32_matmul_rule = {
     explain_fp32,
     .least_count = 5,
     .least_share = 0.1,
+    .trigger = ON_SLOW_MATRIX_KERNEL,
 };

@@ -30,9 +30,9 @@ struct sampled_thread {
     struct thread_sample sample;
     uint64_t python_state;
     bool calls_cuda;
-    struct task_times times;
+    struct task_times times, lately;
     struct task_state task;
-    uint64_t unshown_wait_ns; // For a core. No sample has stood for it yet.
+    double unshown_waits; // For a core, in samples.
     uint64_t named_ns, written_ns;
 };
 
@@ -104,14 +104,20 @@ static void list_threads(const struct encoder *encoder)
     }
 }
 
-// The kernel says "running" also of a thread that waits for a core, but counts that time. So of the
-// running samples, as many are marked as that time is worth.
-static bool waits_for_core(struct sampled_thread *thread, struct task_times times, uint64_t span_ns)
+// The kernel says "running" also of a thread that waits for a core, but counts both times. So the
+// running samples are marked in the proportion that those had lately.
+static bool waits_for_core(struct sampled_thread *thread, struct task_times times)
 {
-    uint64_t waited_ns = thread->times.turns ? times.wait_ns - thread->times.wait_ns : 0;
-    thread->unshown_wait_ns = min_u64(thread->unshown_wait_ns + waited_ns, 4 * span_ns);
-    bool waits = thread->task.state == THREAD_RUNNING && thread->unshown_wait_ns >= span_ns;
-    thread->unshown_wait_ns -= waits ? span_ns : thread->unshown_wait_ns / 8;
+    struct task_times *lately = &thread->lately,
+                      before = thread->times.turns ? thread->times : times;
+    lately->run_ns += times.run_ns - before.run_ns - lately->run_ns / 4;
+    lately->wait_ns += times.wait_ns - before.wait_ns - lately->wait_ns / 4;
+    if (thread->task.state != THREAD_RUNNING)
+        return false;
+    thread->unshown_waits +=
+        (double)lately->wait_ns / (double)max_u64(lately->run_ns + lately->wait_ns, 1);
+    bool waits = thread->unshown_waits >= 0.5;
+    thread->unshown_waits -= waits;
     return waits;
 }
 
@@ -137,7 +143,7 @@ static void look_at(struct sampled_thread *thread, const struct gil *gil, uint64
     }
     sample->holds_gil = thread->python_state && gil->holder == thread->python_state;
     sample->state = thread->task.state;
-    if (waits_for_core(thread, times, now_ns - sampler->sampled_ns))
+    if (waits_for_core(thread, times))
         sample->state = THREAD_WANTS_CORE;
     else if (thread->task.futex >= gil->start && thread->task.futex < gil->end)
         sample->state = THREAD_WANTS_GIL;
