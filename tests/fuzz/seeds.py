@@ -18,6 +18,7 @@ RING_CHOICES = 6
 
 def reader(folder):
     scenarios = [["decoding"], ["mark", 300], ["annotates"], ["phases"], ["mistaken_frees"]]
+    scenarios += [["consumer", "server"], ["two_lines", 20, 100]]
     for compression, words in itertools.product(("none", "zstd", "deflate"), scenarios):
         env = {"CUTRACE_COMPRESS": compression, "CUTRACE_OUTPUT": f"{folder}/"}
         output_of(
