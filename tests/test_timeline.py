@@ -49,6 +49,36 @@ def test_copies_and_memsets(run):
     assert (fill["name"], fill["args"]["bytes"]) == ("Memset", 100)
 
 
+def test_transfers_that_run_inside_their_calls_keep_their_time(run):
+    traced = run.traced("linked", "transfers")
+    work = {s["args"]["bytes"]: s for s in traced.slices("gpu_copy") + traced.slices("gpu_memset")}
+    calls = {s["args"]["bytes"]: s for s in traced.slices("copy") + traced.slices("memset")}
+    assert {size: (s["name"], s["args"].get("host_memory")) for size, s in work.items()} == {
+        1: ("Memcpy DtoH", "pinned"),
+        2: ("Memcpy HtoD", "pinned"),
+        3: ("Memcpy HtoD", "pageable"),
+        4: ("Memcpy HtoH", "pinned"),
+        5: ("Memcpy DtoH", "pinned"),
+        6: ("Memset", "pinned"),
+        **dict.fromkeys([7, 8, 9, 13], ("Memset", None)),
+        **dict.fromkeys([10, 11, 12], ("Memcpy DtoD", None)),
+    }
+    assert [size for size, s in work.items() if s["duration_ns"] < 10 * MS] == []
+    for size in (1, 2, 4, 6, 11, 13):
+        assert end_of(work[size]) <= end_of(calls[size]), size
+
+
+def test_the_report_resolves_unified_directions(run):
+    traced = run.traced("linked", "transfers")
+    rows = {row["direction"]: row["resolved_direction"] for row in traced.report()["copies"]}
+    assert rows == {"UtoU": "HtoD, DtoH, HtoH", "DtoD": "DtoD"}
+    text = cutrace("report", traced.trace).stdout
+    assert "  UtoU: HtoD, DtoH, HtoH\n" in text
+    assert "  DtoD\n" in text
+    untimed = run.traced("linked", "transfers", env={"CUTRACE_GPU": "off"}).report()
+    assert [row["resolved_direction"] for row in untimed["copies"]] == [None, None]
+
+
 def test_the_report_sums_up_device_time(run):
     traced = run.traced("linked", "timeline")
     report = traced.report()

@@ -29,7 +29,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
-		linked_lookups timeline annotations leaks leak_model recorder faults dla parameters \
+		linked_lookups timeline transfers annotations leaks leak_model recorder faults dla parameters \
 		short_cuts interruptions locked_memory contexts jobs places) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)

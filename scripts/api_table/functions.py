@@ -149,8 +149,10 @@ class Prototype:
             "batch": self.place("count", "numOps"),
             "source_type": self.place("srcMemoryType"),
             "target_type": self.place("dstMemoryType"),
-            "source_address": self.place("srcHost", "src"),
-            "target_address": self.place("dstHost", "dst"),
+            "source_host": self.place("srcHost"),
+            "target_host": self.place("dstHost"),
+            "source_device": self.place("srcDevice", "src"),
+            "target_device": self.place("dstDevice", "dst"),
         }
         return [f".copy = COPY({sides[0]}, {sides[1]}"] + [
             f"    .{key} = {place}" for key, place in places.items() if place
@@ -161,6 +163,7 @@ class Prototype:
         height = self.place("Height")
         return [
             f".copy = COPY(NONE, DEVICE, .element_size = {bits // 8}",
+            f"    .target_device = {self.place('dstDevice')}",
             f"    .width = {self.place('N', 'Width')}",
         ] + ([f"    .height = {height}"] if height else [])
 

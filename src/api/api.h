@@ -162,9 +162,9 @@ struct api_copy {
     uint8_t target;
     struct api_place source_type; // Overrides `source`.
     struct api_place target_type;
-    struct api_place source_address; // If it may be on the host.
-    struct api_place target_address;
-    uint8_t element_size; // Of a fill, whose width is in elements.
+    struct api_place source_host, target_host;
+    struct api_place source_device, target_device; // A unified address is in these too.
+    uint8_t element_size;                          // Of a fill, whose width is in elements.
     struct api_place width, height, depth;
     struct api_place batch; // If set, `width` is the first of this many sizes.
 };

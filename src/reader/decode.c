@@ -1,6 +1,7 @@
 #include "reader/decode.h"
 
 #include "format/memory_schema.h"
+#include "reader/directions.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -205,6 +206,7 @@ static void decode_work(struct catalog *catalog, const struct item *item, struct
     struct timings timed = timings_of(item->duration_ns, attributes.is_exact,
                                       attributes.is_pageable, attributes.true_direction);
     timings_add(&group->timed, &timed);
+    row->directions |= direction_bit(attributes.true_direction);
     totals_add_sample(&catalog->tables[group->table], row, item->duration_ns);
     // A node has no call of its own, and its graph's slice already stands for it.
     if (attributes.is_in_graph) {

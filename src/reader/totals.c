@@ -113,6 +113,7 @@ void total_add(struct total *row, const struct total *more)
     row->error_ns += round(more->error_ns);
 #undef ADD
     row->is_collective |= more->is_collective;
+    row->directions |= more->directions;
     row->longest_ns = max_u64(row->longest_ns, more->longest_ns);
     row->longest_device_ns = max_u64(row->longest_device_ns, more->longest_device_ns);
 }

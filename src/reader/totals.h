@@ -29,7 +29,8 @@ struct total {
     double host_squares; // Of the calls that have slices.
     uint64_t is_collective;
     enum matrix_kernel matrix_kernel;
-    uint64_t name_key; // Of work: see format/means.h.
+    uint64_t name_key;   // Of work: see format/means.h.
+    uint64_t directions; // Of the timed copies: see reader/directions.h.
 
     // Time on the device. totals_add_sample() keeps the first four.
     uint64_t timed;

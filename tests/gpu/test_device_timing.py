@@ -85,6 +85,22 @@ def test_kernels_read_as_cupti_reads_them(start, known_times, mode, queues):
     assert min(shares) >= 0.95
 
 
+def test_transfers_read_as_the_host_saw_them(start, folder):
+    program = compile_with_nvcc(folder / "transfers", WORKLOADS / "transfers.cu", "-lcuda")
+    run = start([program], "all")
+    on_host, on_device = defaultdict(list), defaultdict(list)
+    for line in run.stdout.splitlines():
+        size, ns = map(int, line.split())
+        on_host[size].append(ns)
+    for item in run.slices("gpu_copy") + run.slices("gpu_memset"):
+        on_device[item["args"]["bytes"]].append(item["duration_ns"])
+    assert on_device.keys() == on_host.keys()
+    # The host's reading also holds the call and the wait.
+    for size, readings in on_host.items():
+        expected = pytest.approx(statistics.median(readings), rel=0.1, abs=50_000)
+        assert statistics.median(on_device[size]) == expected, size
+
+
 @pytest.mark.parametrize("queues", [None, 1, 3])
 def test_kernels_that_wait_for_each_other_still_meet(start, folder, queues):
     program = [compile_with_nvcc(folder / "handshake", WORKLOADS / "handshake.cu", "-arch=native")]

@@ -313,11 +313,19 @@ static int push_context(struct context *context)
 
 int cuCtxCreate_v2(CUcontext *context, unsigned flags, int device)
 {
-    (void)flags;
     ENTER(cuCtxCreate_v2, NEEDS_INIT);
     PASS_ON(check_device_query(context, device));
     *context = create_context(device);
+    (*context)->flags = flags;
     return push_context(*context);
+}
+
+int cuCtxGetFlags(unsigned *flags)
+{
+    ENTER(cuCtxGetFlags, NEEDS_CONTEXT);
+    REQUIRE(flags, INVALID_VALUE);
+    *flags = sim_current_context()->flags;
+    return SUCCESS;
 }
 
 int cuCtxDestroy_v2(CUcontext context)

@@ -48,7 +48,12 @@ enum {
 };
 enum {
     MEMORY_HOST = 1,
-    MEMORY_DEVICE
+    MEMORY_DEVICE,
+    MEMORY_UNIFIED = 4
+};
+enum {
+    POINTER_SYNC_MEMOPS = 6,
+    CONTEXT_SYNC_MEMOPS = 0x80
 };
 
 typedef uint64_t CUdeviceptr;
@@ -234,6 +239,11 @@ int cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t size);
 int cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t size);
 int cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t size, CUstream stream);
 int cuMemcpyDtoHAsync_v2(void *target, CUdeviceptr source, size_t size, CUstream stream);
+int cuMemcpyDtoD_v2(CUdeviceptr target, CUdeviceptr source, size_t size);
+int cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream);
+int cuMemsetD8_v2(CUdeviceptr target, unsigned char value, size_t size);
+int cuPointerSetAttribute(const unsigned *value, int attribute, CUdeviceptr pointer);
+int cuCtxGetFlags(unsigned *flags);
 int cuMemcpy2D_v2(const struct copy_2d *copy);
 int cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstream stream);
 
@@ -307,6 +317,8 @@ unsigned long sim_green_misuses(void);
 unsigned long sim_timed_records(CUstream stream);
 // From now on no signal or cancellation finds the driver with a lock held.
 void sim_hold_off_signals(void);
+// Each copy and fill then lasts so long.
+void sim_slow_transfers(unsigned microseconds);
 // Takes device memory with no allocation call, as a kernel's local memory does.
 void sim_take_memory(size_t size);
 // Runs after each release, when others can already have the address and the call has not returned.

@@ -2,6 +2,7 @@
 #include "sim.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static bool is_allocated(CUdeviceptr address, size_t size)
 {
@@ -10,8 +11,24 @@ static bool is_allocated(CUdeviceptr address, size_t size)
     return found && size <= found->size - (address - found->address);
 }
 
+static int memory_type(CUdeviceptr address)
+{
+    LOCKED();
+    const struct allocation *found = sim_allocation_holding(address);
+    return !found ? 0 : (found->device == ON_HOST ? MEMORY_HOST : MEMORY_DEVICE);
+}
+
+static _Atomic unsigned transfer_us;
+
+void sim_slow_transfers(unsigned microseconds)
+{
+    transfer_us = microseconds;
+}
+
 static void run_copy(const struct operation *operation)
 {
+    if (transfer_us)
+        usleep(transfer_us);
     memmove(operation->target, operation->source, operation->size);
 }
 
@@ -63,7 +80,7 @@ int cuMemcpy2D_v2(const struct copy_2d *copy_2d)
     for (size_t row = 0; row < copy_2d->height; row++) {
         char *target = row_of(&copy_2d->target, row);
         char *source = row_of(&copy_2d->source, row);
-        char *device_side = copy_2d->target.type == MEMORY_HOST ? source : target;
+        char *device_side = memory_type((uintptr_t)target) ? target : source;
         PASS_ON(copy(target, source, copy_2d->width, (uintptr_t)device_side, NULL));
     }
     return sim_wait_for_stream(sim_stream(NULL, false));
@@ -71,6 +88,8 @@ int cuMemcpy2D_v2(const struct copy_2d *copy_2d)
 
 static void run_fill(const struct operation *operation)
 {
+    if (transfer_us)
+        usleep(transfer_us);
     memset(operation->target, (int)(uintptr_t)operation->source, operation->size);
 }
 
@@ -83,15 +102,67 @@ int cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstre
                                           .source = as_pointer(value), .size = size});
 }
 
-// The one attribute here is the kind of memory, which is 0 for what the driver never allocated.
+// As the manual has it, a copy between two places on the host waits even here.
+int cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream)
+{
+    ENTER(cuMemcpyAsync, NEEDS_CONTEXT);
+    bool is_to_host = memory_type(target) != MEMORY_DEVICE;
+    PASS_ON(copy(as_pointer(target), as_pointer(source), size,
+                 memory_type(target) ? target : source, stream));
+    return is_to_host && memory_type(source) != MEMORY_DEVICE
+               ? sim_wait_for_stream(sim_stream(stream, false))
+               : SUCCESS;
+}
+
+// Ends a synchronous call on the default stream that waits only for some kinds of memory.
+static int wait_if_needed(CUdeviceptr target)
+{
+    pthread_mutex_t *held = sim_take_lock();
+    const struct allocation *found = sim_allocation_holding(target);
+    bool waits = found->device == ON_HOST || found->kind == MANAGED || found->synchronizes ||
+                 (sim_current_context()->flags & CONTEXT_SYNC_MEMOPS);
+    sim_unlock(&held);
+    return waits ? sim_wait_for_stream(sim_stream(NULL, false)) : SUCCESS;
+}
+
+int cuMemsetD8_v2(CUdeviceptr target, unsigned char value, size_t size)
+{
+    ENTER(cuMemsetD8_v2, NEEDS_CONTEXT);
+    PASS_ON(cuMemsetD8Async(target, value, size, NULL));
+    return wait_if_needed(target);
+}
+
+int cuMemcpyDtoD_v2(CUdeviceptr target, CUdeviceptr source, size_t size)
+{
+    ENTER(cuMemcpyDtoD_v2, NEEDS_CONTEXT);
+    PASS_ON(copy(as_pointer(target), as_pointer(source), size, target, NULL));
+    return wait_if_needed(target);
+}
+
+int cuPointerSetAttribute(const unsigned *value, int attribute, CUdeviceptr pointer)
+{
+    ENTER(cuPointerSetAttribute, NEEDS_INIT);
+    LOCKED();
+    struct allocation *found = sim_allocation_holding(pointer);
+    REQUIRE(value && found && attribute == POINTER_SYNC_MEMOPS, INVALID_VALUE);
+    found->synchronizes = *value;
+    return SUCCESS;
+}
+
+// Every answer is 0 for what the driver never allocated.
 int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
                            CUdeviceptr pointer)
 {
-    const int memory_type = 2;
+    const int type = 2, is_managed = 8;
     ENTER(cuPointerGetAttributes, NEEDS_INIT);
-    REQUIRE(count == 1 && attributes[0] == memory_type, NOT_SUPPORTED);
+    REQUIRE(count == 1, NOT_SUPPORTED);
+    int attribute = attributes[0], *value = values[0];
+    REQUIRE(attribute == type || attribute == is_managed || attribute == POINTER_SYNC_MEMOPS,
+            NOT_SUPPORTED);
+    *value = memory_type(pointer);
     LOCKED();
     const struct allocation *found = sim_allocation_holding(pointer);
-    *(int *)values[0] = !found ? 0 : (found->device == ON_HOST ? MEMORY_HOST : MEMORY_DEVICE);
+    if (found && attribute != type)
+        *value = attribute == is_managed ? found->kind == MANAGED : found->synchronizes;
     return SUCCESS;
 }

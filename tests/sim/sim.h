@@ -67,6 +67,7 @@ struct stream {
 struct context {
     struct object object;
     int device;
+    unsigned flags;
     _Atomic int sticky_error;
     struct stream *legacy_stream;
     struct context *primary;      // Of a green context.
@@ -100,6 +101,7 @@ struct allocation {
     enum allocation_kind kind;
     int device;
     int references;
+    bool synchronizes;
     struct allocation *physical;
     CUdeviceptr address;
     size_t size;

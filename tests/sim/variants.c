@@ -29,12 +29,8 @@ VARIANT(cuMemcpyHtoD_v2_ptds, (CUdeviceptr to, void *from, size_t size),
         BLOCKING(cuMemcpyHtoDAsync_v2(to, from, size, OWN(NULL)), OWN(NULL)))
 VARIANT(cuMemcpyDtoH_v2_ptds, (void *to, CUdeviceptr from, size_t size),
         BLOCKING(cuMemcpyDtoHAsync_v2(to, from, size, OWN(NULL)), OWN(NULL)))
-VARIANT(cuMemcpyDtoD_v2, (CUdeviceptr to, void *from, size_t size),
-        cuMemcpyHtoDAsync_v2(to, from, size, NULL))
 VARIANT(cuMemcpyDtoD_v2_ptds, (CUdeviceptr to, void *from, size_t size),
         cuMemcpyHtoDAsync_v2(to, from, size, OWN(NULL)))
-VARIANT(cuMemsetD8_v2, (CUdeviceptr to, unsigned char value, size_t size),
-        cuMemsetD8Async(to, value, size, NULL))
 VARIANT(cuMemsetD8_v2_ptds, (CUdeviceptr to, unsigned char value, size_t size),
         cuMemsetD8Async(to, value, size, OWN(NULL)))
 VARIANT(cuStreamSynchronize_ptsz, (CUstream stream), cuStreamSynchronize(OWN(stream)))

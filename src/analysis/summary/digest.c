@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 3
+#define DIGEST_VERSION 4
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -89,7 +89,7 @@ static void walk_total(struct walk *walk, struct total *row)
             &row->unrecorded, &row->captured, &row->unfinished, &row->bytes, &row->host_ns,
             &row->longest_ns, &row->is_collective, &row->timed, &row->measured_ns,
             &row->longest_device_ns, &row->unguessed, &row->untimed, &row->unbounded,
-            &row->in_graphs, &row->operations);
+            &row->in_graphs, &row->operations, &row->directions);
     real(walk, &row->host_squares);
     real(walk, &row->device_squares);
     real(walk, &row->device_ns);

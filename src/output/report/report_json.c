@@ -1,6 +1,7 @@
 #include "base/settings/ranks.h"
 #include "output/json.h"
 #include "output/report/report.h"
+#include "reader/directions.h"
 
 static void put_devices(struct json *json, const struct process_summary *process)
 {
@@ -88,6 +89,7 @@ static void put_copy(struct json *json, const struct total *row)
 {
     put_work(json, row);
     json_number(json, "bytes", row->bytes);
+    json_text_if_any(json, "resolved_direction", directions_text(row->directions).text);
 }
 
 static void put_range(struct json *json, const struct total *row)

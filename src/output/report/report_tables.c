@@ -1,6 +1,9 @@
 #include "output/report/report.h"
 #include "output/table.h"
 #include "output/terminal.h"
+#include "reader/directions.h"
+
+#include <stdlib.h>
 
 static struct table_row call_row(const struct total *row)
 {
@@ -105,10 +108,13 @@ static void print_range_times(FILE *out, const struct totals *ranges, size_t row
 void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
 {
     bool has_estimates = false, has_captures = false, has_unbounded = false;
+    struct directions_text *resolved =
+        must_have(calloc(totals_count(&summary->tables[TABLE_COPIES]) + 1, sizeof *resolved));
     for (const struct layout *layout = layouts; layout < layouts + TABLE_COUNT; layout++) {
         const struct totals *totals = &summary->tables[layout - layouts];
         size_t count = 0;
         struct text_table table = {layout->columns, .name_title = layout->name_title};
+        bool is_of_copies = layout == &layouts[TABLE_COPIES];
         BUFFER_FOR_EACH(const struct total, total, &totals->rows) {
             if ((layout == &layouts[TABLE_ERRORS] && total->expected) ||
                 !(total->count || total->captured || total->timed || total->in_graphs) ||
@@ -117,6 +123,10 @@ void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
             struct table_row row = layout->make_row(total);
             row.name = total->name;
             row.detail = total->detail;
+            if (is_of_copies && total->directions & ~direction_bit(total->name)) {
+                resolved[count - 1] = directions_text(total->directions);
+                row.detail = resolved[count - 1].text;
+            }
             table_add(&table, &row);
             has_estimates |= total->untimed && total->device_ns > 0;
             has_unbounded |= total->unbounded && total->device_ns > 0;
@@ -133,6 +143,7 @@ void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
         if (layout == &layouts[TABLE_RANGES])
             print_range_times(out, totals, rows);
     }
+    free(resolved);
     fputs(has_estimates || has_captures ? "\n" : "", out);
     if (has_estimates)
         print_wrapped(out, "",
