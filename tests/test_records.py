@@ -140,6 +140,8 @@ def test_the_trace_describes_the_process_driver_and_devices(run):
         "span_ns": 0,
         "busy_ns": 0,
         "busy_error_ns": 0,
+        "shared_with": 0,
+        "shared_ns": 0,
         "unmeasured_ns": 0,
         "estimated": False,
     }

@@ -195,7 +195,8 @@ int cuDeviceGetName(char *name, int length, int device)
 {
     ENTER(cuDeviceGetName, NEEDS_INIT);
     PASS_ON(check_device_query(name, device));
-    snprintf(name, (size_t)length, "Simulated GPU %d", device);
+    snprintf(name, (size_t)length, "Simulated GPU %d%s", device,
+             getenv("SIM_MIG") ? " MIG 1g.10gb" : "");
     return SUCCESS;
 }
 

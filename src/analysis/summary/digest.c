@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 4
+#define DIGEST_VERSION 5
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -205,6 +205,8 @@ static void walk_device_time(struct walk *walk, void *item)
 {
     struct device_time *time = item;
     NUMBERS(walk, &time->device, &time->busy_error_ns, &time->is_estimate);
+    NUMBERS(walk, &time->stay.gpu, &time->stay.process, &time->stay.from_ns, &time->stay.to_ns,
+            &time->stay.busy_ns);
     walk_usage(walk, &time->usage);
     number_below(walk, &time->place_count, GAP_PLACES + 1);
     for (size_t i = 0; i < time->place_count; i++)

@@ -34,6 +34,7 @@ static void add_device_time(const struct summarizer *summarizer, const struct mo
 {
     struct device_time *time = MUST_PUSH(&process->device_times, struct device_time);
     time->device = device;
+    time->stay = stay_on_device(model, device);
     time->usage = device_usage_between(&model->devices[device], 0, UINT64_MAX);
     time->busy_error_ns = busy_error_ns(model, device, &time->usage);
     time->is_estimate = model->catalog->timed_operations < model->catalog->operations;

@@ -44,14 +44,34 @@ static void guess_the_rest(struct totals *table)
     }
 }
 
+static void compare_stays(struct summary *summary)
+{
+    struct buffer stays = {0};
+    BUFFER_FOR_EACH(struct process_summary, process, &summary->processes)
+        BUFFER_FOR_EACH(struct device_time, time, &process->device_times)
+            *MUST_PUSH(&stays, struct stay) = time->stay;
+    summary->shared_ns = stays_compare(&stays);
+    const struct stay *compared = BUFFER_ITEMS(&stays, struct stay);
+    BUFFER_FOR_EACH(struct process_summary, process, &summary->processes)
+        BUFFER_FOR_EACH(struct device_time, time, &process->device_times) {
+            time->stay = *compared++;
+            time->busy_error_ns += time->stay.shared_ns;
+        }
+    buffer_free(&stays);
+}
+
 void summary_sort(struct summary *summary)
 {
+    compare_stays(summary);
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         guess_the_rest(&summary->tables[i]);
+        BUFFER_FOR_EACH(struct total, row, &summary->tables[i].rows)
+            row->error_ns +=
+                (double)sharing_error_ns(totals_whole(row->device_ns), summary->shared_ns);
         totals_sort(&summary->tables[i]);
     }
     for (size_t i = 0; i < SUMMARY_GROUPINGS; i++)
-        hotspots_sort(&summary->hotspots[i]);
+        hotspots_finish(&summary->hotspots[i], summary->shared_ns);
     findings_sort(&summary->findings);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/findings/findings.h"
+#include "analysis/model/sharing.h"
 #include "analysis/time/hotspots.h"
 #include "analysis/time/slow_ranges.h"
 
@@ -17,6 +18,7 @@ struct device_time {
     struct device_usage usage;
     uint64_t busy_error_ns;
     uint64_t is_estimate;
+    struct stay stay;
     uint64_t place_count;
     struct place
         places[GAP_PLACES]; // Whose launches ended the waits for a host that was elsewhere.
@@ -47,6 +49,7 @@ struct summary {
     struct buffer findings;
     struct hotspots hotspots[SUMMARY_GROUPINGS];
     struct buffer slow_ranges;
+    uint64_t shared_ns; // Of all stays, once it is sorted.
     struct grand_totals {
         struct total all;
         uint64_t unstored; // Counted in all.count and all.dropped, but under no name.
@@ -60,7 +63,7 @@ struct summary {
 
 // It frees `part`. False if there are too many processes.
 bool summary_add(struct summary *summary, struct summary *part);
-// After the last addition. It sorts the tables and the findings.
+// Once, after the last addition. It completes the bounds, and sorts the tables and the findings.
 void summary_sort(struct summary *summary);
 void summary_free(struct summary *summary);
 // That stand for many names each, since a table had too many.

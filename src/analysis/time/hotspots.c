@@ -1,5 +1,6 @@
 #include "analysis/time/hotspots.h"
 
+#include "analysis/model/sharing.h"
 #include "support/heap.h"
 
 #include <stdlib.h>
@@ -58,8 +59,10 @@ static int compare_rows(const void *a, const void *b)
     return 0;
 }
 
-void hotspots_sort(struct hotspots *table)
+void hotspots_finish(struct hotspots *table, uint64_t shared_ns)
 {
+    BUFFER_FOR_EACH(struct hotspot, row, &table->rows)
+        row->sums.error_ns += sharing_error_ns(row->sums.ns, shared_ns);
     map_free(&table->positions);
     BUFFER_SORT(&table->rows, struct hotspot, compare_rows);
 }

@@ -52,6 +52,7 @@ void hotspots_add_row(struct hotspots *table, const struct hotspot *row);
 // It frees `more`.
 void hotspots_add(struct hotspots *table, struct hotspots *more);
 const struct hotspot *hotspots_find(const struct hotspots *table, uint64_t key);
-// Largest first. No row can be found afterwards.
-void hotspots_sort(struct hotspots *table);
+// Widens the bounds by what stays_compare() returned, and sorts, largest first. No row can be found
+// afterwards.
+void hotspots_finish(struct hotspots *table, uint64_t shared_ns);
 void hotspots_free(struct hotspots *table);

@@ -1,3 +1,4 @@
+#include "analysis/model/sharing.h"
 #include "analysis/time/charges.h"
 #include "base/os/files.h"
 #include "cli/cli.h"
@@ -25,6 +26,8 @@ struct request {
     struct analysis analysis;
     struct charges charges;
     struct hotspots table, host;
+    struct buffer stays;
+    uint64_t shared_ns;
     bool has_processes, has_unknown_torch;
 };
 
@@ -76,6 +79,9 @@ static void end_process(void *state, struct model *model)
     struct request *request = state;
     charges_conclude(&request->charges, model, request->grouping, &request->table);
     charges_conclude(&request->charges, model, BY_DOING, &request->host);
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        if (device_has_work(&model->devices[device]))
+            *MUST_PUSH(&request->stays, struct stay) = stay_on_device(model, device);
     request->has_processes = true;
     request->has_unknown_torch |= model->process->has_unknown_torch;
 }
@@ -109,6 +115,7 @@ static void print_json(const struct request *request)
     json_text(json, "by", grouping_names[request->grouping]);
     json_number(json, "total_ns", request->table.total_ns);
     json_number(json, "unplaced_ns", request->table.rest.ns);
+    json_number(json, "shared_ns", request->shared_ns);
     hotspots_print_json(json, "rows", &request->table, request->grouping, true);
     hotspots_print_json(json, "host", &request->host, BY_DOING, true);
     json_end(json);
@@ -127,14 +134,16 @@ static void print_text(const struct request *request)
         puts("No work was launched in that time.");
     hotspots_print_text(stdout, table, request->grouping, request->rows, "--top 0");
     hotspots_print_text(stdout, &request->host, BY_DOING, request->rows / 3 + 1, "--top 0");
+    print_sharing(stdout, request->shared_ns);
     if (request->has_unknown_torch)
         print_wrapped(stdout, "", UNKNOWN_TORCH_TEXT);
 }
 
 static int print(struct request *request, FILE *source)
 {
-    hotspots_sort(&request->table);
-    hotspots_sort(&request->host);
+    request->shared_ns = stays_compare(&request->stays);
+    hotspots_finish(&request->table, request->shared_ns);
+    hotspots_finish(&request->host, request->shared_ns);
     if (source && !request->table.rows.size) {
         diagnostic(
             "no work and no sample has a line of a file named %s: `cutrace hotspots` lists the "
@@ -183,6 +192,7 @@ static int run(int argc, char **argv)
         fclose(source);
     hotspots_free(&request.table);
     hotspots_free(&request.host);
+    buffer_free(&request.stays);
     analysis_free(&request.analysis);
     return status;
 }

@@ -159,3 +159,12 @@ void hotspots_print_json(struct json *json, const char *key, const struct hotspo
     }
     json_end(json);
 }
+
+void print_sharing(FILE *out, uint64_t shared_ns)
+{
+    if (shared_ns)
+        print_wrapped(out, "",
+                      "Processes took turns on a GPU, so up to %s of their device time is one "
+                      "another's. The bounds allow for that.",
+                      format_long_duration(shared_ns).text);
+}

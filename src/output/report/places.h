@@ -26,3 +26,5 @@ void hotspots_print_json(struct json *json, const char *key, const struct hotspo
 
 // annotation.c. The table is BY_SOURCE, and `path` is the file's name in it.
 void annotation_print(FILE *out, FILE *source, const char *path, const struct hotspots *table);
+// Says nothing if no GPU was shared.
+void print_sharing(FILE *out, uint64_t shared_ns);

@@ -57,6 +57,8 @@ void print_device_time_json(struct json *json, const struct device_time *time)
     print_usage(json, usage);
     json_number(json, "busy_error_ns", time->busy_error_ns);
     json_flag(json, "estimated", time->is_estimate);
+    json_number(json, "shared_with", time->stay.others);
+    json_number(json, "shared_ns", time->stay.shared_ns);
     if (usage->span_ns)
         json_fixed(json, "busy_share", (double)usage_busy_ns(usage) / (double)usage->span_ns, 4);
     json_array(json, "host_gaps");

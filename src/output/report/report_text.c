@@ -1,5 +1,6 @@
 // The report's opening: what was traced, and what the trace lacks.
 #include "base/settings/ranks.h"
+#include "output/report/places.h"
 #include "output/report/report.h"
 #include "output/terminal.h"
 #include "output/text.h"
@@ -58,8 +59,13 @@ static void print_process(FILE *out, const struct process_summary *process)
                      time->is_estimate ? "an estimated " : "",
                      percent * (double)usage_busy_ns(&time->usage),
                      percent * (double)time->busy_error_ns);
-        print_wrapped(out, "Device   ", "%" PRIu64 ": %s, %s%s", device->index, device->name,
-                      format_bytes(device->memory_bytes).text, busy);
+        uint64_t others = time ? time->stay.others : 0;
+        char shared[64] = "";
+        if (others)
+            snprintf(shared, sizeof shared, ", shared with %" PRIu64 " other process%s", others,
+                     others > 1 ? "es" : "");
+        print_wrapped(out, "Device   ", "%" PRIu64 ": %s, %s%s%s", device->index, device->name,
+                      format_bytes(device->memory_bytes).text, busy, shared);
     }
 }
 
@@ -114,6 +120,7 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
             format_bytes(grand->unfreed_bytes - grand->kept_bytes).text,
             format_count(grand->memory_errors).text);
     print_losses(out, grand);
+    print_sharing(out, summary->shared_ns);
     report_print_answers(out, summary, rows);
     report_print_places(out, summary, rows);
     report_print_tables(out, summary, rows);
