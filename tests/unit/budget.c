@@ -118,3 +118,22 @@ SCENARIO(a_new_loop_is_free_until_the_second_allowance_is_gone)
         granted++;
     EXPECT(granted == BUDGET_GRANTED_OPERATIONS && !budget_grant(UINT64_MAX));
 }
+
+// Its spells are so short that one operation's stack costs more than a burst should.
+SCENARIO(a_burst_holds_two_operations_however_slow_their_stacks)
+{
+    struct job job = {0};
+    uint64_t in_burst = 0, bursts = 0;
+    for (uint64_t i = 0; i < 2000000; i++) {
+        if (launch(&job, 15000, 4000)) {
+            budget_charge(&job.budget, 0, 60000);
+            in_burst++;
+        } else if (in_burst) {
+            EXPECT(in_burst == 2 || in_burst > BUDGET_FREE_OPERATIONS);
+            in_burst = 0;
+            bursts++;
+        }
+        job.done.pauses += i % 100 == 0;
+    }
+    EXPECT(bursts > 100);
+}

@@ -16,6 +16,8 @@ enum {
     SPELL_ONE_IN = 64,
     LEAST_BURST_NS = 40000,
     MOST_BURST_NS = 500000,
+    // One alone shows no gap between two, and a slow stack can cost a whole burst.
+    LEAST_BURST_OPERATIONS = 2,
     // Longer than most steps. Threads count these on a shared cache line, so more would cost them.
     MOST_SKIPS = 2048,
     // The pace of the job is that of half as many to this many operations.
@@ -68,6 +70,7 @@ static void end_burst(struct budget *budget)
 {
     double owed_ns = budget->spent_ns + (double)atomic_exchange(&debt_ns, 0) - budget->earned_ns;
     budget->spent_ns = budget->earned_ns = 0;
+    budget->burst_operations = 0;
     budget->owed_ns = owed_ns > 0 ? (0.5 + draw(budget)) * owed_ns : 0;
     budget->has_stale_totals = true;
     skip_if_near(budget);
@@ -89,7 +92,8 @@ bool budget_admits(struct budget *budget, uint64_t now_ns)
         atomic_store_explicit(&debt_ns, 0, memory_order_relaxed);
         return true;
     }
-    if (budget->phase == BUDGET_SAMPLING && budget->spent_ns >= burst_ns(budget))
+    if (budget->phase == BUDGET_SAMPLING && budget->spent_ns >= burst_ns(budget) &&
+        budget->burst_operations >= LEAST_BURST_OPERATIONS)
         end_burst(budget);
     if (budget->phase == BUDGET_RESTING)
         return false;
@@ -99,6 +103,7 @@ bool budget_admits(struct budget *budget, uint64_t now_ns)
     }
     budget->phase = BUDGET_SAMPLING;
     budget->skips_left = 0;
+    budget->burst_operations++;
     budget->earned_ns += earning_ns(budget);
     return true;
 }

@@ -25,6 +25,7 @@ struct budget {
     uint64_t free_operations, granted_operations;
     bool is_free;               // The latest operation.
     double spent_ns, earned_ns; // In this burst.
+    uint64_t burst_operations;
     double owed_ns;
     uint64_t skips_left;
     double skipping_rate_ns; // What an operation earned when those were counted out.
