@@ -49,10 +49,13 @@ def test_copies_and_memsets(run):
     assert (fill["name"], fill["args"]["bytes"]) == ("Memset", 100)
 
 
+def transfers_by_size(traced, prefix):
+    slices = traced.slices(f"{prefix}copy") + traced.slices(f"{prefix}memset")
+    return {s["args"]["bytes"]: s for s in slices}
+
+
 def test_transfers_that_run_inside_their_calls_keep_their_time(run):
-    traced = run.traced("linked", "transfers")
-    work = {s["args"]["bytes"]: s for s in traced.slices("gpu_copy") + traced.slices("gpu_memset")}
-    calls = {s["args"]["bytes"]: s for s in traced.slices("copy") + traced.slices("memset")}
+    work = transfers_by_size(run.traced("linked", "transfers"), "gpu_")
     assert {size: (s["name"], s["args"].get("host_memory")) for size, s in work.items()} == {
         1: ("Memcpy DtoH", "pinned"),
         2: ("Memcpy HtoD", "pinned"),
@@ -64,6 +67,13 @@ def test_transfers_that_run_inside_their_calls_keep_their_time(run):
         **dict.fromkeys([10, 11, 12], ("Memcpy DtoD", None)),
     }
     assert [size for size, s in work.items() if s["duration_ns"] < 10 * MS] == []
+
+
+@pytest.mark.parametrize("drift", [0, 200_000])
+def test_a_transfer_ends_before_the_call_that_waits_for_it(run, drift):
+    """With the drift, the two clocks disagree by milliseconds."""
+    traced = run.traced("linked", "transfers", env={"SIM_DRIFT_PPM": drift})
+    work, calls = transfers_by_size(traced, "gpu_"), transfers_by_size(traced, "")
     for size in (1, 2, 4, 6, 11, 13):
         assert end_of(work[size]) <= end_of(calls[size]), size
 

@@ -64,6 +64,9 @@ static struct work_record take_measured(struct operation *operation, struct devi
     uint64_t overlap = stream->measured_until_ns - work.start_ns;
     work.start_ns += overlap < ANCHOR_JITTER_NS ? overlap : 0;
     work.end_ns = work.start_ns + (span.end_ns - span.start_ns);
+    // Moving its start must not move its end past a call that waited for it.
+    if (operation->ends_before_return)
+        work.end_ns = max_u64(min_u64(work.end_ns, operation->returned_ns), work.start_ns + 1);
 
     *stream_gap = operation->follows_gap ? stream->measured_until_ns : 0;
     *device_gap = operation->burst > device->burst ? device->measured_until_ns : 0;
