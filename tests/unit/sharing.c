@@ -1,4 +1,4 @@
-#include "analysis/model/sharing.h"
+#include "analysis/time/sharing.h"
 #include "../programs/scenario.h"
 #include "support/heap.h"
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "analysis/findings/findings.h"
-#include "analysis/model/sharing.h"
 #include "analysis/time/hotspots.h"
+#include "analysis/time/sharing.h"
 #include "analysis/time/slow_ranges.h"
 
 enum {

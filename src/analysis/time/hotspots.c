@@ -1,6 +1,6 @@
 #include "analysis/time/hotspots.h"
 
-#include "analysis/model/sharing.h"
+#include "analysis/time/sharing.h"
 #include "support/heap.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
-#include "analysis/model/sharing.h"
 #include "analysis/time/charges.h"
+#include "analysis/time/sharing.h"
 #include "base/os/files.h"
 #include "cli/cli.h"
 #include "output/report/places.h"
