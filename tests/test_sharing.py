@@ -15,7 +15,8 @@ def run_two(start, overlap, **env):
     for worker, order in turns if overlap else reversed(turns):
         worker.do(order, "sync")
         worker.finish()
-    return [next(first.folder.glob(f"*{worker.pid}*.pftrace")) for worker in (first, second)]
+    paths = {process["pid"]: process["path"] for process in first.read("report")["processes"]}
+    return [paths[first.pid], paths[second.pid]]
 
 
 def devices(*inputs):

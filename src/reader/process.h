@@ -45,13 +45,20 @@ void process_free(struct process_facts *process);
 const char *process_ending(const struct process_facts *process);
 bool process_has_exited(const struct process_facts *process);
 
+// NULL if the trace does not describe it.
+static inline const struct device_facts *process_device(const struct process_facts *process,
+                                                        size_t ordinal)
+{
+    return ordinal < BUFFER_COUNT(&process->devices, struct device_facts)
+               ? &BUFFER_ITEMS(&process->devices, struct device_facts)[ordinal]
+               : NULL;
+}
+
 // Zero if it is not known.
 static inline unsigned process_multiprocessors(const struct process_facts *process, unsigned device)
 {
-    return device < BUFFER_COUNT(&process->devices, struct device_facts)
-               ? (unsigned)BUFFER_ITEMS(&process->devices, struct device_facts)[device]
-                     .multiprocessors
-               : 0;
+    const struct device_facts *facts = process_device(process, device);
+    return facts ? (unsigned)facts->multiprocessors : 0;
 }
 
 static inline void process_see(struct process_facts *process, const struct item *item)

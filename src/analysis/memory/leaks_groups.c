@@ -213,10 +213,9 @@ void leaks_group_process(struct leaks *leaks, struct process_memory *process)
     for (unsigned ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
         if (!(devices >> ordinal & 1))
             continue;
-        if (!replay->devices[ordinal].capacity &&
-            ordinal < BUFFER_COUNT(&process->facts.devices, struct device_facts))
+        if (!replay->devices[ordinal].capacity && process_device(&process->facts, ordinal))
             replay->devices[ordinal].capacity =
-                BUFFER_ITEMS(&process->facts.devices, struct device_facts)[ordinal].memory_bytes;
+                process_device(&process->facts, ordinal)->memory_bytes;
         *(struct device_memory *)must_push(&process->devices, sizeof(struct device_memory)) =
             describe_device(leaks, ordinal, first_rising);
     }

@@ -8,11 +8,8 @@
 // the card's address, but they take no turns.
 static uint64_t key_of_gpu(const struct process_facts *process, unsigned device)
 {
-    if (device >= BUFFER_COUNT(&process->devices, struct device_facts) || !process->boot_id[0])
-        return 0;
-    const struct device_facts *facts =
-        &BUFFER_ITEMS(&process->devices, struct device_facts)[device];
-    if (!facts->pci_bus_id[0] || strstr(facts->name, " MIG "))
+    const struct device_facts *facts = process_device(process, device);
+    if (!facts || !process->boot_id[0] || !facts->pci_bus_id[0] || strstr(facts->name, " MIG "))
         return 0;
     return group_key_fold(hash_text(process->boot_id, strlen(process->boot_id)),
                           hash_text(facts->pci_bus_id, strlen(facts->pci_bus_id)));

@@ -23,8 +23,8 @@ void hotspots_print_text(FILE *out, const struct hotspots *table, enum grouping 
 // A row with idle time alone is left out, unless `with_idle`.
 void hotspots_print_json(struct json *json, const char *key, const struct hotspots *table,
                          enum grouping grouping, bool with_idle);
+// Says nothing if no GPU was shared.
+void print_sharing(FILE *out, uint64_t shared_ns);
 
 // annotation.c. The table is BY_SOURCE, and `path` is the file's name in it.
 void annotation_print(FILE *out, FILE *source, const char *path, const struct hotspots *table);
-// Says nothing if no GPU was shared.
-void print_sharing(FILE *out, uint64_t shared_ns);
