@@ -1,4 +1,4 @@
-// Stream capture, what it forbids, and graphs.
+// Stream capture, and what it forbids. A capture stays on one stream.
 #include "sim.h"
 
 _Atomic int sim_active_captures;
@@ -97,99 +97,30 @@ int cuStreamIsCapturing(CUstream handle, int *status)
     return SUCCESS;
 }
 
-int cuGraphCreate(CUgraph *graph, unsigned flags)
+int cuStreamGetCaptureInfo_v3(CUstream handle, int *status, uint64_t *id, CUgraph *graph,
+                              const CUgraphNode **tails, const struct edge_data **edges,
+                              size_t *count)
 {
-    (void)flags;
-    ENTER(cuGraphCreate, NEEDS_INIT);
-    *graph = sim_create(GRAPH, sizeof **graph, NULL);
+    static const struct edge_data plain;
+    ENTER(cuStreamGetCaptureInfo_v3, NEEDS_CONTEXT);
+    PASS_ON(cuStreamIsCapturing(handle, status));
+    LOCKED();
+    struct graph *capture = sim_stream(handle, false)->capture;
+    if (!capture)
+        return SUCCESS;
+    *id = capture->object.id;
+    *graph = capture;
+    *tails = &capture->last;
+    *edges = &plain;
+    *count = capture->last != NULL;
     return SUCCESS;
 }
 
-// It takes only an empty child graph, which adds no work.
-int cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, void *after, void *edges, size_t count,
-                      struct child_node *params)
+void sim_capture(struct stream *stream, struct operation operation)
 {
-    ENTER(cuGraphAddNode_v2, NEEDS_INIT);
-    REQUIRE(!after && !edges && !count && params->type == NODE_CHILD_GRAPH, NOT_SUPPORTED);
-    REQUIRE(sim_is(graph, GRAPH) && sim_is(params->graph, GRAPH), INVALID_VALUE);
-    *node = NULL;
-    return SUCCESS;
-}
-
-int cuGraphExecUpdate_v2(CUgraph executable, CUgraph graph, uint64_t result[3])
-{
-    ENTER(cuGraphExecUpdate_v2, NEEDS_INIT);
-    result[0] = 0;
-    return executable == graph ? SUCCESS : NOT_SUPPORTED;
-}
-
-// Nothing here changes a graph, so it can be its own executable.
-int cuGraphInstantiateWithFlags(CUgraph *executable, CUgraph graph, uint64_t flags)
-{
-    (void)flags;
-    ENTER(cuGraphInstantiateWithFlags, NEEDS_CONTEXT);
-    REQUIRE(executable && sim_is(graph, GRAPH), INVALID_VALUE);
-    *executable = graph;
-    return SUCCESS;
-}
-
-int cuGraphLaunch(CUgraph executable, CUstream stream)
-{
-    ENTER(cuGraphLaunch, NEEDS_CONTEXT);
-    REQUIRE(sim_is(executable, GRAPH), INVALID_VALUE);
-    for (const struct operation *node = executable->first; node; node = node->next)
-        PASS_ON(node->node_type ? sim_run_memory_node(node)
-                                : sim_enqueue(sim_stream(stream, false), *node));
-    return SUCCESS;
-}
-
-int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
-{
-    ENTER(cuGraphGetNodes, NEEDS_INIT);
-    REQUIRE(sim_is(graph, GRAPH), INVALID_VALUE);
-    size_t found = 0;
-    for (struct operation *node = graph->first; node && (!nodes || found < *count);
-         node = node->next, found++)
-        if (nodes)
-            nodes[found] = node;
-    *count = found;
-    return SUCCESS;
-}
-
-int cuGraphNodeGetType(CUgraphNode node, int *type)
-{
-    enum {
-        KERNEL,
-        COPY,
-        HOST = 3
-    };
-    ENTER(cuGraphNodeGetType, NEEDS_INIT);
-    *type = node->node_type ?: (node->kernel ? KERNEL : (node->host ? HOST : COPY));
-    return SUCCESS;
-}
-
-int cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUfunction *params)
-{
-    ENTER(cuGraphKernelNodeGetParams_v2, NEEDS_INIT);
-    *params = node->kernel;
-    return SUCCESS;
-}
-
-int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params)
-{
-    ENTER(cuGraphHostNodeGetParams, NEEDS_INIT);
-    *params = (struct host_node){node->host, node->target};
-    return SUCCESS;
-}
-
-int cuGraphDestroy(CUgraph graph)
-{
-    ENTER(cuGraphDestroy, NEEDS_INIT);
-    return sim_is(graph, GRAPH) ? SUCCESS : INVALID_VALUE;
-}
-
-int cuGraphExecDestroy(CUgraph executable)
-{
-    ENTER(cuGraphExecDestroy, NEEDS_INIT);
-    return sim_is(executable, GRAPH) ? SUCCESS : INVALID_VALUE;
+    CUgraphNode previous = stream->capture->last;
+    CUgraphNode node = sim_add_node(stream->capture, operation);
+    bool overlaps = previous && operation.overlaps && previous->work.type == NODE_KERNEL;
+    if (previous)
+        sim_add_edge(stream->capture, (struct edge){previous, node, {overlaps, .type = overlaps}});
 }

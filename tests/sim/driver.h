@@ -26,12 +26,28 @@ enum status {
     CAPTURE_UNSUPPORTED = 900,
     CAPTURE_INVALIDATED = 901,
     CAPTURE_IMPLICIT = 906,
+    UPDATE_FAILED = 910,
 };
 
 enum {
     STREAM_NON_BLOCKING = 1,
-    EVENT_WITHOUT_TIME = 2,
-    NODE_CHILD_GRAPH = 4
+    EVENT_WITHOUT_TIME = 2
+};
+enum node_type {
+    NODE_KERNEL,
+    NODE_COPY,
+    NODE_FILL,
+    NODE_HOST,
+    NODE_CHILD_GRAPH,
+    NODE_EMPTY,
+    NODE_RECORD = 7,
+    NODE_ALLOCATES = 10,
+    NODE_FREES,
+    NODE_CONDITIONAL = 13
+};
+enum {
+    ATTRIBUTE_OVERLAPS = 6,
+    ATTRIBUTE_DEVICE_UPDATABLE = 13
 };
 enum {
     LOCATION_DEVICE = 1,
@@ -63,7 +79,8 @@ typedef struct kernel *CUfunction;
 typedef struct stream *CUstream;
 typedef struct event *CUevent;
 typedef struct graph *CUgraph;
-typedef struct operation *CUgraphNode;
+typedef struct node *CUgraphNode;
+typedef struct user_object *CUuserObject;
 typedef void host_function(void *data);
 typedef void stream_callback(CUstream stream, int status, void *data);
 typedef size_t shared_memory_function(int block_size);
@@ -78,6 +95,47 @@ struct child_node {
     CUgraph graph;
     int is_moved;
     uint64_t rest[28];
+};
+
+struct conditional_node {
+    int type, reserved[3];
+    uint64_t handle;
+    int kind;
+    unsigned size;
+    CUgraph *bodies;
+    CUcontext context;
+    uint64_t rest[26];
+};
+
+struct kernel_node {
+    CUfunction function;
+    unsigned grid[3], block[3], shared_bytes;
+    void **arguments, **extra;
+    CUfunction kernel;
+    CUcontext context;
+};
+
+struct fill_node {
+    CUdeviceptr target;
+    size_t pitch;
+    unsigned value, element_size;
+    size_t width, height;
+};
+
+struct copy_3d {
+    struct volume_side {
+        size_t x, y, z, level;
+        int type;
+        const void *host;
+        CUdeviceptr device;
+        void *array, *reserved;
+        size_t pitch, height;
+    } source, target;
+    size_t width, height, depth;
+};
+
+struct edge_data {
+    unsigned char from_port, to_port, type, reserved[5];
 };
 
 struct launch_attribute {
@@ -290,11 +348,45 @@ int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuGraphInstantiateWithFlags(CUgraph *executable, CUgraph graph, uint64_t flags);
 int cuGraphCreate(CUgraph *graph, unsigned flags);
 int cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, void *after, void *edges, size_t count,
-                      struct child_node *params);
+                      void *params);
+int cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                            size_t count, const struct kernel_node *params);
+int cuGraphAddChildGraphNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                             size_t count, CUgraph child);
+int cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, CUevent event);
+int cuGraphConditionalHandleCreate(uint64_t *handle, CUgraph graph, CUcontext context,
+                                   unsigned value, unsigned flags);
+int cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                           size_t count);
+int cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                              size_t count);
+int cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, struct edge_data *data,
+                       size_t *count);
+int cuGraphClone(CUgraph *clone, CUgraph graph);
+int cuGraphNodeFindInClone(CUgraphNode *node, CUgraphNode original, CUgraph clone);
+int cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child);
+int cuGraphKernelNodeSetParams_v2(CUgraphNode node, const struct kernel_node *params);
+int cuGraphKernelNodeGetAttribute(CUgraphNode node, int attribute, unsigned *value);
+int cuGraphKernelNodeSetAttribute(CUgraphNode node, int attribute, const unsigned *value);
+int cuGraphMemcpyNodeGetParams(CUgraphNode node, struct copy_3d *params);
+int cuGraphMemsetNodeGetParams(CUgraphNode node, struct fill_node *params);
+int cuGraphExecKernelNodeSetParams_v2(CUgraph executable, CUgraphNode node,
+                                      const struct kernel_node *params);
+int cuGraphExecMemsetNodeSetParams(CUgraph executable, CUgraphNode node,
+                                   const struct fill_node *params, CUcontext context);
+int cuGraphExecChildGraphNodeSetParams(CUgraph executable, CUgraphNode node, CUgraph child);
+int cuGraphNodeSetEnabled(CUgraph executable, CUgraphNode node, unsigned is_enabled);
+int cuUserObjectCreate(CUuserObject *object, void *data, host_function *destroy, unsigned count,
+                       unsigned flags);
+int cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags);
+int cuStreamGetCaptureInfo_v3(CUstream stream, int *status, uint64_t *id, CUgraph *graph,
+                              const CUgraphNode **tails, const struct edge_data **edges,
+                              size_t *count);
 int cuGraphExecUpdate_v2(CUgraph executable, CUgraph graph, uint64_t result[3]);
 int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count);
 int cuGraphNodeGetType(CUgraphNode node, int *type);
-int cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUfunction *params);
+int cuGraphKernelNodeGetParams_v2(CUgraphNode node, struct kernel_node *params);
 int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params);
 int cuGraphMemAllocNodeGetParams(CUgraphNode node, struct allocation_node *params);
 int cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer);
@@ -323,6 +415,8 @@ void sim_slow_transfers(unsigned microseconds);
 void sim_take_memory(size_t size);
 // Runs after each release, when others can already have the address and the call has not returned.
 void sim_after_each_release(void (*function)(void));
+// How many executable graphs there are.
+unsigned long sim_executables(void);
 // For benchmarks, where threads must not share a counter.
 void sim_stop_counting(void);
 

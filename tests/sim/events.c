@@ -66,20 +66,19 @@ static void run_wait(const struct operation *operation)
 static struct operation wait_for(struct event *event)
 {
     LOCKED();
-    return (struct operation){run_wait, .target = event, .size = event->recorded};
+    return (struct operation){run_wait, .target = event, .size = event->recorded,
+                              .type = NODE_EMPTY};
 }
 
-int cuEventRecord(CUevent event, CUstream stream)
+int sim_record(struct stream *queue, CUevent event)
 {
-    ENTER(cuEventRecord, NEEDS_CONTEXT);
     PASS_ON(check_handle(event));
-    struct stream *queue = sim_stream(stream, false);
     REQUIRE(queue && (queue->object.context == event->object.context ||
                       queue->object.context->primary == event->object.context),
             INVALID_HANDLE);
     queue->timed_records += !(event->flags & EVENT_WITHOUT_TIME);
     struct operation record = {run_record, .target = event, .size = wait_for(event).size + 1,
-                               .runs_after_error = true};
+                               .runs_after_error = true, .type = NODE_EMPTY};
     // An idle stream reaches the event at once, and needs no thread for that.
     if (sim_is_idle(queue))
         run_record(&record);
@@ -89,6 +88,12 @@ int cuEventRecord(CUevent event, CUstream stream)
     if (!queue->capture)
         event->recorded = record.size;
     return SUCCESS;
+}
+
+int cuEventRecord(CUevent event, CUstream stream)
+{
+    ENTER(cuEventRecord, NEEDS_CONTEXT);
+    return sim_record(sim_stream(stream, false), event);
 }
 
 int cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)

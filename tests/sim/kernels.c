@@ -203,18 +203,30 @@ int cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction function,
     return SUCCESS;
 }
 
-static int launch(const struct launch_config *config, CUfunction function, void **arguments,
-                  bool per_thread)
+int sim_describe_launch(const struct launch_config *config, CUfunction function, void **arguments,
+                        struct operation *operation)
 {
     REQUIRE(sim_is(function, FUNCTION_HANDLE) || sim_is(function, KERNEL_HANDLE), INVALID_HANDLE);
     uint64_t blocks = (uint64_t)config->grid[0] * config->grid[1] * config->grid[2];
     uint64_t threads = (uint64_t)config->block[0] * config->block[1] * config->block[2];
     REQUIRE(blocks > 0 && threads > 0 && threads <= MAX_THREADS_PER_BLOCK, INVALID_VALUE);
-    struct operation operation = {function->run, .size = blocks * threads, .kernel = function};
+    *operation = (struct operation){function->run, .size = blocks * threads, .kernel = function};
+    memcpy(operation->shape, config, sizeof operation->shape);
     if (function->run && function->run != run_trap) {
         REQUIRE(arguments, INVALID_VALUE);
-        memcpy(&operation.target, arguments[0], sizeof operation.target);
+        memcpy(&operation->target, arguments[0], sizeof operation->target);
     }
+    return SUCCESS;
+}
+
+static int launch(const struct launch_config *config, CUfunction function, void **arguments,
+                  bool per_thread)
+{
+    struct operation operation;
+    PASS_ON(sim_describe_launch(config, function, arguments, &operation));
+    for (unsigned i = 0; i < config->attribute_count; i++)
+        operation.overlaps |=
+            config->attributes[i].id == ATTRIBUTE_OVERLAPS && config->attributes[i].value[0];
     return sim_enqueue(sim_stream(config->stream, per_thread), operation);
 }
 

@@ -36,9 +36,9 @@ static int copy(void *target, const void *source, size_t size, CUdeviceptr devic
                 CUstream stream)
 {
     REQUIRE(target && source && is_allocated(device_side, size), INVALID_VALUE);
-    return sim_enqueue(
-        sim_stream(stream, false),
-        (struct operation){run_copy, .target = target, .source = source, .size = size});
+    return sim_enqueue(sim_stream(stream, false),
+                       (struct operation){run_copy, .target = target, .source = source,
+                                          .size = size, .type = NODE_COPY});
 }
 
 int cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t size, CUstream stream)
@@ -99,7 +99,8 @@ int cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstre
     REQUIRE(is_allocated(target, size), INVALID_VALUE);
     return sim_enqueue(sim_stream(stream, false),
                        (struct operation){run_fill, .target = as_pointer(target),
-                                          .source = as_pointer(value), .size = size});
+                                          .source = as_pointer(value), .size = size,
+                                          .type = NODE_FILL});
 }
 
 // As the manual has it, a copy between two places on the host waits even here.
@@ -164,5 +165,47 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
     const struct allocation *found = sim_allocation_holding(pointer);
     if (found && attribute != type)
         *value = attribute == is_managed ? found->kind == MANAGED : found->synchronizes;
+    return SUCCESS;
+}
+
+static struct volume_side side_of(const void *address)
+{
+    if (memory_type((uintptr_t)address) == MEMORY_DEVICE)
+        return (struct volume_side){.type = MEMORY_DEVICE, .device = (uintptr_t)address};
+    return (struct volume_side){.type = MEMORY_HOST, .host = address};
+}
+
+int cuGraphMemcpyNodeGetParams(CUgraphNode node, struct copy_3d *params)
+{
+    ENTER(cuGraphMemcpyNodeGetParams, NEEDS_INIT);
+    REQUIRE(node->work.type == NODE_COPY, INVALID_VALUE);
+    *params = (struct copy_3d){side_of(node->work.source), side_of(node->work.target),
+                               node->work.size, 1, 1};
+    return SUCCESS;
+}
+
+int cuGraphMemsetNodeGetParams(CUgraphNode node, struct fill_node *params)
+{
+    ENTER(cuGraphMemsetNodeGetParams, NEEDS_INIT);
+    REQUIRE(node->work.type == NODE_FILL, INVALID_VALUE);
+    *params = (struct fill_node){(uintptr_t)node->work.target,
+                                 0,
+                                 (unsigned)(uintptr_t)node->work.source,
+                                 1,
+                                 node->work.size,
+                                 1};
+    return SUCCESS;
+}
+
+int cuGraphExecMemsetNodeSetParams(CUgraph executable, CUgraphNode original,
+                                   const struct fill_node *params, CUcontext context)
+{
+    ENTER(cuGraphExecMemsetNodeSetParams, NEEDS_INIT);
+    LOCKED();
+    struct node *node = sim_is(executable, EXECUTABLE) ? sim_copy_of(original, executable) : NULL;
+    REQUIRE(node && node->work.type == NODE_FILL && context, INVALID_VALUE);
+    node->work.target = as_pointer(params->target);
+    node->work.source = as_pointer(params->value);
+    node->work.size = params->width;
     return SUCCESS;
 }

@@ -34,10 +34,10 @@ int cuMemGetMemPool(uint64_t *pool, const int location[2], int type)
     return cuMemGetDefaultMemPool(pool, location, type);
 }
 
-static int add_node(struct stream *stream, int type, CUdeviceptr address, size_t size)
+static int add_node(struct stream *stream, enum node_type type, CUdeviceptr address, size_t size)
 {
-    sim_append(&stream->capture->first, &stream->capture->last,
-               (struct operation){.target = as_pointer(address), .size = size, .node_type = type});
+    sim_capture(stream,
+                (struct operation){.target = as_pointer(address), .size = size, .type = type});
     return SUCCESS;
 }
 
@@ -78,7 +78,7 @@ int cuMemFreeAsync(CUdeviceptr pointer, CUstream handle)
 int sim_run_memory_node(const struct operation *node)
 {
     CUdeviceptr address = (uintptr_t)node->target;
-    if (node->node_type == NODE_FREES)
+    if (node->type == NODE_FREES)
         return sim_release(address, POOLED);
     LOCKED();
     REQUIRE(!sim_allocation_at(address, POOLED), INVALID_VALUE);
@@ -92,15 +92,15 @@ int cuGraphMemAllocNodeGetParams(CUgraphNode node, struct allocation_node *param
 {
     ENTER(cuGraphMemAllocNodeGetParams, NEEDS_INIT);
     *params = (struct allocation_node){.pool.location_type = LOCATION_DEVICE,
-                                       .size = node->size,
-                                       .address = (uintptr_t)node->target};
+                                       .size = node->work.size,
+                                       .address = (uintptr_t)node->work.target};
     return SUCCESS;
 }
 
 int cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer)
 {
     ENTER(cuGraphMemFreeNodeGetParams, NEEDS_INIT);
-    *pointer = (uintptr_t)node->target;
+    *pointer = (uintptr_t)node->work.target;
     return SUCCESS;
 }
 

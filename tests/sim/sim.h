@@ -23,7 +23,8 @@ enum kind {
     KERNEL_HANDLE,
     STREAM,
     EVENT,
-    GRAPH
+    GRAPH,
+    EXECUTABLE
 };
 
 struct object {
@@ -43,13 +44,34 @@ struct operation {
     host_function *host;
     stream_callback *callback;
     bool runs_after_error;
-    int node_type; // Set for a graph's allocation or free of `target`.
+    enum node_type type; // That it has in a graph.
+    unsigned shape[7];   // Of a kernel: its grid, its block and its shared bytes.
+    bool overlaps;
     struct operation *next;
 };
 
+struct node {
+    struct operation work;
+    struct graph *graph, *child;
+    const struct node *original; // That it is a copy of.
+    size_t position;
+    bool is_disabled, is_device_updatable;
+    struct node *next;
+};
+
+struct edge {
+    struct node *from, *to;
+    struct edge_data data;
+};
+
+// An executable is a copy of its graph.
 struct graph {
     struct object object;
-    struct operation *first, *last;
+    struct node *first, *last;
+    struct edge *edges;
+    size_t node_count, edge_count;
+    struct user_object *owned;
+    uint64_t launches, finished_launches;
 };
 
 struct stream {
@@ -90,9 +112,7 @@ enum allocation_kind {
     OTHER_HANDLE = 1 << 12,
 };
 enum {
-    ON_HOST = DEVICE_COUNT,
-    NODE_ALLOCATES = 10,
-    NODE_FREES = 11
+    ON_HOST = DEVICE_COUNT
 };
 
 struct allocation {
@@ -168,8 +188,19 @@ INTERNAL struct stream *sim_stream(CUstream handle, bool per_thread);
 INTERNAL int sim_enqueue(struct stream *stream, struct operation operation);
 INTERNAL bool sim_is_idle(const struct stream *stream);
 INTERNAL int sim_wait_for_stream(struct stream *stream);
-INTERNAL void sim_append(struct operation **first, struct operation **last,
-                         struct operation operation);
+INTERNAL int sim_describe_launch(const struct launch_config *config, CUfunction function,
+                                 void **arguments, struct operation *operation);
+INTERNAL int sim_record(struct stream *stream, CUevent event);
+
+// These expect the lock.
+INTERNAL void sim_capture(struct stream *stream, struct operation operation);
+INTERNAL struct node *sim_add_node(struct graph *graph, struct operation work);
+INTERNAL void sim_add_edge(struct graph *graph, struct edge edge);
+INTERNAL struct graph *sim_copy_graph(const struct graph *graph, enum kind kind);
+INTERNAL struct node *sim_copy_of(const struct node *original, const struct graph *copy);
+INTERNAL void sim_destroy_graph(struct graph *graph);
+INTERNAL void sim_share_objects(struct graph *taker, const struct graph *giver);
+INTERNAL int sim_set_kernel(struct node *node, const struct kernel_node *params);
 
 // These two expect the lock to be held. Each ruins the captures that forbid the call.
 INTERNAL int sim_check_unsafe_call(void);

@@ -53,15 +53,15 @@ static void start_worker(struct stream *stream)
     stream->has_worker = true;
 }
 
-void sim_append(struct operation **first, struct operation **last, struct operation operation)
+static void append(struct stream *stream, struct operation operation)
 {
     struct operation *copy = malloc(sizeof *copy);
     if (!copy)
         abort();
     *copy = operation;
     copy->next = NULL;
-    *(*first ? &(*last)->next : first) = copy;
-    *last = copy;
+    *(stream->first ? &stream->last->next : &stream->first) = copy;
+    stream->last = copy;
 }
 
 // Expects the lock.
@@ -89,17 +89,15 @@ int sim_enqueue(struct stream *stream, struct operation operation)
         stream->is_capture_ruined = true;
         return CAPTURE_UNSUPPORTED;
     }
-    if (!operation.run)
+    if (stream->capture && operation.type != NODE_EMPTY)
+        sim_capture(stream, operation);
+    if (stream->capture || !operation.run)
         return SUCCESS;
-    if (stream->capture) {
-        sim_append(&stream->capture->first, &stream->capture->last, operation);
-        return SUCCESS;
-    }
     // The legacy stream follows the blocking ones. Here the host waits for them, not the device.
     if (stream == stream->object.context->legacy_stream)
         wait_for_streams(stream->object.context, true);
     operation.stream = stream;
-    sim_append(&stream->first, &stream->last, operation);
+    append(stream, operation);
     if (!stream->has_worker)
         start_worker(stream);
     return SUCCESS;
@@ -192,8 +190,9 @@ int cuLaunchHostFunc(CUstream stream, host_function *function, void *data)
 {
     ENTER(cuLaunchHostFunc, NEEDS_CONTEXT);
     REQUIRE(function, INVALID_VALUE);
-    return sim_enqueue(sim_stream(stream, false),
-                       (struct operation){run_callback, .host = function, .target = data});
+    return sim_enqueue(
+        sim_stream(stream, false),
+        (struct operation){run_callback, .host = function, .target = data, .type = NODE_HOST});
 }
 
 int cuStreamGetCtx(CUstream handle, CUcontext *context)
