@@ -25,8 +25,9 @@ def job(run, tmp_path):
     (tmp_path / "libcupti.so.13").symlink_to(PROGRAMS / "libcupti.so")
     env = {"CUTRACE_GPU": "cupti", "LD_LIBRARY_PATH": f"{SIMULATOR}:{tmp_path}"}
 
-    def traced(ending):
-        done = run.traced(sys.executable, ROOT / "tests/programs/cupti_job.py", ending, env=env)
+    def traced(*arguments, script="cupti_job.py", **more):
+        program = ROOT / "tests/programs" / script
+        done = run.traced(sys.executable, program, *arguments, env={**env, **more})
         assert done.returncode == 0, done.stderr
         return done
 
@@ -113,3 +114,35 @@ def test_a_cupti_that_is_taken_is_left_alone_and_events_time_the_work(job):
     )
     assert not any("exact" in item["args"] for item in work)
     assert traced.report()["dropped_events"] == 0
+
+
+@pytest.mark.parametrize("queues", [None, 1])
+def test_spells_give_exact_times_and_end_with_cupti_finalized(job, queues):
+    traced = job(
+        script="cupti_spells.py", CUTRACE_GPU="cupti-sampled", CUDA_DEVICE_MAX_CONNECTIONS=queues
+    )
+    launches, finalizations = map(int, traced.stdout.split())
+    assert (finalizations, traced.stderr) == (2, "")
+    report = traced.report()
+    (row,) = report["kernels"]
+    assert pick(row, "count in_graphs") == (launches, 2 * launches)
+    assert 6 <= row["timed"] < 3 * launches
+    assert row["total_ns"] == 3 * launches * 1500
+    assert report["dropped_events"] == 0
+    assert report["graphs"][0]["obstacle"] is None
+    assert max(gap["duration_ns"] for gap in traced.slices("gpu_gap")) >= 500 * MS
+    graphs = traced.slices("gpu_graph")
+    assert graphs
+    assert not queues or {graph["duration_ns"] for graph in graphs} == {3500}
+
+
+@pytest.mark.parametrize("mode", ["cupti", "cupti-sampled"])
+def test_cupti_is_given_up_when_the_program_starts_a_profiler(job, mode):
+    traced = job("profiles", script="cupti_spells.py", CUTRACE_GPU=mode)
+    assert traced.stderr.startswith("cutrace: the program is starting a profiler")
+    assert traced.stderr.count("\n") == 1
+    launches = int(traced.stdout.split()[0])
+    alone = [item for item in work_of(traced) if not item["args"].get("in_graph")]
+    assert "exact" in alone[0]["args"]
+    assert sum("exact" not in item["args"] for item in alone) == launches - 10
+    assert not any(item["args"].get("twin") for item in traced.slices("gpu_graph"))

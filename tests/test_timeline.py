@@ -202,12 +202,6 @@ def test_events_never_hold_up_every_hardware_queue(run, mode, queues, millisecon
     assert (len(traced.slices("gpu_kernel")), len(traced.slices("gpu_gap"))) == (timed, 12 - timed)
 
 
-def test_auto_uses_no_events_with_a_single_hardware_queue(run):
-    traced = run.same("linked", "work", env={"CUDA_DEVICE_MAX_CONNECTIONS": 1}, warns=True)
-    assert "set CUTRACE_GPU=cupti" in traced.stderr
-    assert traced.slices("gpu_kernel") == []
-
-
 def test_a_drifting_device_clock_is_followed(run):
     """Uncorrected, a clock that is 1% fast would put the last kernel 30 ms late."""
     traced = run.traced("linked", "bursts", 30, 1, 100, env={"SIM_DRIFT_PPM": 10_000})
@@ -349,9 +343,3 @@ def test_nobody_waits_for_the_disk_with_the_gpu_lock(run):
     env = {"CUTRACE_CALLS": "all", "DISK_DELAY_MS": 86_400_000}
     options = {"preload": [LIBRARY, PROGRAMS / "libbad_storage.so"], "env": env, "timeout": 60}
     assert run.traced("linked", "takes_lock_while_others_wait_for_disk", **options).returncode == 0
-
-
-def test_most_updates_of_a_graph_do_not_walk_it(run):
-    traced = run.traced("linked", "updates_graph")
-    assert int(traced.stderr) < 2000  # Of 20,001.
-    assert traced.slices("gpu_graph")[0]["args"]["node_count"] == 1000

@@ -30,7 +30,7 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
 		linked_lookups timeline transfers annotations leaks leak_model recorder faults dla parameters \
-		short_cuts interruptions locked_memory contexts jobs places) $(SIM)
+		short_cuts interruptions locked_memory contexts jobs places graphs graph_model few_queues) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
 	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver

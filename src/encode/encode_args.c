@@ -250,7 +250,7 @@ void encode_end_args(struct event_writer *events, struct stack_encoder *stacks,
     const struct api_function *function = &api_functions[begin->function];
     add_enum(events, label_for(events, LABEL_KEY, KEY_RESULT),
              api_is_dla(function) ? api_dla_result_type : api_result_type, record->result);
-    if (record->name)
+    if (record->name && function->effect != API_ENQUEUES_GRAPH)
         encode_kernel_name(events, record->name);
     if (record->flags & RECORD_CAPTURED)
         event_add_number(events, KEY_CAPTURED, ARG_BOOL, true);

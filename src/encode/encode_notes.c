@@ -9,7 +9,7 @@ enum {
     COMMAND_MAX = 16 * 1024
 };
 
-static struct event_writer *open_note_at(struct encoder *encoder, const char *title,
+static struct event_writer *note_open_at(struct encoder *encoder, const char *title,
                                          uint64_t time_ns)
 {
     struct event_writer *events = &encoder->events;
@@ -23,9 +23,9 @@ static struct event_writer *open_note_at(struct encoder *encoder, const char *ti
     return events;
 }
 
-static struct event_writer *open_note(struct encoder *encoder, const char *title)
+struct event_writer *note_open(struct encoder *encoder, const char *title)
 {
-    return open_note_at(encoder, title, encoder->clock.latest.ns);
+    return note_open_at(encoder, title, encoder->clock.latest.ns);
 }
 
 static void close_with_facts(struct event_writer *events, const struct note *note)
@@ -43,7 +43,7 @@ static void close_with_facts(struct event_writer *events, const struct note *not
 
 void encode_note(struct encoder *encoder, const struct note *note)
 {
-    close_with_facts(open_note(encoder, note->title), note);
+    close_with_facts(note_open(encoder, note->title), note);
 }
 
 void encode_count(struct encoder *encoder, const char *title, uint64_t count)
@@ -76,7 +76,7 @@ void encode_process(struct encoder *encoder)
     for (size_t i = 0; i < length; i++)
         if (command[i] == '\0')
             command[i] = ' ';
-    struct event_writer *events = open_note_at(encoder, NOTE_PROCESS, time_ns);
+    struct event_writer *events = note_open_at(encoder, NOTE_PROCESS, time_ns);
     event_add_number(events, KEY_START, ARG_UNSIGNED, header->start.ns);
     event_add_number(events, "wall_ns", ARG_UNSIGNED, header->wall_ns);
     event_add_text(events, label_for(events, LABEL_KEY, "boot_id"), header->boot_id,
@@ -111,7 +111,9 @@ static void add_call(struct event_writer *events, struct tally_key call)
     const char *symbol = is_unknown && call.name ? names_text(call.name) : function->symbol;
     event_add_number(events, KEY_CALL, ARG_LABEL, call_name_label(events, LABEL_VALUE, symbol));
     event_add_word(events, KEY_CATEGORY, api_category_name(function->category));
-    if (call.name && !is_unknown)
+    if (tally_is_of_graph(call))
+        graph_add_launch(events, call.name);
+    else if (call.name && !is_unknown)
         encode_kernel_name(events, call.name);
     if (call.is_captured)
         event_add_number(events, KEY_CAPTURED, ARG_BOOL, true);
@@ -138,7 +140,7 @@ void encode_folded(struct encoder *encoder, enum api_id function, int tid, uint6
     }
     tally->folded += count;
     encoder->progress.folded_calls += count;
-    struct event_writer *events = open_note(encoder, NOTE_FOLDED);
+    struct event_writer *events = note_open(encoder, NOTE_FOLDED);
     event_add_word(events, KEY_CALL, api_functions[function].name);
     event_add_number(events, KEY_THREAD, ARG_UNSIGNED, (uint64_t)tid);
     event_add_number(events, KEY_COUNT, ARG_UNSIGNED, count);
@@ -155,7 +157,8 @@ void encode_dropped(struct encoder *encoder, struct dropped_call call, uint64_t 
     tally->dropped += count;
     encoder->progress.calls += count;
     encoder->progress.dropped_calls += count;
-    struct event_writer *events = open_note(encoder, NOTE_DROPPED);
+    graph_define(encoder, tally_is_of_graph(key) ? key.name : 0);
+    struct event_writer *events = note_open(encoder, NOTE_DROPPED);
     add_call(events, key);
     add_sums(events, sums);
     event_close(events);
@@ -166,7 +169,8 @@ void encode_unrecorded(struct encoder *encoder)
     BUFFER_FOR_EACH(struct call_tally, tally, &encoder->tallies.rows) {
         if (!tally->unreported.count)
             continue;
-        struct event_writer *events = open_note(encoder, NOTE_UNRECORDED);
+        graph_define(encoder, tally_is_of_graph(tally->key) ? tally->key.name : 0);
+        struct event_writer *events = note_open(encoder, NOTE_UNRECORDED);
         add_call(events, tally->key);
         add_sums(events, tally->unreported);
         event_close(events);
@@ -174,14 +178,19 @@ void encode_unrecorded(struct encoder *encoder)
     }
 }
 
-static void add_work(struct event_writer *events, enum work_kind kind, name_id name,
-                     unsigned device)
+void encode_kind_of_work(struct event_writer *events, enum work_kind kind, name_id name)
 {
     static const char *const categories[] = {CATEGORY_KERNEL, CATEGORY_COPY, CATEGORY_FILL,
                                              CATEGORY_GRAPH, CATEGORY_EVENT};
     event_add_word(events, KEY_CATEGORY, categories[kind % COUNT_OF(categories)]);
     if (name && kind == WORK_KERNEL)
         encode_kernel_name(events, name);
+}
+
+static void add_work(struct event_writer *events, enum work_kind kind, name_id name,
+                     unsigned device)
+{
+    encode_kind_of_work(events, kind, name);
     event_add_number(events, KEY_DEVICE, ARG_UNSIGNED, device);
 }
 
@@ -194,8 +203,9 @@ void encode_running_totals(struct encoder *encoder)
         if (key.stack && !encoder->is_anonymous)
             continue;
         stack_define(&encoder->stacks, &encoder->events.packets, key.stack);
-        struct event_writer *events = open_note(
+        struct event_writer *events = note_open(
             encoder, key.stack ? NOTE_EARLIER_PLACE : (is_work ? NOTE_EARLIER_WORK : NOTE_EARLIER));
+        key.name = tally_is_of_graph(key) ? 0 : key.name;
         if (key.stack)
             event_add_number(events, KEY_STACK_ID, ARG_UNSIGNED, key.stack);
         if (is_work)
@@ -210,6 +220,7 @@ void encode_running_totals(struct encoder *encoder)
         event_close(events);
         tally->unreported = (struct call_sums){0};
     }
+    encode_earlier_nodes(encoder);
     encode_count(encoder, NOTE_DROPPED_EVENTS, encoder->progress.dropped_events);
     encode_count(encoder, NOTE_FOLDED_HISTORY, encoder->progress.folded_changes);
     encode_count(encoder, NOTE_LOST_OBJECTS, encoder->progress.lost_objects);
@@ -223,7 +234,7 @@ void encode_recording_edges(struct encoder *encoder)
          ++*written) {
         uint64_t ticks = atomic_load(&schedule->edges[*written % SCHEDULE_EDGES]);
         bool is_open = (*written + 1) % 2 == schedule->starts_off;
-        event_close(open_note_at(encoder, is_open ? NOTE_STARTED : NOTE_STOPPED,
+        event_close(note_open_at(encoder, is_open ? NOTE_STARTED : NOTE_STOPPED,
                                  clock_scale_ns(&encoder->clock, ticks)));
     }
 }
@@ -232,7 +243,7 @@ void encode_last_call(struct encoder *encoder, const struct call_track *track)
 {
     if (!track->last.end_ns)
         return;
-    struct event_writer *events = open_note(encoder, NOTE_LAST_CALL);
+    struct event_writer *events = note_open(encoder, NOTE_LAST_CALL);
     add_call(events, track->last.call);
     event_add_number(events, KEY_THREAD, ARG_UNSIGNED, (uint64_t)track->tid);
     event_add_text(events, label_for(events, LABEL_KEY, KEY_THREAD_NAME), track->name.text,
@@ -245,7 +256,7 @@ void encode_blocked_call(struct encoder *encoder, const struct call_track *track
 {
     const struct open_call *call = &track->open[track->depth - 1];
     stack_define(&encoder->stacks, &encoder->events.packets, call->stack);
-    struct event_writer *events = open_note(encoder, NOTE_BLOCKED);
+    struct event_writer *events = note_open(encoder, NOTE_BLOCKED);
     event_add_number(events, KEY_THREAD, ARG_UNSIGNED, (uint64_t)track->tid);
     event_add_number(events, KEY_TIME, ARG_UNSIGNED, call->start_ns);
     if (call->stack)
@@ -256,7 +267,7 @@ void encode_blocked_call(struct encoder *encoder, const struct call_track *track
 void encode_overdue_work(struct encoder *encoder, const struct overdue_work *overdue)
 {
     const struct work_record *work = &overdue->work;
-    struct event_writer *events = open_note(encoder, NOTE_UNFINISHED);
+    struct event_writer *events = note_open(encoder, NOTE_UNFINISHED);
     add_work(events, work->kind, work->name, work->stream.device);
     event_add_number(events, KEY_STREAM, ARG_UNSIGNED, work->stream.id);
     event_add_number(events, KEY_THREAD, ARG_UNSIGNED, (uint64_t)work->launch.tid);

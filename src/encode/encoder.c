@@ -108,11 +108,17 @@ static void finish_call(struct encoder *encoder, struct call_track *track, const
     bool is_call = begin->kind == RECORD_BEGIN;
     if (call->is_written) {
         stack_id stack = end ? record_stack(end) : 0;
+        bool is_graph =
+            is_call && end && api_functions[begin->function].effect == API_ENQUEUES_GRAPH;
+        if (is_graph)
+            graph_define(encoder, end->name);
         if (stack)
             stack_define(&encoder->stacks, &encoder->events.packets, stack);
         event_open(&encoder->events, &track->sequence, EVENT_END, time_ns);
         if (is_call && end)
             encode_end_args(&encoder->events, &encoder->stacks, begin, end);
+        if (is_graph)
+            graph_add_launch(&encoder->events, end->name);
         if (stack)
             stack_add_to_event(&encoder->stacks, &encoder->events, stack);
         event_close(&encoder->events);

@@ -132,6 +132,9 @@ void call_track_end(struct encoder *encoder, struct call_track *track);
 void encode_record(struct encoder *encoder, struct call_track *track, const struct record *record);
 
 // encode_notes.c
+// Close it with event_close().
+struct event_writer *note_open(struct encoder *encoder, const char *title);
+void encode_kind_of_work(struct event_writer *events, enum work_kind kind, name_id name);
 void encode_process(struct encoder *encoder);
 void encode_note(struct encoder *encoder, const struct note *note);
 void encode_count(struct encoder *encoder, const char *title, uint64_t count);

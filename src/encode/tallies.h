@@ -17,12 +17,18 @@ struct call_sums {
 };
 
 struct tally_key {
-    name_id name; // The kernel, or the symbol of an API_UNKNOWN.
+    name_id name; // The kernel, the graph_launch, or the symbol of an API_UNKNOWN.
     uint16_t function;
     uint8_t is_captured;
     uint8_t device; // Of timed work.
     stack_id stack; // Timed work that has one is tallied under it too, for `cutrace top`.
 };
+
+static inline bool tally_is_of_graph(struct tally_key key)
+{
+    return key.function < API_FUNCTION_COUNT &&
+           api_functions[key.function].effect == API_ENQUEUES_GRAPH;
+}
 
 struct call_tally {
     struct tally_key key;

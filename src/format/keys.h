@@ -29,6 +29,9 @@
     X(START, KEY_START)                                                                            \
     X(EXACT, KEY_EXACT)                                                                            \
     X(IN_GRAPH, KEY_IN_GRAPH)                                                                      \
+    X(GRAPH, KEY_GRAPH)                                                                            \
+    X(TWIN, KEY_TWIN)                                                                              \
+    X(OBSTACLE, KEY_OBSTACLE)                                                                      \
     X(CALL_DIRECTION, KEY_CALL_DIRECTION)                                                          \
     X(CONTINUES, KEY_CONTINUES)                                                                    \
     X(STREAM, KEY_STREAM)                                                                          \

@@ -31,6 +31,13 @@ static inline uint64_t shape_of_size(uint64_t bytes)
     return bytes ? 64U - (unsigned)__builtin_clzll(bytes) : 0;
 }
 
+// That of a graph's launch, and of its nodes whatever their own shapes are. A sample times all the
+// nodes of a name, so their mean is a fair one.
+static inline uint64_t shape_of_graph(uint64_t graph, bool is_twin)
+{
+    return graph ? ~(2 * graph + is_twin) : 0;
+}
+
 struct timings {
     uint64_t count, sum_ns, longest_ns;
     double sum_of_squares;

@@ -176,7 +176,10 @@ struct trace_identity {
 #define NOTE_EARLIER "Earlier calls"
 #define NOTE_EARLIER_WORK "Earlier work"
 #define NOTE_EARLIER_PLACE "Earlier work of a stack"
-#define NOTE_SEGMENT "Segment" // The notes before it repeat earlier segments.
+#define NOTE_EARLIER_NODES "Earlier graph nodes"
+#define NOTE_GRAPH "Graph"
+#define NOTE_GRAPH_NODES "Graph nodes" // These follow their NOTE_GRAPH.
+#define NOTE_SEGMENT "Segment"         // The notes before it repeat earlier segments.
 #define NOTE_LAST_CALL "Last call"
 #define NOTE_BLOCKED "Blocked call"
 #define NOTE_UNFINISHED "Unfinished work"
@@ -240,6 +243,9 @@ static inline const char *sampled_state_name(enum sampled_state state)
 #define KEY_STREAM "stream"
 #define KEY_QUEUED "queued_ns"
 #define KEY_IN_GRAPH "in_graph"
+#define KEY_GRAPH "graph_id"
+#define KEY_TWIN "twin"
+#define KEY_OBSTACLE "nodes_not_timed"
 #define KEY_EXACT "exact"
 #define KEY_CALL_DIRECTION "call_direction"
 #define KEY_STACK "stack"

@@ -37,7 +37,7 @@ struct record {
     // The call's place on its thread's stack. It pairs begin and end, and shows when longjmp or
     // an exception has left a call for good.
     uint32_t frame;
-    name_id name; // Begin: the symbol of an API_UNKNOWN. End: the kernel.
+    name_id name; // Begin: the symbol of an API_UNKNOWN. End: the kernel or graph_launch.
     uint64_t ticks;
     uint64_t payload[]; // Begin: a word for each argument. End: pointees.
 };

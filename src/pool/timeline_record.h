@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/memory_schema.h"
+#include "pool/graph_record.h"
 #include "pool/record.h"
 
 enum {
@@ -60,9 +61,10 @@ struct work_record {
     uint8_t kind;
     bool is_exact; // From CUPTI.
     bool is_in_graph;
-    bool is_aside;  // Timed by events, in a stream whose other work CUPTI times.
-    name_id name;   // A kernel's name, or a graph's nodes as "NAME_ID*COUNT " pairs.
-    stack_id stack; // Of its call.
+    bool is_aside;  // It spans other work of its stream, which is timed apart.
+    name_id name;   // Of a kernel.
+    arena_id graph; // The graph_launch that it is, or is a node of.
+    stack_id stack; // Of its call, or of a node's capture.
     union {
         struct {
             uint32_t grid[3], block[3];

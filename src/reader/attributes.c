@@ -1,6 +1,7 @@
 // Reads the arguments that the analysis needs, in one pass.
 #include "api/api.h"
 #include "format/means.h"
+#include "format/obstacles.h"
 #include "reader/items.h"
 
 #include <inttypes.h>
@@ -95,6 +96,15 @@ static ALWAYS_INLINE void take_arg(struct attributes *attributes, const struct t
         break;
     case IS_STACK_ID:
         attributes->stack_id = arg->value;
+        break;
+    case IS_GRAPH:
+        attributes->graph = arg->value;
+        break;
+    case IS_TWIN:
+        attributes->is_twin = arg->value != 0;
+        break;
+    case IS_OBSTACLE:
+        attributes->obstacle = (uint8_t)obstacle_for_key(label);
         break;
     default:
         if (!is_call)

@@ -26,17 +26,19 @@ enum api_effect effect_of_category(const char *category)
 struct work_identity work_identify(enum api_effect effect, const char *kernel,
                                    const struct attributes *attributes)
 {
-    uint64_t size = shape_of_size(attributes->bytes);
+    uint64_t in_graph = shape_of_graph(attributes->graph, false);
+    uint64_t size = in_graph ?: shape_of_size(attributes->bytes);
     const char *direction = attributes->direction;
     if (effect == API_ENQUEUES_KERNEL)
         return (struct work_identity){GROUP_OF_KERNELS, *kernel ? kernel : NAME_OF_UNNAMED,
-                                      attributes->shape};
+                                      in_graph ?: attributes->shape};
     if (effect == API_ENQUEUES_COPY)
         return (struct work_identity){GROUP_OF_COPIES, *direction ? direction : NAME_OF_UNDIRECTED,
                                       size};
     if (effect == API_ENQUEUES_FILL)
         return (struct work_identity){GROUP_OF_FILLS, NAME_OF_FILLS, size};
-    return (struct work_identity){GROUP_OF_GRAPHS, NAME_OF_GRAPHS, 0};
+    return (struct work_identity){GROUP_OF_GRAPHS, NAME_OF_GRAPHS,
+                                  shape_of_graph(attributes->graph, attributes->is_twin)};
 }
 
 static enum table table_of(enum group_kind kind)
@@ -115,6 +117,7 @@ void catalog_free(struct catalog *catalog)
     buffer_free(&catalog->groups);
     map_free(&catalog->group_positions);
     means_free(&catalog->carried);
+    graphs_free(&catalog->graphs);
     buffer_free(&catalog->functions);
     *catalog = (struct catalog){0};
 }

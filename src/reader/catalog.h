@@ -4,6 +4,7 @@
 
 #include "format/means.h"
 #include "reader/event.h"
+#include "reader/graphs.h"
 #include "reader/items.h"
 #include "reader/totals.h"
 
@@ -24,6 +25,10 @@ struct work_group {
     uint32_t row;
     uint8_t table;
     bool was_launched; // By an event that has been delivered.
+    bool is_outlined;  // Nodes whose runs are counted by their graph's launches.
+    uint8_t obstacle;  // Of a graph's launches: the last enum obstacle that they gave.
+    uint32_t graph;    // Of those too: its number in the catalog, or zero.
+    uint64_t unrecorded;
     uint64_t count;
     uint64_t nodes; // Of that count, runs inside a graph.
     struct timings timed;
@@ -35,6 +40,7 @@ struct catalog {
     struct totals threads; // The names of those that were sampled.
     struct buffer groups;
     struct map group_positions;
+    struct graphs graphs;
     struct means carried; // From earlier segments, or from the rest of the trace that was cut.
     uint64_t operations, timed_operations, measured_ns; // Without graphs' nodes.
     uint64_t last_launch_ns;
@@ -81,6 +87,13 @@ static inline struct total *catalog_group_row(const struct catalog *catalog, siz
 {
     const struct work_group *group = catalog_group(catalog, position);
     return catalog_row(catalog, group->table, group->row);
+}
+
+// NULL unless the group is of the launches of a graph whose nodes are known.
+static inline struct graph *catalog_graph_of(const struct catalog *catalog, size_t group)
+{
+    uint32_t number = catalog_group(catalog, group)->graph;
+    return number ? &BUFFER_ITEMS(&catalog->graphs.each, struct graph)[number - 1] : NULL;
 }
 
 static inline bool is_collective(const char *kernel)

@@ -83,6 +83,12 @@ static void count_work(struct catalog *catalog, const struct attributes *attribu
         return;
     }
     event->group = catalog_group_for(catalog, identity);
+    if (event->effect == API_ENQUEUES_GRAPH) {
+        struct work_group *group = catalog_group(catalog, event->group);
+        group->graph = (uint32_t)map_get(&catalog->graphs.numbers, attributes->graph);
+        group->obstacle = attributes->obstacle ?: group->obstacle;
+        group->unrecorded += min_u64(calls->unrecorded, calls->count - calls->errors);
+    }
     event->flags &= ~(HAS_FAILED | IS_TOLERATED);
     event->flags |= catalog_group_row(catalog, event->group)->is_collective ? IS_COLLECTIVE : 0;
     count_launches(catalog, decoded, attributes->bytes);
@@ -209,7 +215,12 @@ static void decode_work(struct catalog *catalog, const struct item *item, struct
     row->directions |= direction_bit(attributes.true_direction);
     totals_add_sample(&catalog->tables[group->table], row, item->duration_ns);
     // A node has no call of its own, and its graph's slice already stands for it.
-    if (attributes.is_in_graph) {
+    if (attributes.is_in_graph && group->is_outlined) {
+        work->kind = EVENT_OF_NODE;
+        work->flags = IS_OUTLINED;
+        graphs_take_timing(&catalog->graphs, work->group, (uint32_t)attributes.stack_id,
+                           item->duration_ns);
+    } else if (attributes.is_in_graph) {
         work->kind = EVENT_OF_NODE;
         row->in_graphs++;
         group->count++;
@@ -291,6 +302,12 @@ static void decode_note(struct catalog *catalog, const struct item *note, struct
             catalog_work_row(catalog, work_identify(effect, attributes.kernel, &attributes));
         row->earlier_timed += attributes.count;
         row->earlier_ns += attributes.total_ns;
+    } else if (strcmp(note->name, NOTE_EARLIER_NODES) == 0 &&
+               effect_is_among(effect, WORK_EFFECTS)) {
+        catalog_work_row(catalog, work_identify(effect, attributes.kernel, &attributes))
+            ->in_graphs += attributes.count;
+    } else if (strcmp(note->name, NOTE_GRAPH) == 0 || strcmp(note->name, NOTE_GRAPH_NODES) == 0) {
+        graphs_define(catalog, note, &attributes);
     } else if (note_counts_calls(note) && attributes.count) {
         count_noted_calls(catalog, note, &attributes, decoded);
     }

@@ -40,6 +40,8 @@ struct attributes {
     bool is_captured;
     bool is_exact;
     bool is_in_graph;
+    bool is_twin;
+    uint8_t obstacle; // An enum obstacle.
     bool is_pageable;
     bool has_started;
     char result[64]; // By name, or in digits if it has none.
@@ -56,6 +58,7 @@ struct attributes {
     uint64_t tid;
     uint64_t queued_ns;
     uint64_t stack_id;
+    uint64_t graph; // The id of the outline that it launches, or is a node of.
     uint64_t shape; // A hash of a grid and a block.
     uint64_t blocks;
     uint64_t stream_key; // A call's handle. A thread's own default stream has its tid too.

@@ -9,6 +9,7 @@ static void end_process(struct reader *reader)
     if (!reader->process.path)
         return;
     sorter_finish(&reader->sorter);
+    graphs_count_runs(&reader->catalog);
     reader->consumer.end(reader->consumer.context);
     catalog_free(&reader->catalog);
     process_free(&reader->process);

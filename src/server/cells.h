@@ -15,7 +15,7 @@ enum cell_kind {
     CELL_ERROR,  // Row: among the failures.
     CELL_LAUNCH, // Row: a group of work.
     CELL_TIMED,  // The same, with a bucket.
-    CELL_NODE,   // The same, for a graph's node, which has no launch.
+    CELL_NODE,   // The same, for a graph's node that no launch counts.
     CELL_MEMORY, // Row: a site. The sum is the change in its bytes.
 };
 

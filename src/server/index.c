@@ -85,7 +85,10 @@ static bool take_item(void *state, const struct model *model, const struct item 
     } else if (is_work) {
         add(process, event->call_ns,
             (struct cell){{event->group,
-                           .kind = event->kind == EVENT_OF_NODE ? CELL_NODE : CELL_TIMED, bucket},
+                           .kind = event->kind == EVENT_OF_NODE && !(event->flags & IS_OUTLINED)
+                                       ? CELL_NODE
+                                       : CELL_TIMED,
+                           bucket},
                           1,
                           event_ns(event)});
     }

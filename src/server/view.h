@@ -19,6 +19,12 @@ struct viewed_group {
     bool is_collective;
 };
 
+// Each launch in one group runs `count` nodes of another.
+struct viewed_nodes {
+    uint32_t launches, nodes;
+    uint64_t count;
+};
+
 struct viewed_device {
     unsigned ordinal;
     struct device accounts;
@@ -34,7 +40,7 @@ struct viewed_process {
     size_t first_input, input_count;
     uint64_t pid, start_ns, wall_ns, duration_ns;
     size_t call_rows, work_rows, failure_count;
-    struct buffer groups, sites, steps, devices;
+    struct buffer groups, nodes, sites, steps, devices;
     struct map failures; // Their rows, plus one, by error and stack.
     bool has_tensors;
     char *names; // As JSON: what the rows and sites of every window refer to.

@@ -53,6 +53,8 @@ static void add_work(struct window_sums *sums, const struct cell *cell)
 
 static void estimate_work(struct window_sums *sums)
 {
+    BUFFER_FOR_EACH(const struct viewed_nodes, each, &sums->process->nodes)
+        sums->groups[each->nodes].count += sums->groups[each->launches].count * each->count;
     for (size_t i = 0; i < BUFFER_COUNT(&sums->process->groups, struct viewed_group); i++) {
         const struct row_sums *group = &sums->groups[i];
         struct row_sums *row = &sums->work[group_at(sums, i)->row];

@@ -32,7 +32,9 @@ typedef void buffer_giver(uint8_t **buffer, size_t *size, size_t *most_records);
 typedef void buffer_taker(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                           size_t used);
 
-static call_watcher *watcher;
+static call_watcher *_Atomic watcher;
+static _Atomic unsigned finalizations;
+static __thread bool is_at_exit;
 static buffer_giver *give;
 static buffer_taker *take;
 static _Atomic uint64_t enabled_kinds, enabled_domains;
@@ -53,8 +55,12 @@ static void number_call(const struct api_function *function)
     struct callback_data call = {CALLBACK_ON_ENTRY, .correlation = ++correlations};
     if (function->effect >= API_ENQUEUES_KERNEL && function->effect <= API_ENQUEUES_FILL)
         last_work = call.correlation;
-    if (enabled_domains >> CALLBACKS_OF_DRIVER & 1)
-        watcher(NULL, CALLBACKS_OF_DRIVER, 0, &call);
+    call_watcher *current = watcher;
+    for (; current && enabled_domains >> CALLBACKS_OF_DRIVER & 1 && call.site < 2; call.site++) {
+        is_at_exit = call.site != CALLBACK_ON_ENTRY;
+        current(NULL, CALLBACKS_OF_DRIVER, 0, &call);
+    }
+    is_at_exit = false;
 }
 
 DEFINE(int, cuptiSubscribe, void **subscriber, call_watcher *given)
@@ -72,6 +78,32 @@ DEFINE(int, cuptiSubscribe, void **subscriber, call_watcher *given)
 DEFINE(int, cuptiUnsubscribe, void)
 {
     enabled_domains = 0;
+    watcher = NULL;
+    return 0;
+}
+
+// The manual asks for the end of a call, with nothing left to flush.
+DEFINE(int, cuptiFinalize, void)
+{
+    if (!is_at_exit || enabled_kinds)
+        abort();
+    finalizations++;
+    return cuptiUnsubscribe();
+}
+
+DEFINE(unsigned, sim_cupti_finalizations, void)
+{
+    return finalizations;
+}
+
+DEFINE(bool, sim_cupti_is_recording, void)
+{
+    return enabled_kinds && enabled_domains;
+}
+
+DEFINE(int, cuptiActivityDisable, int kind)
+{
+    enabled_kinds &= ~(UINT64_C(1) << kind);
     return 0;
 }
 
@@ -118,6 +150,7 @@ DEFINE(int, cuptiActivityFlushAll, uint32_t flags)
         take(NULL, 0, buffer, size, used);
     }
     dropped += drops_after_buffers;
+    record_count = 0;
     is_ready = false;
     return 0;
 }

@@ -390,6 +390,7 @@ int cuGraphKernelNodeGetParams_v2(CUgraphNode node, struct kernel_node *params);
 int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params);
 int cuGraphMemAllocNodeGetParams(CUgraphNode node, struct allocation_node *params);
 int cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer);
+int cuGraphUpload(CUgraph executable, CUstream stream);
 int cuGraphLaunch(CUgraph executable, CUstream stream);
 int cuGraphDestroy(CUgraph graph);
 int cuGraphExecDestroy(CUgraph executable);
@@ -417,6 +418,8 @@ void sim_take_memory(size_t size);
 void sim_after_each_release(void (*function)(void));
 // How many executable graphs there are.
 unsigned long sim_executables(void);
+// In all launches of graphs so far.
+unsigned long sim_programmatic_edges(void);
 // For benchmarks, where threads must not share a counter.
 void sim_stop_counting(void);
 

@@ -3,7 +3,12 @@
 
 #include <stdlib.h>
 
-static _Atomic unsigned long executables;
+static _Atomic unsigned long executables, programmatic_edges;
+
+unsigned long sim_programmatic_edges(void)
+{
+    return programmatic_edges;
+}
 
 unsigned long sim_executables(void)
 {
@@ -18,6 +23,13 @@ int cuGraphInstantiateWithFlags(CUgraph *executable, CUgraph graph, uint64_t fla
     LOCKED();
     *executable = sim_copy_graph(graph, EXECUTABLE);
     executables++;
+    return SUCCESS;
+}
+
+int cuGraphUpload(CUgraph executable, CUstream handle)
+{
+    ENTER(cuGraphUpload, NEEDS_CONTEXT);
+    REQUIRE(sim_is(executable, EXECUTABLE) && sim_stream(handle, false), INVALID_VALUE);
     return SUCCESS;
 }
 
@@ -127,6 +139,7 @@ static int run_graph(const struct graph *graph, struct stream *stream)
     for (size_t i = 0; i < graph->edge_count; i++) {
         const struct edge *edge = &graph->edges[i];
         nodes[edge->to->position].waits_for++;
+        programmatic_edges += edge->data.type;
         next_out[i] = nodes[edge->from->position].first_out;
         nodes[edge->from->position].first_out = edge;
     }

@@ -3,7 +3,7 @@
 //   add_one(int *values)  adds 1 to a value for each thread
 //   sleep(uint64_t ns)    keeps its stream busy, as does any name that starts with nccl
 //   trap()                leaves a sticky error in the context
-// Any other does nothing, and its launch takes no lock.
+// The first two may have a suffix. Any other does nothing, and its launch takes no lock.
 #include "sim.h"
 
 #include <stdlib.h>
@@ -57,7 +57,7 @@ static void add_handle(enum kind kind, const char *name)
     *kernel = (struct kernel){{.kind = kind}, .name = strndup(name, strcspn(name, " (\n"))};
     const char *params = name + strlen(kernel->name);
     kernel->params = *params == '(' ? strndup(params, strcspn(params, ")")) : NULL;
-    if (strcmp(kernel->name, "add_one") == 0)
+    if (strncmp(kernel->name, "add_one", strlen("add_one")) == 0)
         kernel->run = run_add_one;
     else if (strncmp(kernel->name, "sleep", 5) == 0 || strncmp(kernel->name, "nccl", 4) == 0)
         kernel->run = run_sleep;

@@ -55,12 +55,13 @@ static void *state_of_size(void **state, size_t size)
     return LIKELY(*state || !size) ? *state : (*state = must_have(calloc(1, size)));
 }
 
-static void take_event(void *state, const struct model *model, const struct activity *now)
+static void show(struct rule_runner *runner, const struct model *model, const struct activity *now)
 {
-    struct rule_runner *runner = state;
     const struct event *event = now->event;
     unsigned bit = event->flags & HAS_FAILED ? __builtin_ctz(WATCHES_FAILURES) : event->effect;
-    if (event->kind == EVENT_OF_CALLBACK)
+    if (now->nodes)
+        bit = __builtin_ctz(WATCHES_NODES);
+    else if (event->kind == EVENT_OF_CALLBACK)
         bit = __builtin_ctz(WATCHES_CALLBACKS);
     else if (event->kind != EVENT_OF_CALL || (event->flags & IS_UNFINISHED) ||
              !runner->watchers[bit])
@@ -80,6 +81,36 @@ static void take_event(void *state, const struct model *model, const struct acti
     }
 }
 
+static void show_nodes(struct rule_runner *runner, const struct model *model,
+                       const struct activity *launch)
+{
+    const struct costly_nodes *costly =
+        costly_nodes_of(&runner->costly_nodes, model->catalog, launch->event->group);
+    struct event event = *launch->event;
+    struct activity work = *launch;
+    work.event = &event;
+    work.gap = (struct causes){0};
+    for (size_t i = 0; costly && i < costly->count; i++) {
+        const struct graph_nodes *nodes = &costly->each[i].nodes;
+        const struct total *row = catalog_group_row(model->catalog, nodes->group);
+        event.stack = nodes->stack ?: launch->event->stack;
+        work.name = row->name;
+        work.flags = row->is_collective ? IS_COLLECTIVE : 0;
+        work.matrix_kernel = row->matrix_kernel;
+        work.work_ns = costly->each[i].ns;
+        work.nodes = nodes->count;
+        show(runner, model, &work);
+    }
+}
+
+static void take_event(void *state, const struct model *model, const struct activity *now)
+{
+    show(state, model, now);
+    if (UNLIKELY(event_has_effect(now->event, EFFECT_BIT(ENQUEUES_GRAPH))) &&
+        now->event->kind == EVENT_OF_CALL)
+        show_nodes(state, model, now);
+}
+
 static void release(void *state, struct model *model)
 {
     (void)model;
@@ -94,6 +125,7 @@ static void release(void *state, struct model *model)
             *of_device = NULL;
         }
     }
+    buffer_free(&runner->costly_nodes);
     costs_free(&runner->blame.costs);
     buffer_free(&runner->blame.streaks);
     map_free(&runner->blame.streak_positions);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
+#include "analysis/findings/costly_nodes.h"
 #include "analysis/findings/rule.h"
 #include "analysis/memory/leaks.h"
 
@@ -45,6 +46,7 @@ struct rule_runner {
     struct map thread_states; // By thread and device.
     struct rule_states device_states[MAX_DEVICES];
     struct blame blame;
+    struct buffer costly_nodes;
 };
 
 struct pass rules_pass(struct rule_runner *runner);

@@ -55,6 +55,7 @@ struct evidence {
     unsigned multiprocessors;
 };
 
+#define WATCHES_NODES (1U << 29) // The costliest kernels of a graph, at each of its launches.
 #define WATCHES_CALLBACKS (1U << 30)
 #define WATCHES_FAILURES (1U << 31)
 
@@ -141,6 +142,11 @@ static inline bool is_wait_for_data(const struct watch *watch, const struct verd
     bool may_be = verdict->doing == DOING_DATA ||
                   (verdict->doing <= DOING_OTHER && !watch->model->samples.has_stacks);
     return verdict->doing == DOING_LOADER || (may_be && is_upload(watch->now));
+}
+
+static inline struct cost cost_of_work(const struct activity *work)
+{
+    return (struct cost){work->work_ns, .count = work->nodes ?: 1};
 }
 
 static inline bool is_work(const struct activity *activity)

@@ -56,9 +56,8 @@ struct guess estimate_one(const struct catalog *catalog, size_t group)
     return guess;
 }
 
-// The whole time of some operations of a sighting.
-static struct share estimate_calls(const struct catalog *catalog, const struct sites *sites,
-                                   uint32_t number, uint32_t group, const struct calls_seen *calls)
+struct share estimate_calls(const struct catalog *catalog, const struct sites *sites,
+                            uint32_t number, uint32_t group, const struct calls_seen *calls)
 {
     const struct sighting *sighting = number ? sites_sighting(sites, number) : NULL;
     struct share share = {sighting ? sighting->stack : 0, .fraction = 1};
@@ -86,6 +85,34 @@ static struct share estimate_calls(const struct catalog *catalog, const struct s
     return share;
 }
 
+double estimate_node_ns(const struct catalog *catalog, const struct graph_nodes *nodes)
+{
+    if (nodes->timed)
+        return (double)nodes->timed_ns / (double)nodes->timed;
+    struct timings timings = estimate_timings(catalog, nodes->group);
+    return (double)timings.sum_ns / (double)max_u64(timings.count, 1);
+}
+
+static struct share estimate_nodes(const struct catalog *catalog, const struct graph_nodes *nodes,
+                                   uint64_t launches)
+{
+    struct guess guess = estimate_one(catalog, nodes->group);
+    double runs = (double)launches * (double)nodes->count, own = (double)nodes->timed;
+    double samples = own > 0 ? own : (double)estimate_timings(catalog, nodes->group).count;
+    double variance = own >= READINGS_FOR_SPREAD
+                          ? variance_of(own, (double)nodes->timed_ns, nodes->squares)
+                          : guess.variance;
+    double untimed = fmax(0, runs - own);
+    return (struct share){nodes->stack,
+                          .ns = runs * estimate_node_ns(catalog, nodes),
+                          untimed * (untimed + samples) * variance / fmax(samples, 1),
+                          runs * guess.timing_error_ns +
+                              (samples == 1 ? untimed * guess.mean_error_ns : 0),
+                          guess.is_unbounded,
+                          nodes,
+                          runs};
+}
+
 // A stack that came with a timing was drawn by lot. Others, as of a first launch, count only where
 // there are no such stacks, and then all alike.
 static struct readings drawn(const struct calls_seen *calls, bool is_timed)
@@ -99,6 +126,18 @@ void estimate_shares(const struct catalog *catalog, const struct sites *sites, u
                      void (*take)(void *context, const struct share *share), void *context)
 {
     struct share whole = estimate_calls(catalog, sites, sighting, group, calls);
+    const struct graph *graph = group == NO_GROUP ? NULL : catalog_graph_of(catalog, group);
+    if (graph) {
+        GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
+        {
+            struct share share = estimate_nodes(catalog, nodes, calls->count);
+            share.stack = share.stack ?: whole.stack ?: sites_likeliest_stack(sites, sighting);
+            whole.ns = fmax(0, whole.ns - share.ns);
+            whole.variance += share.variance;
+            whole.error_ns += share.error_ns;
+            take(context, &share);
+        }
+    }
     const struct site *witness = whole.stack ? NULL : sites_witness(sites, sighting);
     if (!witness) {
         take(context, &whole);
@@ -127,7 +166,7 @@ void estimate_shares(const struct catalog *catalog, const struct sites *sites, u
         if (own.count)
             take(context, &(struct share){each->stack, (double)own.count / (double)all_drawn.count,
                                           part * whole.ns, variance, part * whole.error_ns,
-                                          whole.is_unbounded});
+                                          .is_unbounded = whole.is_unbounded});
     }
 }
 
@@ -150,6 +189,8 @@ static void estimate_group(struct catalog *catalog, size_t position, struct work
     else
         row->variance += (double)untimed * ((double)untimed + samples) * guess.variance / samples;
 
+    if (group->is_outlined)
+        return;
     double with_calls = (double)(count - group->nodes);
     all->total_ns += total_ns - (double)group->nodes * guess.ns;
     all->error_ns += with_calls * guess.timing_error_ns +

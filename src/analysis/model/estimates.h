@@ -43,9 +43,17 @@ struct share {
     double ns, variance;
     double error_ns; // Beyond what the variance allows for.
     bool is_unbounded;
+    // For the nodes of a graph, which have no fraction of its launches.
+    const struct graph_nodes *nodes;
+    double runs;
 };
 
-// Shares out some calls of one sighting, which may be zero. `group` may be NO_GROUP.
+// The mean time of one of these nodes. Zero if they were never timed.
+double estimate_node_ns(const struct catalog *catalog, const struct graph_nodes *nodes);
+// All the time of some calls of one sighting, which may be zero. `group` may be NO_GROUP.
+struct share estimate_calls(const struct catalog *catalog, const struct sites *sites,
+                            uint32_t number, uint32_t group, const struct calls_seen *calls);
+// Shares that out. A graph's launches keep only the time that its nodes do not account for.
 void estimate_shares(const struct catalog *catalog, const struct sites *sites, uint32_t sighting,
                      uint32_t group, const struct calls_seen *calls,
                      void (*take)(void *context, const struct share *share), void *context);

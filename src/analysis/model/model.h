@@ -32,6 +32,7 @@ struct activity {
     struct causes gap;     // In which the device had nothing to do before it.
     uint64_t host_gap_ns;  // What the device's accounts charge to a host that was elsewhere.
     uint64_t work_ns;      // Its time, or else the mean of its site or its group.
+    uint64_t nodes;        // If it stands for nodes of a graph, how many. `work_ns` is their sum.
     const struct verdicts *verdicts; // On that gap. NULL if no sample says anything of it.
 };
 

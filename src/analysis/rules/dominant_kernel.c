@@ -16,10 +16,10 @@ static void watch(struct watch *watch)
     const struct activity *launch = watch->now;
     state->runs_several |= state->last_name && state->last_name != launch->name;
     state->last_name = launch->name;
-    if (launch->work_ns >= LEAST_KERNEL_NS && !(launch->flags & IS_COLLECTIVE) &&
-        state->runs_several && launch->matrix_kernel != MATRIX_TUNED)
-        blame(watch, claim(watch, culprit_of(launch), ITS_WORK,
-                           (struct cost){launch->work_ns, .count = 1}));
+    if (launch->work_ns >= LEAST_KERNEL_NS * cost_of_work(launch).count &&
+        !(launch->flags & IS_COLLECTIVE) && state->runs_several &&
+        launch->matrix_kernel != MATRIX_TUNED)
+        blame(watch, claim(watch, culprit_of(launch), ITS_WORK, cost_of_work(launch)));
 }
 
 static void explain(const struct evidence *evidence, struct buffer *text)
@@ -38,7 +38,7 @@ const struct rule dominant_kernel_rule = {
          [FRAMEWORK_TORCH] =
              "Look for another way to write this line. The backward pass of x[index], for one, is "
              "slow when indices repeat, where F.embedding and index_select are not."},
-    EFFECT_BIT(ENQUEUES_KERNEL),
+    EFFECT_BIT(ENQUEUES_KERNEL) | WATCHES_NODES,
     watch,
     explain,
     .device_state_size = sizeof(struct state),

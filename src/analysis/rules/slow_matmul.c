@@ -6,8 +6,7 @@ static void blame_kind(struct watch *watch, enum matrix_kernel kind)
 {
     const struct activity *launch = watch->now;
     if (launch->matrix_kernel == kind)
-        blame(watch, claim(watch, culprit_of(launch), ITS_WORK,
-                           (struct cost){launch->work_ns, .count = 1}));
+        blame(watch, claim(watch, culprit_of(launch), ITS_WORK, cost_of_work(launch)));
 }
 
 static void watch_unaligned(struct watch *watch)
@@ -38,7 +37,7 @@ const struct rule unaligned_matmul_rule = {
     "unaligned_matmul",
     "Matrix products have unaligned sizes",
     .remedies = {"Pad each size, such as a vocabulary, to a multiple of 64."},
-    EFFECT_BIT(ENQUEUES_KERNEL),
+    EFFECT_BIT(ENQUEUES_KERNEL) | WATCHES_NODES,
     watch_unaligned,
     explain_unaligned,
     .least_count = 5,
@@ -56,7 +55,7 @@ const struct rule fp32_matmul_rule = {
          [FRAMEWORK_JAX] = "If the precision allows, use bfloat16, or set "
                            "jax_default_matmul_precision to \"tensorfloat32\".",
          [FRAMEWORK_CUPY] = "If the precision allows, use float16, or set CUPY_TF32=1."},
-    EFFECT_BIT(ENQUEUES_KERNEL),
+    EFFECT_BIT(ENQUEUES_KERNEL) | WATCHES_NODES,
     watch_fp32,
     explain_fp32,
     .least_count = 5,

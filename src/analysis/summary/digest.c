@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 5
+#define DIGEST_VERSION 6
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -150,6 +150,7 @@ static void walk_hotspots(struct walk *walk, struct hotspots *table)
         row.name = owned_text(walk, row.name);
         NUMBERS(walk, &row.key, &row.shown_ns);
         number_below(walk, &row.doing, DOING_COUNT);
+        number_below(walk, &row.obstacle, OBSTACLE_COUNT);
         walk_frames(walk, row.frames, PLACE_FRAMES);
         walk_sums(walk, &row.sums);
         if (walk->out)

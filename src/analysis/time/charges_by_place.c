@@ -12,6 +12,7 @@ struct draft {
     const char *name;
     const struct source_frame *line; // What the row is about, if that is no line of the user's.
     enum doing doing;
+    enum obstacle obstacle;
     const struct stack *stack; // Of its costliest line.
     double shown_ns;
     double count, ns, backward_ns, variance, error_ns, idle_ns;
@@ -26,6 +27,7 @@ struct drafting {
     struct map positions, ns_of_lines;
     double total_ns;
     // What is being shared out.
+    uint32_t group;
     const char *kernel;
     enum doing doing;
     double count, idle_ns;
@@ -110,7 +112,7 @@ static void add_to_draft(struct drafting *drafting, struct draft identity,
         &drafting->drafts,
         struct draft)[identity.name ? map_get(&drafting->positions, identity.key) : 0];
     double idle_ns = share->fraction * drafting->idle_ns;
-    draft->count += share->fraction * drafting->count;
+    draft->count += share->fraction * drafting->count + share->runs;
     draft->ns += share->ns;
     draft->backward_ns += stack_is_backward(stack) ? share->ns : 0;
     draft->variance += share->variance;
@@ -143,11 +145,24 @@ static void add_to_source(struct drafting *drafting, const struct stack *stack,
     }
 }
 
+static const char *name_of_work(const struct drafting *drafting, uint32_t group)
+{
+    const struct total *row = catalog_group_row(drafting->model->catalog, group);
+    if (catalog_group(drafting->model->catalog, group)->table != TABLE_COPIES)
+        return row->name;
+    char name[64];
+    snprintf(name, sizeof name, "Memcpy %.32s", row->name);
+    return lasting(drafting, name);
+}
+
 static void take_share(void *context, const struct share *share)
 {
     struct drafting *drafting = context;
     const struct stack *stack = stacks_resolve(drafting->model->stacks, share->stack);
     drafting->total_ns += share->ns;
+    if (drafting->group != NO_GROUP)
+        drafting->kernel =
+            name_of_work(drafting, share->nodes ? share->nodes->group : drafting->group);
     if (drafting->grouping == BY_SOURCE)
         add_to_source(drafting, stack, share);
     else
@@ -157,7 +172,38 @@ static void take_share(void *context, const struct share *share)
 // A sample has no operator and no kernel. Those get the gaps that come just before them.
 static bool goes_by_samples(enum grouping grouping)
 {
-    return grouping != BY_OPERATOR && grouping != BY_KERNEL;
+    return grouping != BY_OPERATOR && grouping != BY_KERNEL && grouping != BY_GRAPH;
+}
+
+static enum obstacle obstacle_of(const struct catalog *catalog, uint32_t group)
+{
+    const struct graph *graph = catalog_graph_of(catalog, group);
+    enum obstacle given = catalog_group(catalog, group)->obstacle;
+    if (!graph || obstacle_hides_counts(given))
+        return given;
+    GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
+    if (estimate_node_ns(catalog, nodes) > 0)
+        return NO_OBSTACLE;
+    return graph->count ? given ?: OBSTACLE_RARE : NO_OBSTACLE;
+}
+
+static void add_to_graph(struct drafting *drafting, struct share launches)
+{
+    const struct model *model = drafting->model;
+    const struct graph *graph = catalog_graph_of(model->catalog, drafting->group);
+    enum obstacle obstacle = obstacle_of(model->catalog, drafting->group);
+    drafting->total_ns += launches.ns;
+    if (!graph && !obstacle)
+        return;
+    const struct stack *stack = stacks_resolve(model->stacks, graph ? graph->stack : 0);
+    struct place_frame frames[PLACE_FRAMES] = {0};
+    place_frames_set(frames, stack);
+    uint64_t key = obstacle + 1;
+    for (size_t i = 0; i < PLACE_FRAMES; i++)
+        key = hash_integer(key + frames[i].line) + key_of_text(basename(frames[i].file)) +
+              key_of_text(frames[i].function);
+    add_to_draft(drafting, (struct draft){key, NAME_OF_GRAPHS, .obstacle = obstacle}, stack,
+                 &launches);
 }
 
 static void share_out_work(struct drafting *drafting, uint32_t sighting, uint32_t group,
@@ -166,21 +212,21 @@ static void share_out_work(struct drafting *drafting, uint32_t sighting, uint32_
     const struct model *model = drafting->model;
     if (!charge->calls.count || drafting->grouping == BY_DOING)
         return;
-    const struct total *row = catalog_group_row(model->catalog, group);
-    char name[64];
-    snprintf(name, sizeof name, "Memcpy %.32s", row->name);
-    drafting->kernel = catalog_group(model->catalog, group)->table == TABLE_COPIES
-                           ? lasting(drafting, name)
-                           : row->name;
+    drafting->group = group;
     drafting->count = (double)charge->calls.count;
     drafting->idle_ns = goes_by_samples(drafting->grouping) ? 0 : (double)charge->idle_ns;
-    estimate_shares(model->catalog, &model->sites, sighting, group, &charge->calls, take_share,
-                    drafting);
+    if (drafting->grouping == BY_GRAPH)
+        add_to_graph(drafting, estimate_calls(model->catalog, &model->sites, sighting, group,
+                                              &charge->calls));
+    else
+        estimate_shares(model->catalog, &model->sites, sighting, group, &charge->calls, take_share,
+                        drafting);
 }
 
 static void share_out_idle(struct drafting *drafting, const struct idle_charge *idle)
 {
     const struct model *model = drafting->model;
+    drafting->group = NO_GROUP;
     drafting->count = 0;
     drafting->idle_ns = idle->ns;
     drafting->doing = (enum doing)idle->doing;
@@ -194,8 +240,11 @@ static void share_out_idle(struct drafting *drafting, const struct idle_charge *
 static struct hotspot finish_draft(const struct draft *draft)
 {
     uint64_t noise_ns = totals_whole(estimate_bound_of_variance(draft->variance));
-    struct hotspot row = {draft->key, (char *)draft->name,
-                          .shown_ns = totals_whole(draft->shown_ns), .doing = draft->doing,
+    struct hotspot row = {draft->key,
+                          (char *)draft->name,
+                          .shown_ns = totals_whole(draft->shown_ns),
+                          .doing = draft->doing,
+                          draft->obstacle,
                           .sums = {totals_whole(draft->count), totals_whole(draft->ns),
                                    totals_whole(draft->backward_ns), noise_ns,
                                    noise_ns + totals_whole(draft->error_ns), draft->is_unbounded,

@@ -69,10 +69,13 @@ static void add_path(void *context, const struct share *share)
     const struct tip *tip = ((struct branch *)context)->tip;
     uint32_t frames[MAX_DEPTH];
     size_t depth = 0;
-    if (tip->kernel)
-        frames[depth++] = frame_position(flame, tip->kernel, "", 0);
+    const char *work =
+        share->nodes ? catalog_group_row(model->catalog, share->nodes->group)->name : tip->kernel;
+    if (work)
+        frames[depth++] = frame_position(flame, work, "", 0);
     frames[depth++] = frame_position(flame, tip->call, "", 0);
-    const struct stack *stack = stacks_resolve(model->stacks, tip->stack ?: share->stack);
+    const struct stack *stack =
+        stacks_resolve(model->stacks, share->nodes || !tip->stack ? share->stack : tip->stack);
     for (size_t i = 0; i < stack->count && depth + 1 < MAX_DEPTH; i++)
         frames[depth++] = frame_position(flame, stack->frames[i]->function, stack->frames[i]->file,
                                          stack->frames[i]->line);

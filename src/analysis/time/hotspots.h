@@ -4,11 +4,13 @@
 
 #include "analysis/findings/place.h"
 #include "analysis/stacks/doings.h"
+#include "format/obstacles.h"
 
 enum grouping {
     BY_LINE,
     BY_OPERATOR,
     BY_DOING, // Idle time alone, by the line and what the host did there.
+    BY_GRAPH, // Launches alone, by where their graphs were captured.
     SUMMARY_GROUPINGS,
     BY_FUNCTION = SUMMARY_GROUPINGS,
     BY_LAYER,
@@ -33,6 +35,7 @@ struct hotspot {
     uint64_t shown_ns;
     struct place_frame caller; // Of a layer.
     uint64_t doing;
+    uint64_t obstacle; // Why a graph's nodes have no times, or not all have counts.
     struct hotspot_sums sums;
 };
 

@@ -14,7 +14,13 @@ enum gpu_mode {
     GPU_AUTO,
     GPU_ALL,
     GPU_CUPTI,
-    GPU_OFF
+    GPU_OFF,
+    GPU_CUPTI_SAMPLED
+};
+enum graphs_mode {
+    GRAPHS_AUTO,
+    GRAPHS_COUNTS,
+    GRAPHS_OFF
 };
 enum stacks_mode {
     STACKS_AUTO,
@@ -66,6 +72,7 @@ struct settings {
     struct start start;
     int calls;
     int gpu;
+    int graphs;
     int stacks;
     int host;
     int args;

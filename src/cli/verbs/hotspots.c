@@ -15,8 +15,9 @@ enum {
 };
 
 static const char *const grouping_names[] = {
-    [BY_LINE] = "line",   [BY_FUNCTION] = "function", [BY_OPERATOR] = "operator",
-    [BY_LAYER] = "layer", [BY_KERNEL] = "kernel",     [BY_SOURCE] = "source"};
+    [BY_LINE] = "line",    [BY_FUNCTION] = "function", [BY_OPERATOR] = "operator",
+    [BY_LAYER] = "layer",  [BY_KERNEL] = "kernel",     [BY_GRAPH] = "graph",
+    [BY_SOURCE] = "source"};
 
 struct request {
     enum grouping grouping;
@@ -36,7 +37,8 @@ static enum grouping parse_grouping(const char *text)
     for (enum grouping each = 0; each < BY_SOURCE; each++)
         if (grouping_names[each] && strcasecmp(text, grouping_names[each]) == 0)
             return each;
-    cli_usage_error("--by cannot be \"%s\": use line, function, layer, operator or kernel", text);
+    cli_usage_error("--by cannot be \"%s\": use line, function, layer, operator, kernel or graph",
+                    text);
 }
 
 static void parse_options(struct request *request, int argc, char **argv)
@@ -207,7 +209,7 @@ const struct verb hotspots_verb = {
     "there. Backward work goes to the forward line that caused it.\n"
     "A TRACE is a file (gzipped or not), a folder, or - for standard input.\n"
     "\n"
-    "  --by WHAT            line, function, layer, operator or kernel\n"
+    "  --by WHAT            line, function, layer, operator, kernel or graph\n"
     "  --annotate FILE      print a source file, with the time beside each line\n"
     "  --from TIME          only work that was launched this long after the start, such as 30s\n"
     "  --to TIME            and before this\n"

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum {
     TRACK_NAME_MAX = 200
@@ -151,44 +150,14 @@ static void describe_copy(struct event_writer *events, const struct work_record 
                      (uint64_t)(1e3 * (double)bytes / (double)duration_ns));
 }
 
-static void add_node_fact(struct event_writer *events, unsigned position, bool is_count,
-                          uint64_t value)
-{
-    static const char owner[] = "nodes";
-    unsigned variant = 1 + 2 * position + is_count;
-    uint32_t key = label_find(events, LABEL_KEY, owner, variant);
-    if (!key) {
-        char text[32];
-        int length =
-            snprintf(text, sizeof text, "nodes[%u].%s", position, is_count ? "count" : "name");
-        key = label_define(events, LABEL_KEY, owner, variant, text, (size_t)length);
-    }
-    event_add(events, key, is_count ? ARG_UNSIGNED : ARG_LABEL, value);
-}
-
-static void describe_graph(struct event_writer *events, const struct work_record *work)
-{
-    name_slice(events, NAME_OF_GRAPHS, CATEGORY_GRAPH);
-    uint64_t total = 0;
-    char *rest = work->name ? (char *)names_text(work->name) : "";
-    for (unsigned position = 0; *rest >= '0' && *rest <= '9'; position++, rest++) {
-        name_id name = (name_id)strtoul(rest, &rest, 10);
-        uint64_t count = strtoul(rest + 1, &rest, 10);
-        add_node_fact(events, position, false, demangled_label(events, LABEL_VALUE, name));
-        add_node_fact(events, position, true, count);
-        total += count;
-    }
-    if (work->name)
-        event_add_number(events, "node_count", ARG_UNSIGNED, total);
-}
-
 static void describe_work(struct event_writer *events, const struct work_record *work,
                           uint64_t duration_ns)
 {
     if (work->kind == WORK_KERNEL) {
         describe_kernel(events, work);
     } else if (work->kind == WORK_GRAPH) {
-        describe_graph(events, work);
+        name_slice(events, NAME_OF_GRAPHS, CATEGORY_GRAPH);
+        graph_add_census(events, work->graph);
     } else if (work->kind == WORK_EVENT) {
         name_slice(events, "Event", CATEGORY_EVENT);
         event_add_number(events, "event", ARG_ADDRESS, work->event);
@@ -204,12 +173,14 @@ static void describe_work(struct event_writer *events, const struct work_record 
         event_add_number(events, KEY_EXACT, ARG_BOOL, true);
     if (work->is_in_graph)
         event_add_number(events, KEY_IN_GRAPH, ARG_BOOL, true);
+    graph_add_launch(events, work->graph);
 }
 
 void timeline_forget_tracks(struct timeline *timeline)
 {
     memset(timeline->streams, 0, timeline->places_used * sizeof *timeline->streams);
     map_free(&timeline->sampled_threads);
+    map_free(&timeline->defined_graphs);
     memset(timeline->devices, 0, sizeof timeline->devices);
     memset(timeline->is_range_described, 0, sizeof timeline->is_range_described);
 }
@@ -250,6 +221,7 @@ void encode_work(struct encoder *encoder, const struct work_record *work, uint64
     start.track = track_for(encoder, work, start.time_ns, start.time_ns + duration_ns);
     struct track_time end = {start.track, start.time_ns + duration_ns};
 
+    graph_define(encoder, work->graph);
     stack_define(&encoder->stacks, &events->packets, work->stack);
     event_open_at(events, sequence, EVENT_BEGIN, start);
     describe_work(events, work, duration_ns);

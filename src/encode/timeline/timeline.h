@@ -26,8 +26,9 @@ struct timeline {
     bool is_range_described[MAX_OPEN_RANGES];
     struct map sampled_threads; // The name that each one's track has, plus one.
     struct map callback_names;
-    struct means means;     // Of all that was timed so far. No checkpoint has them.
-    struct map kernel_keys; // By name.
+    struct map defined_graphs; // The outlines that the file has.
+    struct means means;        // Of all that was timed so far. No checkpoint has them.
+    struct map kernel_keys;    // By name.
 };
 
 struct thread_ranges {
@@ -44,6 +45,15 @@ void timeline_forget_tracks(struct timeline *timeline);
 void encode_work(struct encoder *encoder, const struct work_record *work, uint64_t ticks);
 void encode_means_take(struct encoder *encoder, const struct work_record *work);
 void encode_means(struct encoder *encoder);
+
+// encode_graphs.c. These take the id of a graph_launch, which may be zero.
+// Writes its outline if the file lacks that. No event may be open.
+void graph_define(struct encoder *encoder, arena_id launch);
+void graph_add_launch(struct event_writer *events, arena_id launch);
+void graph_add_census(struct event_writer *events, arena_id launch);
+// How often each name has run in graphs, since a segment has no room for every graph of a run.
+void encode_earlier_nodes(struct encoder *encoder);
+
 void encode_link(struct encoder *encoder, const struct link_record *link);
 // Fills and closes the begin event that is open on the thread's track.
 void encode_callback(struct encoder *encoder, const struct call_track *track,

@@ -73,6 +73,8 @@ static const char *name_of_row(struct set *texts, const struct hotspot *row, enu
     switch (grouping) {
     case BY_LINE:
         return short_frame_text(texts, row->frames);
+    case BY_GRAPH:
+        return row->frames->function[0] ? short_frame_text(texts, row->frames) : "(unknown)";
     case BY_DOING:
         return join(texts, short_frame_text(texts, row->frames), ": ", doing_texts[row->doing]);
     case BY_FUNCTION:
@@ -94,6 +96,15 @@ static struct table_row cells_of(const struct hotspot_sums *sums, uint64_t total
                   sums->idle_ns ? format_duration(sums->idle_ns) : cell_printf("0")}};
 }
 
+static void print_obstacle(FILE *out, struct set *texts, const struct hotspot *row)
+{
+    if (row->obstacle)
+        print_wrapped(out, "  ", "The graph of %s has %s: %s.", name_of_row(texts, row, BY_GRAPH),
+                      obstacle_hides_counts(row->obstacle) ? "nodes whose runs cannot be counted"
+                                                           : "counts but no times for its nodes",
+                      obstacle_text(row->obstacle));
+}
+
 void hotspots_print_text(FILE *out, const struct hotspots *table, enum grouping grouping,
                          size_t rows, const char *hint)
 {
@@ -101,6 +112,7 @@ void hotspots_print_text(FILE *out, const struct hotspots *table, enum grouping 
         [BY_LINE] = {"Device time by line", "Line"},
         [BY_OPERATOR] = {"Device time by operator", "Operator, and its costliest line"},
         [BY_DOING] = {"Where the host was while a device idled", "Line"},
+        [BY_GRAPH] = {"Device time by graph", "Where it was captured"},
         [BY_FUNCTION] = {"Device time by function", "Function"},
         [BY_LAYER] = {"Device time by layer", "Layer, and the line that calls it"},
         [BY_KERNEL] = {"Device time by kernel", "Kernel, and its costliest line"}};
@@ -124,6 +136,8 @@ void hotspots_print_text(FILE *out, const struct hotspots *table, enum grouping 
     fputc('\n', out);
     print_heading(out, titles[grouping][0]);
     table_print(out, &text);
+    for (size_t i = 0; i < min_u64(count, rows); i++)
+        print_obstacle(out, &names, &BUFFER_ITEMS(&table->rows, struct hotspot)[i]);
     set_free(&names);
     if (count > rows)
         print_wrapped(out, "  ", "...and %zu more (`%s` shows all)", count - rows, hint);
@@ -146,6 +160,10 @@ void hotspots_print_json(struct json *json, const char *key, const struct hotspo
         json_frames(json, row->frames);
         if (grouping == BY_LAYER || grouping == BY_SOURCE)
             json_frame(json, grouping == BY_LAYER ? "called_at" : "source", &row->caller);
+        if (grouping == BY_GRAPH) {
+            json_text_if_any(json, "obstacle", obstacle_key(row->obstacle));
+            json_flag(json, "counts_are_exact", !obstacle_hides_counts(row->obstacle));
+        }
         if (grouping == BY_DOING) {
             json_text(json, "doing", doing_keys[row->doing]);
         } else {

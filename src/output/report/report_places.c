@@ -61,7 +61,8 @@ void report_print_places(FILE *out, const struct summary *summary, size_t rows)
 {
     static const char *const hints[] = {[BY_LINE] = "cutrace hotspots --top 0",
                                         [BY_OPERATOR] = "cutrace hotspots --by operator --top 0",
-                                        [BY_DOING] = "cutrace hotspots --top 0"};
+                                        [BY_DOING] = "cutrace hotspots --top 0",
+                                        [BY_GRAPH] = "cutrace hotspots --by graph --top 0"};
     for (enum grouping grouping = 0; grouping < SUMMARY_GROUPINGS; grouping++)
         hotspots_print_text(out, &summary->hotspots[grouping], grouping,
                             rows == REPORT_DEFAULT_ROWS ? PLACES_SHOWN : rows, hints[grouping]);
@@ -78,6 +79,7 @@ void print_places_json(struct json *json, const struct summary *summary)
     hotspots_print_json(json, "lines", &summary->hotspots[BY_LINE], BY_LINE, false);
     json_number(json, "unplaced_ns", summary->hotspots[BY_LINE].rest.ns);
     hotspots_print_json(json, "operators", &summary->hotspots[BY_OPERATOR], BY_OPERATOR, false);
+    hotspots_print_json(json, "graphs", &summary->hotspots[BY_GRAPH], BY_GRAPH, false);
     hotspots_print_json(json, "host", &summary->hotspots[BY_DOING], BY_DOING, true);
     json_rows(json, "slow_ranges");
     BUFFER_FOR_EACH(const struct slow_range, slow, &summary->slow_ranges) {

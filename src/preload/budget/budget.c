@@ -93,7 +93,7 @@ bool budget_admits(struct budget *budget, uint64_t now_ns)
         return true;
     }
     if (budget->phase == BUDGET_SAMPLING && budget->spent_ns >= burst_ns(budget) &&
-        budget->burst_operations >= LEAST_BURST_OPERATIONS)
+        budget->burst_operations >= LEAST_BURST_OPERATIONS + budget->extra_operations)
         end_burst(budget);
     if (budget->phase == BUDGET_RESTING)
         return false;

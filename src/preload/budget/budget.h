@@ -26,6 +26,7 @@ struct budget {
     bool is_free;               // The latest operation.
     double spent_ns, earned_ns; // In this burst.
     uint64_t burst_operations;
+    uint64_t extra_operations; // That a burst needs beyond the usual least.
     double owed_ns;
     uint64_t skips_left;
     double skipping_rate_ns; // What an operation earned when those were counted out.

@@ -27,11 +27,23 @@ static void *find_function(enum api_id id)
     return function == LACKING ? NULL : function;
 }
 
+static void *allowed_function(enum api_id id)
+{
+    return driver_is_off_limits && atomic_load(driver_is_off_limits) ? NULL : find_function(id);
+}
+
 int driver_call(enum api_id id, uint64_t a, uint64_t b, uint64_t c, uint64_t d)
 {
-    int (*function)(uint64_t, uint64_t, uint64_t, uint64_t) = find_function(id);
-    bool is_allowed = !driver_is_off_limits || !atomic_load(driver_is_off_limits);
-    return function && is_allowed ? function(a, b, c, d) : CUDA_ERROR_NOT_SUPPORTED;
+    int (*function)(uint64_t, uint64_t, uint64_t, uint64_t) = allowed_function(id);
+    return function ? function(a, b, c, d) : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+int driver_call_wide(enum api_id id, const uint64_t words[DRIVER_MOST_WORDS])
+{
+    int (*function)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t) =
+        allowed_function(id);
+    return function ? function(words[0], words[1], words[2], words[3], words[4], words[5], words[6])
+                    : CUDA_ERROR_NOT_SUPPORTED;
 }
 
 void driver_forget_functions(void)

@@ -11,7 +11,8 @@ enum {
 };
 
 enum {
-    NON_BLOCKING_STREAM = 1
+    NON_BLOCKING_STREAM = 1,
+    EVENT_WITHOUT_TIME = 2
 };
 
 // Takes up to four integers or pointers. It returns CUDA_ERROR_NOT_SUPPORTED if no driver is
@@ -20,6 +21,14 @@ enum {
 #define DRIVER_WORDS(id, a, b, c, d, ...)                                                          \
     driver_call(id, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d))
 int driver_call(enum api_id id, uint64_t a, uint64_t b, uint64_t c, uint64_t d);
+
+// The same for up to seven.
+enum {
+    DRIVER_MOST_WORDS = 7
+};
+#define DRIVER_WIDE(symbol, ...)                                                                   \
+    driver_call_wide(API_##symbol, (const uint64_t[DRIVER_MOST_WORDS]){__VA_ARGS__})
+int driver_call_wide(enum api_id id, const uint64_t words[DRIVER_MOST_WORDS]);
 
 // While this points to true, this thread's calls are refused without reaching the driver.
 extern THREAD_LOCAL const _Atomic bool *driver_is_off_limits;

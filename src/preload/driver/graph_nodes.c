@@ -4,33 +4,35 @@
 #include "preload/driver/driver.h"
 
 enum {
-    MAX_NESTING = 8,
-    NODE_CHILD_GRAPH = 4
+    MAX_DEPTH = 8
 };
 
-// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it.
-static void visit_graph(uint64_t graph, graph_node_visitor *visit, void *context, int nesting)
+// NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it.
+static bool list(uint64_t graph, uint8_t depth, struct buffer *nodes)
 {
     size_t count = 0;
-    if (DRIVER(cuGraphGetNodes, graph, NULL, &count) != CUDA_SUCCESS || count == 0)
-        return;
-    uint64_t *nodes = memory_zeroed(count * sizeof *nodes);
-    if (nodes && DRIVER(cuGraphGetNodes, graph, nodes, &count) == CUDA_SUCCESS) {
-        for (size_t i = 0; i < count; i++) {
-            unsigned type = UINT32_MAX;
-            uint64_t child = 0;
-            DRIVER(cuGraphNodeGetType, nodes[i], &type);
-            if (type == NODE_CHILD_GRAPH && nesting < MAX_NESTING &&
-                DRIVER(cuGraphChildGraphNodeGetGraph, nodes[i], &child) == CUDA_SUCCESS)
-                visit_graph(child, visit, context, nesting + 1);
-            else
-                visit(nodes[i], type, context);
-        }
+    if (depth > MAX_DEPTH || DRIVER(cuGraphGetNodes, graph, NULL, &count) != CUDA_SUCCESS)
+        return false;
+    if (!count)
+        return true;
+    uint64_t *handles = memory_zeroed(count * sizeof *handles);
+    bool is_whole = handles && buffer_reserve(nodes, count * sizeof(struct listed_node)) &&
+                    DRIVER(cuGraphGetNodes, graph, handles, &count) == CUDA_SUCCESS;
+    for (size_t i = 0; is_whole && i < count; i++) {
+        unsigned type = NODE_UNKNOWN;
+        uint64_t child = 0;
+        DRIVER(cuGraphNodeGetType, handles[i], &type);
+        struct listed_node node = {handles[i], graph, (uint8_t)min_u64(type, NODE_UNKNOWN), depth};
+        buffer_append(nodes, &node, sizeof node);
+        if (type == NODE_CHILD_GRAPH)
+            is_whole = DRIVER(cuGraphChildGraphNodeGetGraph, handles[i], &child) == CUDA_SUCCESS &&
+                       list(child, depth + 1, nodes);
     }
-    memory_free(nodes);
+    memory_free(handles);
+    return is_whole && !nodes->failed;
 }
 
-void graph_nodes_visit(uint64_t graph, graph_node_visitor *visit, void *context)
+bool graph_nodes_list(uint64_t graph, struct buffer *nodes)
 {
-    visit_graph(graph, visit, context, 0);
+    return list(graph, 0, nodes);
 }

@@ -48,6 +48,11 @@ static __attribute__((noinline)) name_id find_kernel(const struct finished_call 
                                                      bool is_captured)
 {
     const struct api_function *function = call->function;
+    if (function->effect == API_ENQUEUES_GRAPH) {
+        arena_id launch = graphs_last_launch;
+        graphs_last_launch = 0;
+        return launch;
+    }
     if (function->effect != API_ENQUEUES_KERNEL || !function->kernel.size || !call->succeeded ||
         is_captured)
         return kernel_name_of_call(call);
@@ -57,12 +62,21 @@ static __attribute__((noinline)) name_id find_kernel(const struct finished_call 
     return launched.name;
 }
 
+static COLD_CODE void observe_capture(const struct slot *slot, const uint64_t *words,
+                                      stack_id stack)
+{
+    sources_after_capture(&(struct observed_call){
+        {slot->function, words, true}, .origin = ABI_CALLER_ORIGIN(), .stack = stack});
+}
+
 static ALWAYS_INLINE void record_end(const struct slot *slot, const uint64_t *words,
                                      struct begun_call begun, struct ended_call ended)
 {
     uint32_t result = (uint32_t)ended.result;
     struct finished_call call = {slot->function, words, result == CUDA_SUCCESS};
     bool is_captured = call_was_captured(&call);
+    if (UNLIKELY(is_captured))
+        observe_capture(slot, words, ended.stack);
     name_id kernel = LIKELY(slot->kernel_word && call.succeeded && !is_captured)
                          ? kernel_recall(words[slot->kernel_word - 1])
                          : 0;
@@ -249,6 +263,8 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
     observed.result = (uint32_t)ended.result;
     observed.call.succeeded = observed.result == CUDA_SUCCESS;
     sources_after(&slot_observers[slot - slots], taking_part, &observed);
+    if (observed.result != (uint32_t)ended.result)
+        ended.result = observed.result;
     ended.ticks = clock_ticks();
     ended.stack = deserves_stack(slot, begun, ended) ? examine(&observed) : observed.stack;
     return ended;

@@ -55,7 +55,8 @@ static void describe(struct slot *slot, enum api_id id, name_id unknown_symbol)
     slot->observers_gate = sources_find_observers(function, &slot_observers[slot - slots]);
     slot->stack_threshold = stack_threshold_for(function);
     slot->arity = function->arity;
-    slot->names_kernel = function->kernel.size || function->work_name;
+    slot->names_kernel =
+        function->kernel.size || function->work_name || function->effect == API_ENQUEUES_GRAPH;
     if (function->kernel.size && !function->kernel.behind)
         slot->kernel_word = function->kernel.param + 1;
     slot->pointer_params = pointees_find(function);

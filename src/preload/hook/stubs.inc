@@ -27,6 +27,23 @@ hidden_function divert_\name
 diverted export_backward
     .symver export_backward, _ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_@CUTRACE
 
+// See sources/cupti/rivals.c. Each release of CUPTI uses its own name as its symbols' version.
+.macro cupti_alias name, release
+    .globl export_\name\()_\release
+    .set export_\name\()_\release, export_\name
+    .symver export_\name\()_\release, \name@libcupti.so.\release
+.endm
+
+.macro cupti_stub name
+diverted export_\name
+    .symver export_\name, \name@CUTRACE
+cupti_alias \name, 12
+cupti_alias \name, 13
+.endm
+
+#define X(name) cupti_stub name;
+#include "preload/sources/cupti/rival_calls.def"
+
 #define X(symbol, form) .set .Lhas_short_cut_##symbol, 1;
 #include "preload/hook/launch_calls.def"
 

@@ -13,8 +13,8 @@ struct encoder;
 
 struct observed_call {
     struct finished_call call; // `succeeded` is false until the call returns.
-    uint32_t result;
-    uint64_t *forwarded; // The words that the driver will get.
+    uint32_t result;           // A step that makes the call again sets this.
+    uint64_t *forwarded;       // The words that the driver will get.
     struct call_site site;
     struct registers origin;
     stack_id stack; // Zero until someone asks.
@@ -22,6 +22,7 @@ struct observed_call {
 
     // Kept from `before` to `after`. All of a call's observers share these.
     struct operation *operation;
+    struct executable *executable;
     uint64_t memo;
     uint32_t claim;
     bool is_ignored;
@@ -54,9 +55,10 @@ struct source {
     // Asked before each observed call. False leaves both of the observer's steps out.
     bool (*admits)(void);
 
-    // These two run for any function, while there is a recording.
+    // These three run for any function, while there is a recording.
     void (*after_failure)(struct observed_call *observed);
     void (*after_first_launch)(struct observed_call *observed); // Of each kernel.
+    void (*after_capture)(struct observed_call *observed);      // The call went into a graph.
     // For a call that queues work, waits for it, or loads code. Returns a stack that says more, or
     // the same.
     stack_id (*extend_stack)(stack_id stack);

@@ -115,6 +115,11 @@ void sources_after_first_launch(struct observed_call *observed)
     FOR_SOURCES_WITH(after_first_launch, source_run(source->after_first_launch, observed));
 }
 
+void sources_after_capture(struct observed_call *observed)
+{
+    FOR_SOURCES_WITH(after_capture, source_run(source->after_capture, observed));
+}
+
 stack_id sources_extend_stack(stack_id stack)
 {
     FOR_SOURCES_WITH(extend_stack, stack = source->extend_stack(stack));

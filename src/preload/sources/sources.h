@@ -27,6 +27,7 @@ void sources_after(const struct observers *observers, unsigned taking_part,
                    struct observed_call *observed);
 void sources_after_failure(struct observed_call *observed);
 void sources_after_first_launch(struct observed_call *observed);
+void sources_after_capture(struct observed_call *observed);
 stack_id sources_extend_stack(stack_id stack);
 uint64_t sources_after_sweep(struct encoder *encoder);
 COLD_CODE size_t sources_write_payload(const struct observers *observers,

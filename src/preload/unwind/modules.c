@@ -34,6 +34,18 @@ uintptr_t module_dynamic_value(const struct module *module, int64_t tag)
     return 0;
 }
 
+bool module_needs(const struct module *module, const struct module *library)
+{
+    const ElfW(Phdr) *dynamic = module_segment(module, PT_DYNAMIC);
+    uintptr_t soname = module_dynamic_value(library, DT_SONAME);
+    for (const ElfW(Dyn) *entry = dynamic ? as_pointer(module->base + dynamic->p_vaddr) : NULL;
+         soname && entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            strcmp(module->strings + entry->d_un.d_val, library->strings + soname) == 0)
+            return true;
+    return false;
+}
+
 // The loader has added the base to these, unless the section is read-only.
 static const void *relocated(const struct module *module, uintptr_t value)
 {

@@ -38,6 +38,8 @@ struct address_span module_span(const struct module *module);
 // What an entry of the dynamic section holds, or zero.
 uintptr_t module_dynamic_value(const struct module *module, int64_t tag);
 const void *module_dynamic_address(const struct module *module, int64_t tag);
+// Whether it was linked with that library.
+bool module_needs(const struct module *module, const struct module *library);
 bool module_imports(const struct module *module, const char *name);
 // The module's own definition of a function or a variable, or NULL.
 const ElfW(Sym) * module_symbol(const struct module *module, const char *name);

@@ -1,283 +1,178 @@
 #include "preload/sources/cupti/cupti.h"
 
-#include "base/memory.h"
 #include "base/message.h"
 #include "base/os/clock.h"
+#include "preload/driver/driver.h"
 #include "preload/session/session.h"
-#include "preload/sources/cupti/records.h"
+#include "preload/sources/capture/capture.h"
+#include "preload/sources/cupti/activities.h"
+#include "preload/sources/cupti/library.h"
+#include "preload/sources/cupti/rivals.h"
 #include "preload/sources/timing/timing.h"
 
-#include <dlfcn.h>
-#include <stdlib.h>
+#include <unistd.h>
 
-#define BUFFER_BYTES (1 * MIB)
 #define FLUSH_PERIOD_NS (100 * NS_PER_MS)
+#define SPELL_NS (250 * NS_PER_MS)
+// The host may be far ahead of the device when a spell ends.
+#define LONGEST_DRAIN_NS NS_PER_SECOND
+// Rests double from the one to the other.
+#define SHORTEST_REST_NS (500 * NS_PER_MS)
+#define LONGEST_REST_NS (30 * NS_PER_SECOND)
 enum {
-    FLUSH_FORCED = 1,
-    CORRELATIONS = 1 << 18
+    MOST_ASKED_SPELLS = 32,
+    // Before it, finalizing CUPTI can break a program that uses graphs.
+    OLDEST_DRIVER_TO_FINALIZE = 12060
 };
 
-struct chunk {
-    struct chunk *next;
-    size_t used;
-    _Alignas(8) uint8_t bytes[];
+enum phase {
+    UNUSED,
+    ACTIVE,
+    DRAINING,
+    RESTING
 };
 
+static _Atomic enum phase phase;
+static _Atomic bool is_spell_asked_for;
+static _Atomic uint64_t first_operation_ns, newest_expected;
+static _Atomic pid_t user;
+
+// The poller's.
 static struct {
-    int (*subscribe)(void **subscriber,
-                     void (*)(void *, int, uint32_t, const struct callback_data *), void *data);
-    int (*unsubscribe)(void *subscriber);
-    int (*enable_domain)(uint32_t on, void *subscriber, int domain);
-    int (*register_buffers)(void (*)(uint8_t **, size_t *, size_t *),
-                            void (*)(void *, uint32_t, uint8_t *, size_t, size_t));
-    int (*enable)(int kind);
-    int (*flush)(uint32_t flags);
-    int (*next_record)(uint8_t *buffer, size_t used, void **record);
-    int (*timestamp)(uint64_t *ns);
-    int (*take_drops)(void *context, uint32_t stream, size_t *count);
-} api;
+    uint64_t flushed_ns, changed_ns, rest_ns;
+    uint64_t newest_seen;
+    unsigned asked;
+} spells;
 
-static _Atomic bool is_active;
-static _Atomic(struct chunk *) finished_chunks;
-static uint64_t *operation_numbers; // By correlation, under the lock.
-static THREAD_LOCAL uint32_t last_correlation;
+bool cupti_is_in_use(void)
+{
+    return atomic_load(&phase) != UNUSED;
+}
 
 bool cupti_is_active(void)
 {
-    return atomic_load(&is_active);
+    return atomic_load(&phase) == ACTIVE;
 }
 
-uint32_t cupti_last_correlation(void)
+static bool is_sampled(void)
 {
-    return last_correlation;
+    return session_settings()->gpu == GPU_CUPTI_SAMPLED;
 }
 
 void cupti_expect(const struct operation *operation)
 {
-    if (operation->work.kind != WORK_EVENT)
-        operation_numbers[operation->correlation % CORRELATIONS] = operation->number;
-}
-
-// Under the runtime, CUPTI reports the runtime's call and not the driver's.
-static void note_call(void *unused, int domain, uint32_t id, const struct callback_data *data)
-{
-    (void)unused, (void)domain, (void)id;
-    if (data->site == CALLBACK_ON_ENTRY)
-        last_correlation = data->correlation;
-}
-
-static void give_buffer(uint8_t **buffer, size_t *size, size_t *most_records)
-{
-    struct chunk *chunk = memory_zeroed(sizeof *chunk + BUFFER_BYTES);
-    *buffer = chunk ? chunk->bytes : NULL;
-    *size = chunk ? BUFFER_BYTES : 0;
-    *most_records = 0;
-}
-
-// CUPTI starts its count afresh each time that it is asked.
-static void count_drops(void *context, uint32_t stream)
-{
-    size_t count = 0;
-    if (api.take_drops(context, stream, &count) == 0)
-        thread_count_lost_events(count);
-}
-
-static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
-{
-    (void)size;
-    count_drops(context, stream);
-    if (!buffer)
+    activities_expect(operation);
+    if (operation->work.kind == WORK_EVENT)
         return;
-    struct chunk *chunk = (struct chunk *)(buffer - offsetof(struct chunk, bytes));
-    chunk->used = used;
-    chunk->next = atomic_load(&finished_chunks);
-    while (!atomic_compare_exchange_weak(&finished_chunks, &chunk->next, chunk))
-        continue;
+    first_operation_ns = first_operation_ns ?: operation->began_ns;
+    newest_expected = operation->number;
 }
 
-// One that the program has loaded already comes first: two in one process get in each other's way.
-static bool load(void)
+void cupti_ask_for_spell(void)
 {
-    static const char *const names[] = {"libcupti.so.13", "libcupti.so.12", "libcupti.so",
-                                        "/usr/local/cuda/lib64/libcupti.so",
-                                        "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"};
-    void *library = NULL;
-    for (size_t i = 0; i < 2 * COUNT_OF(names) && !library; i++)
-        library =
-            dlopen(names[i % COUNT_OF(names)], RTLD_NOW | (i < COUNT_OF(names) ? RTLD_NOLOAD : 0));
-    bool is_whole = library && (api.subscribe = dlsym(library, "cuptiSubscribe")) &&
-                    (api.unsubscribe = dlsym(library, "cuptiUnsubscribe")) &&
-                    (api.enable_domain = dlsym(library, "cuptiEnableDomain")) &&
-                    (api.register_buffers = dlsym(library, "cuptiActivityRegisterCallbacks")) &&
-                    (api.enable = dlsym(library, "cuptiActivityEnable")) &&
-                    (api.flush = dlsym(library, "cuptiActivityFlushAll")) &&
-                    (api.next_record = dlsym(library, "cuptiActivityGetNextRecord")) &&
-                    (api.take_drops = dlsym(library, "cuptiActivityGetNumDroppedRecords")) &&
-                    (api.timestamp = dlsym(library, "cuptiGetTimestamp"));
-    dlerror();
-    return is_whole;
+    is_spell_asked_for = true;
 }
 
-// Returns CUPTI's error, or 0.
-static int subscribe(void)
+// What comes next is no part of the same stretch of measured time.
+static void change_phase(enum phase from, enum phase to)
 {
-    void *subscriber;
-    int error = api.subscribe(&subscriber, note_call, NULL);
-    if (error)
-        return error;
-    error = api.register_buffers(give_buffer, take_buffer) ?: api.enable(ACTIVITY_KERNEL);
-    if (error) {
-        api.unsubscribe(subscriber);
-        return error;
+    gpu_lock();
+    if (atomic_compare_exchange_strong(&phase, &from, to)) {
+        gpu.burst += is_sampled() && from == ACTIVE;
+        first_operation_ns = 0;
+        timing_reopen_gate(true);
     }
-    api.enable(ACTIVITY_COPY);
-    api.enable(ACTIVITY_PEER_COPY);
-    api.enable(ACTIVITY_FILL);
-    api.enable_domain(true, subscriber, CALLBACKS_OF_DRIVER);
-    api.enable_domain(true, subscriber, CALLBACKS_OF_RUNTIME);
-    return 0;
+    gpu_unlock();
 }
 
-// If CUPTI is missing or taken, this says so, and events time everything.
+static const char *fallback(void)
+{
+    return is_sampled() ? "timing by events instead" : "timing every operation by events instead";
+}
+
+void cupti_give_way(void)
+{
+    if (user != getpid() || !cupti_is_in_use())
+        return;
+    for (enum phase from = ACTIVE; cupti_is_in_use(); from = phase)
+        change_phase(from, UNUSED);
+    library_leave();
+    message_print("the program is starting a profiler, so cutrace has let go of CUPTI (%s)",
+                  fallback());
+}
+
 static void start_if_asked(struct observed_call *observed)
 {
     static atomic_flag was_tried = ATOMIC_FLAG_INIT;
-    if (session_settings()->gpu != GPU_CUPTI || !observed->call.succeeded ||
+    if ((session_settings()->gpu != GPU_CUPTI && !is_sampled()) || !observed->call.succeeded ||
         atomic_flag_test_and_set(&was_tried))
         return;
-    operation_numbers = memory_zeroed(CORRELATIONS * sizeof *operation_numbers);
-    shield_raise();
-    bool is_loaded = operation_numbers && load();
-    int error = is_loaded ? subscribe() : 0;
-    shield_lower();
-    if (!is_loaded)
-        message_print("cannot load libcupti.so: add its folder to LD_LIBRARY_PATH (timing every "
-                      "operation by events instead)");
-    else if (error)
-        message_print("CUPTI is taken or unusable (its error %d): stop any other profiler (timing "
-                      "every operation by events instead)",
-                      error);
-    atomic_store(&is_active, is_loaded && !error);
+    int version = 0, error = 0;
+    DRIVER(cuDriverGetVersion, &version);
+    user = getpid();
+    if (rival_was_seen())
+        library_leave();
+    if (is_sampled() && version < OLDEST_DRIVER_TO_FINALIZE)
+        message_print("CUPTI cannot be stopped safely before CUDA 12.6: update the driver, or set "
+                      "CUTRACE_GPU=cupti (%s)",
+                      fallback());
+    else if (!activities_prepare() || !library_load())
+        message_print("cannot load libcupti.so: add its folder to LD_LIBRARY_PATH (%s)",
+                      fallback());
+    else if ((error = library_attach()))
+        message_print("CUPTI is taken or unusable (its error %d): stop any other profiler (%s)",
+                      error, fallback());
+    else
+        change_phase(UNUSED, ACTIVE);
 }
 
-static uint8_t memory_kind(uint8_t kind, uint8_t *host_memory)
+static bool is_rest_over(uint64_t now_ns)
 {
-    if (kind != ACTIVITY_PAGEABLE && kind != ACTIVITY_PINNED)
-        return kind == ACTIVITY_ARRAY ? API_MEMORY_ARRAY : API_MEMORY_DEVICE;
-    if (*host_memory != HOST_PAGEABLE)
-        *host_memory = kind == ACTIVITY_PINNED ? HOST_PINNED : HOST_PAGEABLE;
-    return API_MEMORY_HOST;
+    uint64_t rested_ns = now_ns - spells.changed_ns;
+    bool is_asked = is_spell_asked_for && spells.asked < MOST_ASKED_SPELLS;
+    if (rested_ns < (is_asked ? SHORTEST_REST_NS : spells.rest_ns) ||
+        !schedule_is_on(&session_pool()->header.schedule))
+        return false;
+    spells.asked += rested_ns < spells.rest_ns;
+    spells.rest_ns = rested_ns < spells.rest_ns ? 0 : spells.rest_ns;
+    is_spell_asked_for = false;
+    return true;
 }
 
-// These two return the record's correlation.
-static uint32_t read_kernel(const struct activity_kernel *kernel, struct work_record *work)
+// Neither attaching nor finalizing is known to leave a capture whole.
+static void move_on(uint64_t now_ns)
 {
-    *work = (struct work_record){kernel->start, kernel->end, .kind = WORK_KERNEL,
-                                 .is_in_graph = kernel->graph_node != 0,
-                                 .name = kernel->name ? names_add(kernel->name) : 0};
-    memcpy(work->kernel.grid, kernel->grid, sizeof kernel->grid);
-    memcpy(work->kernel.block, kernel->block, sizeof kernel->block);
-    work->kernel.shared_bytes = kernel->static_shared + kernel->dynamic_shared;
-    work->kernel.registers = kernel->registers;
-    return kernel->correlation;
-}
-
-static uint32_t read_transfer(const struct activity_transfer *transfer, struct work_record *work)
-{
-    bool is_peer = transfer->kind == ACTIVITY_PEER_COPY;
-    const uint32_t *node = is_peer ? transfer->peer.graph_node : transfer->own.graph_node;
-    *work = (struct work_record){transfer->start, transfer->end,
-                                 .kind = transfer->kind == ACTIVITY_FILL ? WORK_FILL : WORK_COPY,
-                                 .is_in_graph = node[0] || node[1],
-                                 .copy.asked.bytes = transfer->bytes};
-    if (work->kind == WORK_COPY) {
-        work->copy.source = memory_kind(transfer->source_memory, &work->copy.host_memory);
-        work->copy.target = memory_kind(transfer->target_memory, &work->copy.host_memory);
+    enum phase from = phase, to = from;
+    uint64_t first_ns = first_operation_ns;
+    if (from == ACTIVE && first_ns && now_ns >= first_ns + SPELL_NS) {
+        to = DRAINING;
+    } else if (from == DRAINING && !capture_may_be_open() &&
+               (spells.newest_seen >= newest_expected ||
+                now_ns - spells.changed_ns > LONGEST_DRAIN_NS)) {
+        library_finalize();
+        spells.rest_ns = min_u64(max_u64(2 * spells.rest_ns, SHORTEST_REST_NS), LONGEST_REST_NS);
+        to = RESTING;
+    } else if (from == RESTING && !capture_may_be_open() && is_rest_over(now_ns)) {
+        to = library_attach() ? UNUSED : ACTIVE;
     }
-    return is_peer ? transfer->peer.correlation : transfer->own.correlation;
-}
-
-// False for work with no traced call: the driver's own, or so old that its entry was reused.
-static bool join_to_call(struct work_record *work, uint32_t correlation)
-{
-    gpu_lock();
-    const struct operation *operation =
-        operation_numbered(operation_numbers[correlation % CORRELATIONS]);
-    bool is_known = operation && operation->correlation == correlation;
-    if (is_known) {
-        work->stream = operation->work.stream;
-        work->launch = operation->work.launch;
-        if (!work->is_in_graph)
-            work->waiter = operation->work.waiter;
-        if (work->kind == WORK_COPY && operation->work.kind == WORK_COPY) {
-            work->copy.asked.source = operation->work.copy.asked.source;
-            work->copy.asked.target = operation->work.copy.asked.target;
-        }
+    if (to != from) {
+        spells.changed_ns = clock_now_ns();
+        change_phase(from, to);
     }
-    gpu_unlock();
-    return is_known;
-}
-
-static void read_chunk(struct chunk *chunk, uint64_t to_our_clock, struct buffer *records)
-{
-    for (void *record = NULL; api.next_record(chunk->bytes, chunk->used, &record) == 0;) {
-        uint32_t kind = *(const uint32_t *)record;
-        if (kind != ACTIVITY_KERNEL && kind != ACTIVITY_COPY && kind != ACTIVITY_FILL &&
-            kind != ACTIVITY_PEER_COPY)
-            continue;
-        struct work_record work;
-        uint32_t correlation =
-            kind == ACTIVITY_KERNEL ? read_kernel(record, &work) : read_transfer(record, &work);
-        if (!work.end_ns || !join_to_call(&work, correlation)) {
-            thread_count_lost_events(1);
-            continue;
-        }
-        work.is_exact = true;
-        work.start_ns += to_our_clock;
-        work.end_ns += to_our_clock;
-        buffer_append(records, &work, sizeof work);
-    }
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-    const struct work_record *a = left, *b = right;
-    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
 void cupti_collect(bool is_urgent)
 {
-    static uint64_t flushed_ns;
-    if (!cupti_is_active() || (!is_urgent && clock_now_ns() - flushed_ns < FLUSH_PERIOD_NS))
+    if (!user)
         return;
-    // A forced flush also gives up on work that is unfinished, so it is kept for endings.
-    api.flush(is_urgent ? FLUSH_FORCED : 0);
-    count_drops(NULL, 0);
-    uint64_t theirs = 0, best_gap = UINT64_MAX, to_our_clock = 0;
-    for (int attempt = 0; attempt < 3; attempt++) {
-        uint64_t before = clock_now_ns();
-        api.timestamp(&theirs);
-        flushed_ns = clock_now_ns();
-        if (flushed_ns - before < best_gap) {
-            best_gap = flushed_ns - before;
-            to_our_clock = before + best_gap / 2 - theirs;
-        }
+    uint64_t now_ns = clock_now_ns();
+    if (is_urgent || phase == DRAINING || now_ns - spells.flushed_ns >= FLUSH_PERIOD_NS) {
+        library_flush(is_urgent);
+        spells.flushed_ns = clock_now_ns();
     }
-    struct buffer records = {0};
-    for (struct chunk *chunk = atomic_exchange(&finished_chunks, NULL), *next; chunk;
-         chunk = next) {
-        next = chunk->next;
-        read_chunk(chunk, to_our_clock, &records);
-        memory_free(chunk);
-    }
-    // CUPTI keeps no order, and work that came late would be taken to overlap.
-    size_t count = BUFFER_COUNT(&records, struct work_record);
-    if (count)
-        qsort(records.data, count, sizeof(struct work_record), compare_starts);
-    for (size_t i = 0; i < count; i++)
-        thread_emit(RECORD_WORK, 0, &BUFFER_ITEMS(&records, struct work_record)[i],
-                    sizeof(struct work_record));
-    buffer_free(&records);
+    if (is_sampled() && !is_urgent)
+        move_on(now_ns);
+    spells.newest_seen = max_u64(spells.newest_seen, activities_emit(is_sampled()));
 }
 
 static const struct observer *observer_for(const struct api_function *function)

@@ -1,7 +1,11 @@
-// What each executable graph holds, read from its graph when it is instantiated or updated.
+// What each launch of a graph runs, and the twins that time its nodes.
 #pragma once
 
-#include "base/arena/names.h"
+#include "base/arena/arena.h"
 
-// In the form of a work_record's name. Zero if unknown. This takes the lock.
-name_id graphs_nodes_of(uint64_t executable);
+// The graph_launch of this thread's launch, from before its call to the end of its record.
+extern THREAD_LOCAL arena_id graphs_last_launch;
+
+// Without the lock, before a call that may destroy the context with this handle, or the primary one
+// of this device.
+void graphs_before_teardown(uint64_t context, int device);

@@ -4,10 +4,6 @@
 #include "format/memory_schema.h"
 #include "preload/sources/source.h"
 
-enum {
-    CUDA_ERROR_OUT_OF_MEMORY = 2
-};
-
 struct call_rule {
     struct observer observer;
     uint64_t kind_set; // What a free is meant for, as bits.

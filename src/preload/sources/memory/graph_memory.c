@@ -10,9 +10,6 @@
 #include "preload/sources/memory/frees.h"
 
 enum {
-    NODE_CHILD_GRAPH = 4,
-    NODE_ALLOCATION = 10,
-    NODE_FREE = 11,
     LOCATION_DEVICE = 1,
     OWNERSHIP_MOVE = 1
 };
@@ -88,18 +85,17 @@ void graph_memory_after_adding_node(struct observed_call *observed)
     struct allocation_node node = {0};
     uint64_t handle = observed->call.succeeded ? observed_value(observed, 0) : 0;
     if (handle && DRIVER(cuGraphNodeGetType, handle, &type) == CUDA_SUCCESS &&
-        type == NODE_ALLOCATION &&
+        type == NODE_ALLOCATES &&
         DRIVER(cuGraphMemAllocNodeGetParams, handle, &node) == CUDA_SUCCESS)
         graph_memory_expect(observed, (struct object){.key = node.address});
 }
 
-static void count_node(uint64_t handle, unsigned type, void *context)
+static void count_node(struct census *census, uint64_t handle, enum node_type type)
 {
-    struct census *census = context;
     struct allocation_node node = {0};
-    if (type == NODE_ALLOCATION)
+    if (type == NODE_ALLOCATES)
         DRIVER(cuGraphMemAllocNodeGetParams, handle, &node);
-    else if (type == NODE_FREE)
+    else if (type == NODE_FREES)
         DRIVER(cuGraphMemFreeNodeGetParams, handle, &node.address);
     if (!node.address)
         return;
@@ -110,8 +106,8 @@ static void count_node(uint64_t handle, unsigned type, void *context)
     struct step *step =
         &BUFFER_ITEMS(&census->steps, struct step)[map_get(&census->positions, node.address) - 1];
     step->address = node.address;
-    step->balance += type == NODE_FREE ? -1 : 1;
-    if (type == NODE_ALLOCATION) {
+    step->balance += type == NODE_FREES ? -1 : 1;
+    if (type == NODE_ALLOCATES) {
         step->bytes = node.bytes;
         step->device =
             node.location_type == LOCATION_DEVICE ? device_or_none(node.location_id) : DEVICE_NONE;
@@ -134,7 +130,11 @@ static void make_plan(uint64_t executable, uint64_t graph)
     if (!atomic_load(&has_any_node))
         return;
     struct census census = {0};
-    graph_nodes_visit(graph, count_node, &census);
+    struct buffer nodes = {0};
+    graph_nodes_list(graph, &nodes);
+    BUFFER_FOR_EACH(const struct listed_node, node, &nodes)
+        count_node(&census, node->handle, node->type);
+    buffer_free(&nodes);
     struct plan *plan = census.steps.size ? memory_zeroed(sizeof *plan + census.steps.size) : NULL;
     ledger_lock();
     for (size_t i = 0; plan && i < BUFFER_COUNT(&census.steps, struct step); i++) {

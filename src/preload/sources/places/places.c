@@ -5,6 +5,7 @@
 #include "preload/budget/budget.h"
 #include "preload/session/session.h"
 #include "preload/sources/backward/backward.h"
+#include "preload/sources/cupti/cupti.h"
 #include "preload/sources/places/shapes.h"
 #include "preload/sources/timing/gate.h"
 
@@ -74,6 +75,8 @@ static uint32_t follow_new_shape(uint32_t key)
              period_ns = now_ns - atomic_exchange(&shape->launched_ns, now_ns);
     uint32_t launches = atomic_exchange(&shape->key, key) == key ? shape->launches + 1 : 1;
     shape->launches = launches;
+    if (launches == LAUNCHES_TO_LEARN)
+        cupti_ask_for_spell();
     if (launches == LAUNCHES_TO_LEARN && period_ns < LONGEST_PERIOD_NS &&
         budget_grant(now_ns + PERIODS_GRANTED * period_ns)) {
         atomic_store(&gpu_skips_left, 0);

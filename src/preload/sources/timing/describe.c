@@ -57,6 +57,12 @@ static uint32_t pointer_attribute(uint64_t address, int attribute, uint32_t othe
                : otherwise;
 }
 
+uint8_t memory_at(uint64_t address)
+{
+    return (uint8_t)(pointer_attribute(address, POINTER_MEMORY_TYPE, API_MEMORY_UNIFIED)
+                         ?: API_MEMORY_HOST);
+}
+
 static struct side resolve_side(const struct finished_call *call, uint32_t asked,
                                 struct api_place host, struct api_place device)
 {
@@ -138,7 +144,7 @@ void describe_operation(struct operation *operation, const struct finished_call 
         operation->ends_before_return = launches_block();
         operation->starts_after_return = !launches_block();
     } else if (work->kind == WORK_GRAPH) {
-        work->name = graphs_nodes_of(call->words[0]);
+        work->graph = graphs_last_launch;
     } else if (work->kind != WORK_EVENT) {
         describe_copy(operation, call);
     }

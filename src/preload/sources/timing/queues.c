@@ -1,6 +1,5 @@
 #include "preload/sources/timing/queues.h"
 
-#include "base/message.h"
 #include "preload/driver/driver.h"
 #include "preload/session/session.h"
 
@@ -27,16 +26,9 @@ static unsigned most_busy_streams(void)
     return queues_count() > 2 ? queues_count() - 2 : 0;
 }
 
-bool queues_allow_events(void)
+bool queues_are_few(void)
 {
-    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    if (session_settings()->gpu == GPU_ALL || most_busy_streams() > 0)
-        return true;
-    if (session_settings()->gpu == GPU_AUTO && !atomic_flag_test_and_set(&has_warned))
-        message_print(
-            "not timing the device: with CUDA_DEVICE_MAX_CONNECTIONS under 3, events "
-            "would keep streams from overlapping: set CUTRACE_GPU=cupti to time it, or off");
-    return false;
+    return !most_busy_streams();
 }
 
 // The poller reads events only every few milliseconds, so most streams that look busy have

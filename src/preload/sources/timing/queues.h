@@ -6,8 +6,8 @@
 #include "preload/sources/timing/state.h"
 
 unsigned queues_count(void);
-// False if so few queues exist that no operation can be timed by events. It says so, once.
-bool queues_allow_events(void);
+// Whether no stream can have a pair of events without holding up the others.
+bool queues_are_few(void);
 // Whether this stream may take events now. It expects the lock, and may drop it for a moment.
 bool queues_have_room_for(struct stream *stream);
 void queues_hold_for(struct stream *stream);

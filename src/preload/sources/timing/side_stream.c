@@ -2,10 +2,6 @@
 
 #include "preload/driver/driver.h"
 
-enum {
-    EVENT_WITHOUT_TIME = 2
-};
-
 // The attributes that order kernels. The other known ones concern one kernel alone: its shape,
 // caches, memory and priority.
 enum launch_attribute {

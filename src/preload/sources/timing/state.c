@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "preload/sources/capture/capture.h"
+#include "preload/sources/timing/marks.h"
 #include "preload/sources/timing/poller/poller.h"
 
 enum {
@@ -207,7 +208,16 @@ void operation_release(struct operation *operation)
             if (events[i])
                 buffer_append(&context->spare_events, &events[i], sizeof *events);
     }
+    marks_release(operation->marks);
     if (--operation->stream->users == 0)
         stream_rest(operation->stream);
     operation->is_in_use = false;
+}
+
+void operation_abandon(struct operation *operation, bool did_run)
+{
+    gpu_lock();
+    operation->stream->has_missed |= did_run;
+    operation_release(operation);
+    gpu_unlock();
 }

@@ -65,13 +65,15 @@ struct operation {
     bool is_in_use;
     bool is_in_burst; // So the budget pays for it.
     bool overlaps;    // It asked to.
+    bool is_chained;  // See chain.h.
+    bool is_exact;    // CUPTI has records of it.
     bool follows_gap;
     bool was_reported, was_reported_running; // As overdue.
     bool starts_after_return;                // False if it may run while its call is still at work.
     bool ends_before_return;
     uint32_t burst;
     uint32_t generation; // Of its context.
-    uint32_t correlation;
+    uint32_t correlation, nodes_seen;
     struct stream *stream;
     struct operation *next;
     uint64_t stream_handle;
@@ -79,13 +81,16 @@ struct operation {
     uint64_t start_event, end_event;
     uint64_t began_ns, marked_ns, returned_ns; // Before and after the start event; after the call.
     uint64_t closed_ns;                        // After the end event.
+    uint64_t unreached_ns;                     // When the end event was last seen to be pending.
     uint64_t stack_ns;
+    struct marks *marks; // Of a twin.
     struct work_record work;
 };
 
 struct device {
     name_id name;
     uint32_t burst;
+    bool has_missed; // Since its last measured work.
     uint64_t measured_until_ns;
     int known_retains;
     unsigned retains_in_flight;
@@ -152,3 +157,5 @@ struct operation *operation_take(struct stream *stream);
 struct operation *operation_numbered(uint64_t number);
 // Its record stays readable by number.
 void operation_release(struct operation *operation);
+// This takes the lock itself.
+void operation_abandon(struct operation *operation, bool did_run);

@@ -4,6 +4,7 @@
 #include "preload/driver/driver.h"
 #include "preload/session/own_thread.h"
 #include "preload/sources/callbacks/callbacks.h"
+#include "preload/sources/graphs/graphs.h"
 #include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/poller/reading.h"
 
@@ -29,6 +30,7 @@ static bool is_primary_of(const struct context *context, uint8_t device)
 // Pauses the context with this handle, and the primary context of this device.
 static void pause_contexts(uint64_t handle, uint8_t device)
 {
+    graphs_before_teardown(handle, device);
     poller_catch_up();
     uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
     gpu_lock();

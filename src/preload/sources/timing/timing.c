@@ -7,8 +7,11 @@
 #include "preload/session/session.h"
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/cupti.h"
+#include "preload/sources/cupti/library.h"
 #include "preload/sources/places/places.h"
+#include "preload/sources/timing/chain.h"
 #include "preload/sources/timing/describe.h"
+#include "preload/sources/timing/marks.h"
 #include "preload/sources/timing/poller/poller.h"
 #include "preload/sources/timing/queues.h"
 #include "preload/sources/timing/side_stream.h"
@@ -20,20 +23,27 @@ static struct budget budget;
 
 static bool is_recording(void)
 {
-    return schedule_is_on(&session_pool()->header.schedule);
+    return schedule_is_on(&session_pool()->header.schedule) &&
+           (!cupti_is_in_use() || cupti_is_active());
+}
+
+// Otherwise, operations outside the bursts are timed too.
+static bool times_only_bursts(void)
+{
+    enum gpu_mode mode = session_settings()->gpu;
+    return mode == GPU_AUTO || (mode == GPU_CUPTI_SAMPLED && !cupti_is_in_use());
 }
 
 void timing_reopen_gate(bool regardless)
 {
     struct work_done done = budget_published();
-    bool is_due = budget_wakes(&budget, &done) || session_settings()->gpu != GPU_AUTO;
+    bool is_due = budget_wakes(&budget, &done) || !times_only_bursts();
     if (regardless || budget_is_overdue(&budget))
         atomic_store(&gpu_skips_left, 0);
     if (!gpu.is_shut_down && ((is_due && is_recording()) || regardless))
         atomic_store(&gpu_gate_is_open, true);
 }
 
-// Unless CUTRACE_GPU is auto, operations outside the bursts are timed too.
 static bool is_admitted(bool *is_in_burst)
 {
     if (!is_recording()) {
@@ -47,7 +57,8 @@ static bool is_admitted(bool *is_in_burst)
     if (gpu_skips_this())
         return false;
     gpu_lock();
-    bool is_sampled = session_settings()->gpu == GPU_AUTO;
+    bool is_sampled = times_only_bursts();
+    budget.extra_operations = chain_is_needed() ? CHAIN_EXTRA_OPERATIONS : 0;
     *is_in_burst = !gpu.is_shut_down && budget_admits(&budget, clock_now_ns());
     bool admits = *is_in_burst || (!gpu.is_shut_down && !is_sampled);
     gpu.burst += !gpu.is_between_bursts && !admits;
@@ -139,38 +150,35 @@ static bool create_the_rest(struct operation *operation, struct needs needs, uin
     return has_all;
 }
 
-static void abandon(struct operation *operation, bool did_run)
-{
-    gpu_lock();
-    operation->stream->has_missed |= did_run;
-    operation_release(operation);
-    gpu_unlock();
-}
-
 // NULL unless the operation is to be timed. It has its events then, and none is recorded yet.
-static struct operation *begin(struct observed_call *observed, enum work_kind kind)
+static struct operation *begin(struct observed_call *observed, enum work_kind kind,
+                               struct marks *marks)
 {
-    bool needs_end =
-        !cupti_is_active() || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
-    if (needs_end && !queues_allow_events()) {
-        // CUPTI still times a graph's nodes.
-        needs_end = false;
-        if (!cupti_is_active() || kind == WORK_EVENT)
-            return NULL;
-    }
+    bool is_exact = cupti_is_in_use();
+    bool needs_end = !is_exact || kind >= WORK_GRAPH || api_is_dla(observed->call.function);
+    bool is_chained = needs_end && chain_is_needed();
+    if (is_chained && kind == WORK_EVENT)
+        return NULL;
+    // CUPTI still times a graph's nodes.
+    if (is_chained && is_exact)
+        is_chained = needs_end = false;
     struct stream_identity identity = {.handle = call_stream(&observed->call)};
     bool is_in_burst = false;
     // Work that is captured does not run, and must not use up the budget.
     if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
-        !is_admitted(&is_in_burst))
+        (marks ? gpu.is_shut_down : !is_admitted(&is_in_burst)))
         return NULL;
     uint64_t stack_ns = kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst);
     uint64_t now_ns = clock_now_ns();
-    if (!identify(&identity) || !poller_start())
+    if (!identify(&identity) || !poller_start()) {
+        chain_break(observed);
         return NULL;
+    }
 
+    bool overlaps = launch_asks_for_overlap(&observed->call);
+    bool may_mark = !is_chained || chain_extend(&identity, !overlaps);
     // A side stream needs a queue of its own to be of any use.
-    bool overlaps = queues_count() > 1 && launch_asks_for_overlap(&observed->call);
+    overlaps &= !is_chained && queues_count() > 1;
     gpu_lock();
     struct stream *stream = stream_for(&identity);
     // Never cleared, since there is no telling whether a kernel's successor will ask to overlap it.
@@ -178,12 +186,15 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
         stream->has_overlaps |= overlaps;
     struct needs needs = {needs_end && kind != WORK_EVENT, needs_end,
                           needs_end && stream && stream->has_overlaps};
-    bool has_room = stream && (!needs_end || queues_have_room_for(stream));
+    bool has_room =
+        stream && may_mark && (!needs_end || is_chained || queues_have_room_for(stream));
     struct operation *operation = has_room ? operation_take(stream) : NULL;
     if (operation) {
         take_spares(operation, needs);
         if (needs_end)
             queues_hold_for(stream);
+        operation->is_chained = is_chained;
+        operation->is_exact = is_exact;
         operation->stream_handle = identity.handle;
         operation->began_ns = now_ns;
         operation->is_in_burst = is_in_burst;
@@ -192,22 +203,32 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
         operation->work.stack = observed->stack;
         operation->work.kind = (uint8_t)kind;
         operation->work.launch = observed->site;
-        operation->work.is_aside = cupti_is_active();
+        operation->work.is_aside = is_exact || marks;
+        operation->marks = marks;
+        if (marks) {
+            marks->users++;
+            gpu.burst += gpu.is_between_bursts;
+        }
     } else if (stream) {
         stream->has_missed = true;
         stream->measured_until_ns = stream->measured_until_ns ?: now_ns;
+        struct device *device = &gpu.devices[identity.device];
+        if (is_chained && !device->measured_until_ns) {
+            device->measured_until_ns = now_ns;
+            device->has_missed = true;
+        }
     }
     if (!operation && is_in_burst)
         budget_charge(&budget, 0, stack_ns);
     gpu_unlock();
     if (operation && !create_the_rest(operation, needs, identity.context)) {
-        abandon(operation, true);
+        operation_abandon(operation, true);
         return NULL;
     }
     return operation;
 }
 
-static void submit_locked(struct operation *operation)
+void timing_submit(struct operation *operation)
 {
     struct stream *stream = operation->stream;
     if (!stream->context || stream->context->generation != operation->generation) {
@@ -219,7 +240,7 @@ static void submit_locked(struct operation *operation)
     stream->burst = operation->burst;
     if (operation->work.kind != WORK_EVENT)
         stream->last_work = operation->number;
-    if (cupti_is_active())
+    if (operation->is_exact)
         cupti_expect(operation);
     if (!operation->end_event) {
         operation_release(operation);
@@ -233,9 +254,10 @@ static void submit_locked(struct operation *operation)
 static void finish(struct operation *operation, const struct finished_call *call)
 {
     operation->returned_ns = clock_now_ns();
-    operation->correlation = cupti_last_correlation();
-    if (operation->end_event && !operation_record_event(operation, operation->end_event)) {
-        abandon(operation, true);
+    operation->correlation = library_last_correlation();
+    if (operation->end_event && !operation->is_chained &&
+        !operation_record_event(operation, operation->end_event)) {
+        operation_abandon(operation, true);
         return;
     }
     operation->closed_ns = clock_now_ns();
@@ -245,7 +267,10 @@ static void finish(struct operation *operation, const struct finished_call *call
         operation->marked_ns - operation->began_ns + clock_now_ns() - operation->returned_ns;
     if (operation->is_in_burst)
         budget_charge(&budget, host_ns, operation->stack_ns);
-    submit_locked(operation);
+    if (operation->is_chained)
+        chain_hold(operation);
+    else
+        timing_submit(operation);
     gpu_unlock();
 }
 
@@ -258,17 +283,28 @@ static enum work_kind kind_of(const struct api_function *function)
     return function->effect == API_ENQUEUES_COPY ? WORK_COPY : WORK_FILL;
 }
 
-void timing_before(struct observed_call *observed)
+static bool mark_start(struct observed_call *observed, struct operation *operation)
 {
-    struct operation *operation = begin(observed, kind_of(observed->call.function));
     if (!operation)
-        return;
+        return false;
     if (operation->start_event && !operation_record_event(operation, operation->start_event)) {
-        abandon(operation, true);
-        return;
+        operation_abandon(operation, true);
+        return false;
     }
     operation->marked_ns = clock_now_ns();
     observed->operation = operation;
+    return true;
+}
+
+void timing_before(struct observed_call *observed)
+{
+    if (!observed->operation)
+        mark_start(observed, begin(observed, kind_of(observed->call.function), NULL));
+}
+
+bool timing_before_twin(struct observed_call *observed, struct marks *marks)
+{
+    return timing_admits_thread() && mark_start(observed, begin(observed, WORK_GRAPH, marks));
 }
 
 void timing_after(struct observed_call *observed)
@@ -276,13 +312,14 @@ void timing_after(struct observed_call *observed)
     if (observed->operation && observed->call.succeeded)
         finish(observed->operation, &observed->call);
     else if (observed->operation)
-        abandon(observed->operation, false);
+        operation_abandon(observed->operation, false);
+    observed->operation = NULL;
 }
 
 void timing_follow_event(struct observed_call *observed, uint64_t event)
 {
     bool is_timing = session_settings()->gpu != GPU_OFF && atomic_load(&gpu_gate_is_open);
-    struct operation *operation = is_timing ? begin(observed, WORK_EVENT) : NULL;
+    struct operation *operation = is_timing ? begin(observed, WORK_EVENT, NULL) : NULL;
     if (!operation)
         return;
     operation->work.event = event;
@@ -313,7 +350,7 @@ static const struct observer *observer_for(const struct api_function *function)
             return NULL;
         return OBSERVER(timing_before, timing_after, .gate = &gpu_gate_is_open);
     default:
-        return teardown_observer_for(function);
+        return teardown_observer_for(function) ?: chain_observer_for(function);
     }
 }
 

@@ -111,3 +111,25 @@ bool device_clock_refresh(struct device_clock *clock)
     clock->tried_ns = clock_now_ns();
     return clock->anchor_ns != 0;
 }
+
+void device_clock_learn(struct device_clock *clock, uint64_t event, uint64_t earliest_ns)
+{
+    uint64_t ns = 0;
+    if (!clock->anchor) {
+        clock->anchor = event;
+        clock->anchor_ns = earliest_ns;
+    } else if (device_clock_time_of(clock, event, &ns) && ns < earliest_ns) {
+        clock->anchor_ns += earliest_ns - ns;
+    }
+}
+
+void device_clock_take_anchor(struct device_clock *clock, uint64_t *event, uint64_t event_ns)
+{
+    uint64_t age_ns = event_ns - min_u64(event_ns, clock->anchor_ns), old = clock->anchor;
+    if (old != *event && age_ns < ANCHOR_LIFE_NS)
+        return;
+    clock->anchor = *event;
+    clock->anchor_ns = event_ns - age_ns / DRIFT_ONE_IN;
+    clock->latencies.count = 0;
+    *event = old == *event ? 0 : old;
+}

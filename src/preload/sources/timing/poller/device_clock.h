@@ -36,6 +36,11 @@ struct device_clock {
 // Renews an anchor that is old: the clocks drift apart, and the driver's differences are floats.
 // False if there is none yet.
 bool device_clock_refresh(struct device_clock *clock);
+// With few queues its own events would hold streams up, so the clock goes by the program's marks
+// instead. Each gives a time before which the device had not reached it, and the clock is as early
+// as all of those allow. It keeps `*event` as its anchor now and then, and gives the old one back.
+void device_clock_learn(struct device_clock *clock, uint64_t event, uint64_t earliest_ns);
+void device_clock_take_anchor(struct device_clock *clock, uint64_t *event, uint64_t event_ns);
 // These need events that the device has reached.
 bool device_elapsed_ns(uint64_t from_event, uint64_t to_event, int64_t *ns);
 bool device_clock_time_of(const struct device_clock *clock, uint64_t event, uint64_t *ns);

@@ -2,7 +2,9 @@
 
 #include "base/os/clock.h"
 #include "preload/driver/driver.h"
+#include "preload/sources/timing/chain.h"
 #include "preload/sources/timing/event_pair.h"
+#include "preload/sources/timing/marks.h"
 
 enum {
     ANCHOR_JITTER_NS = 100000
@@ -42,6 +44,11 @@ static bool measure(struct device_clock *clock, const struct operation *operatio
 {
     uint64_t end_ns = 0;
     int64_t pair_ns = 0;
+    if (operation->is_chained) {
+        device_clock_learn(clock, operation->end_event,
+                           max_u64(operation->returned_ns, operation->unreached_ns));
+        device_clock_learn(clock, operation->start_event, operation->began_ns);
+    }
     if (!device_clock_time_of(clock, operation->end_event, &end_ns) ||
         (operation->start_event &&
          !device_elapsed_ns(operation->start_event, operation->end_event, &pair_ns)))
@@ -50,6 +57,26 @@ static bool measure(struct device_clock *clock, const struct operation *operatio
                                    : (struct device_span){end_ns, end_ns};
     *end_event = (struct event_time){end_ns, clock->anchor_ns};
     return true;
+}
+
+// Returns when the stretch that was not measured began, if this work is the first after one.
+static uint64_t extend_measured(struct device *device, uint32_t burst, uint64_t end_ns)
+{
+    uint64_t gap_ns = burst > device->burst || device->has_missed ? device->measured_until_ns : 0;
+    device->has_missed = false;
+    device->burst = (uint32_t)max_u64(device->burst, burst);
+    // One past the end, since an event's slice is stored as lasting a nanosecond.
+    device->measured_until_ns = max_u64(device->measured_until_ns, end_ns + 1);
+    return gap_ns;
+}
+
+void reading_emit_exact(const struct work_record *work, uint32_t burst)
+{
+    gpu_lock();
+    uint64_t gap_ns = extend_measured(&gpu.devices[work->stream.device], burst, work->end_ns);
+    gpu_unlock();
+    emit_gap(gap(tag_of_device(work->stream.device), gap_ns, work->start_ns));
+    emit(work);
 }
 
 // Expects the lock. It emits nothing, since that may wait for the writer.
@@ -69,12 +96,18 @@ static struct work_record take_measured(struct operation *operation, struct devi
         work.end_ns = max_u64(min_u64(work.end_ns, operation->returned_ns), work.start_ns + 1);
 
     *stream_gap = operation->follows_gap ? stream->measured_until_ns : 0;
-    *device_gap = operation->burst > device->burst ? device->measured_until_ns : 0;
-    device->burst = (uint32_t)max_u64(device->burst, operation->burst);
-    // One past the end, since an event's slice is stored as lasting a nanosecond.
+    *device_gap = extend_measured(device, operation->burst, work.end_ns);
     stream->measured_until_ns = max_u64(stream->measured_until_ns, work.end_ns + 1);
-    device->measured_until_ns = max_u64(device->measured_until_ns, work.end_ns + 1);
     return work;
+}
+
+static void note_missed(const struct operation *operation)
+{
+    struct stream *stream = operation->stream;
+    struct device *device = &gpu.devices[stream->context->device];
+    device->has_missed = true;
+    device->measured_until_ns = device->measured_until_ns ?: operation->began_ns;
+    *(operation->next ? &operation->next->follows_gap : &stream->has_missed) = true;
 }
 
 // Once when it is overdue, and once more if the device reaches it only later.
@@ -110,8 +143,13 @@ static bool read_oldest(struct context *context, struct stream *stream)
     struct operation timed = *operation;
     struct event_time end_event = stream->last_end_event;
     gpu_unlock();
+    uint64_t asked_ns = clock_now_ns();
     int result = DRIVER(cuEventQuery, timed.end_event);
     if (result == CUDA_ERROR_NOT_READY) {
+        gpu_lock();
+        if (operation->number == timed.number)
+            operation->unreached_ns = asked_ns;
+        gpu_unlock();
         report_if_overdue(operation, &timed);
         return false;
     }
@@ -120,25 +158,45 @@ static bool read_oldest(struct context *context, struct stream *stream)
     bool is_measured =
         result == CUDA_SUCCESS && measure(&context->clock, &timed, &end_event, &span);
 
+    // A chain's event that did not have to wait says only that the work was over by then.
+    bool is_telling = !timed.is_chained || end_event.ns > timed.closed_ns + DEVICE_LATENCY_NS;
+
     struct work_record work = {0};
     gpu_lock();
     bool is_alive = context->generation == generation;
     if (is_alive && is_measured) {
-        work = take_measured(operation, span, &stream_gap, &device_gap);
+        if (is_telling)
+            work = take_measured(operation, span, &stream_gap, &device_gap);
+        else
+            note_missed(operation);
+        if (timed.is_chained)
+            device_clock_take_anchor(&context->clock, &operation->end_event, end_event.ns);
         stream->last_end_event = end_event;
         stream->first = operation->next;
         context->pending--;
+        operation->marks = NULL;
         operation_release(operation);
     }
     // An error from a kernel is sticky: nothing in the context will finish again.
     context->has_failed |= is_alive && !is_measured && !atomic_load(&context->is_off_limits);
     gpu_unlock();
-    if (!is_alive || !is_measured)
-        return false;
+    if (!is_alive || !is_measured || !is_telling)
+        return is_alive && is_measured;
     emit_gap(gap(tag_of_device(work.stream.device), device_gap, work.start_ns));
     emit_gap(gap(work.stream, stream_gap, work.start_ns));
     emit(&work);
+    if (timed.marks) {
+        marks_emit(timed.marks, &context->clock, &work);
+        gpu_lock();
+        marks_release(timed.marks);
+        gpu_unlock();
+    }
     return true;
+}
+
+static bool has_clock(struct context *context)
+{
+    return chain_is_needed() || device_clock_refresh(&context->clock);
 }
 
 static bool read_context(struct context *context)
@@ -154,9 +212,9 @@ static bool read_context(struct context *context)
         return false;
 
     driver_is_off_limits = &context->is_off_limits;
-    if (DRIVER(cuCtxSetCurrent, handle) == CUDA_SUCCESS && device_clock_refresh(&context->clock))
+    if (DRIVER(cuCtxSetCurrent, handle) == CUDA_SUCCESS && has_clock(context))
         for (struct stream *stream = gpu.streams; stream < gpu.streams + stream_count; stream++)
-            while (read_oldest(context, stream) && device_clock_refresh(&context->clock))
+            while (read_oldest(context, stream) && has_clock(context))
                 continue;
     driver_is_off_limits = NULL;
     DRIVER(cuCtxSetCurrent, 0);
@@ -180,7 +238,7 @@ void reading_list_unmeasured(struct context *context, struct buffer *gaps)
         stream->measured_until_ns = now_ns;
     }
     struct device *device = &gpu.devices[context->device];
-    if (device->burst != gpu.burst) {
+    if (device->burst != gpu.burst || device->has_missed) {
         struct work_record work =
             gap(tag_of_device(context->device), device->measured_until_ns, now_ns);
         buffer_append(gaps, &work, sizeof work);

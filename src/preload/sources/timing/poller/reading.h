@@ -10,3 +10,5 @@ bool reading_pass(bool is_last);
 void reading_list_unmeasured(struct context *context, struct buffer *gaps);
 // Without the lock, since it may wait for the writer. It frees the list.
 void reading_emit_gaps(struct buffer *gaps);
+// For work that CUPTI timed, in order of time. It takes the lock.
+void reading_emit_exact(const struct work_record *work, uint32_t burst);
