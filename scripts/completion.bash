@@ -18,7 +18,7 @@ _cutrace() {
         if [[ $word == -* ]]; then
             choices="$(grep '^  \+-' <<<"$help" | grep -o -- '--[a-z][a-z-]*' | sort -u) --help"
         elif [[ $before == --* ]]; then
-            choices=$(grep -oE -- "^ +$before [a-z|]+( |$)" <<<"$help" | sed "s/$before//; s/|/ /g")
+            choices=$(grep -oE -- "^ +$before [a-z][a-z|-]*( |$)" <<<"$help" | sed "s/$before//; s/|/ /g")
         fi
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")

@@ -173,6 +173,10 @@ def test_on_runs_with_a_stretch_that_was_not_recorded(run, tmp_path, seed):
     check(traced.trace, seed, tmp_path)
 
 
+def test_on_graphs(run, tmp_path):
+    check(run.traced("linked", "replays_graph", 40).trace, 1, tmp_path)
+
+
 def test_the_viewer_shows_the_hang_in_a_merged_trace(run, tmp_path):
     for rank in range(3):
         env = {"RANK": rank, "CUTRACE_OUTPUT": f"{tmp_path}/job/%r"}

@@ -228,6 +228,14 @@ def test_an_old_driver_gives_the_same_answers_and_a_note(run, driver_11_4, scena
     assert new.report()["processes"][0]["left_out"] == ""
 
 
+def test_an_old_driver_gives_the_lines_and_times_of_nodes(run, driver_11_4):
+    traced = run.traced("linked", "replays_graph", 4, driver=driver_11_4)
+    nodes = [item for item in traced.slices("gpu_kernel") if item["args"]["in_graph"]]
+    assert [node["name"] for node in nodes] == ["sleep_long", *["sleep_short"] * 3]
+    functions = {frame["function"] for frame in traced.report()["lines"][0]["stack"]}
+    assert "capture_layers" in functions
+
+
 def test_an_old_driver_still_gives_a_packed_buffer(run, driver_11_4):
     traced = run.same("linked", "packed_parameters", driver=driver_11_4, env=KERNEL, warns=True)
     by_pointers, packed = (call["args"] for call in traced.calls("--name", "cuLaunchKernel"))

@@ -21,9 +21,8 @@ WORK = [
 
 
 @pytest.fixture
-def job(run, tmp_path):
-    (tmp_path / "libcupti.so.13").symlink_to(PROGRAMS / "libcupti.so")
-    env = {"CUTRACE_GPU": "cupti", "LD_LIBRARY_PATH": f"{SIMULATOR}:{tmp_path}"}
+def job(run):
+    env = {"CUTRACE_GPU": "cupti", "LD_LIBRARY_PATH": f"{SIMULATOR}:{PROGRAMS}/cupti"}
 
     def traced(*arguments, script="cupti_job.py", **more):
         program = ROOT / "tests/programs" / script
@@ -137,8 +136,10 @@ def test_spells_give_exact_times_and_end_with_cupti_finalized(job, queues):
 
 
 @pytest.mark.parametrize("mode", ["cupti", "cupti-sampled"])
-def test_cupti_is_given_up_when_the_program_starts_a_profiler(job, mode):
-    traced = job("profiles", script="cupti_spells.py", CUTRACE_GPU=mode)
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_cupti_is_given_up_when_the_program_starts_a_profiler(job, mode, is_linked):
+    client = PROGRAMS / "cupti/client.so" if is_linked else "looks_up"
+    traced = job(client, script="cupti_spells.py", CUTRACE_GPU=mode)
     assert traced.stderr.startswith("cutrace: the program is starting a profiler")
     assert traced.stderr.count("\n") == 1
     launches = int(traced.stdout.split()[0])

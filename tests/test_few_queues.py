@@ -33,9 +33,13 @@ def test_only_work_between_two_neighbours_is_timed(run, queues, calls, events, t
 
 
 def test_work_is_placed_after_its_predecessor(run):
-    traced = run.traced("linked", "calls_in_order", "a" * 10, env={"CUDA_DEVICE_MAX_CONNECTIONS": 1})
+    traced = run.traced(
+        "linked", "calls_in_order", "a" * 10, env={"CUDA_DEVICE_MAX_CONNECTIONS": 1}
+    )
     first_ns = traced.calls("--name", "cuLaunchKernel")[0]["start_ns"]
     done = traced.call("cuCtxSynchronize")
     last = max(traced.slices("gpu_kernel"), key=lambda kernel: kernel["start_ns"])
     assert first_ns + 7 * 20 * MS <= last["start_ns"]
-    assert last["start_ns"] + last["duration_ns"] <= done["start_ns"] + done["duration_ns"] - 19 * MS
+    assert (
+        last["start_ns"] + last["duration_ns"] <= done["start_ns"] + done["duration_ns"] - 19 * MS
+    )

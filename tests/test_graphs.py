@@ -1,7 +1,7 @@
 """The nodes of graphs: exact counts, times from twins, and programs that cannot tell."""
 
 import pytest
-from harness import ROOT, counts, cutrace, cutrace_json, marked_line
+from harness import PROGRAMS, ROOT, SIMULATOR, counts, cutrace, cutrace_json, marked_line
 
 MS = 1_000_000
 SOURCE = ROOT / "tests/programs/graphs.c"
@@ -29,7 +29,10 @@ def test_nodes_have_exact_counts_and_times_from_a_few_replays(run):
     assert counts(report["kernels"], "in_graphs") == {"sleep_long": 60, "sleep_short": 180}
     assert counts(report["kernels"], "timed") == {"sleep_long": samples, "sleep_short": 3 * samples}
     assert counts(report["other_work"], "in_graphs") == {"Graph": 0, "Memset": 60}
-    assert {row["direction"]: row["in_graphs"] for row in report["copies"]} == {"DtoD": 60, "UtoU": 0}
+    assert {row["direction"]: row["in_graphs"] for row in report["copies"]} == {
+        "DtoD": 60,
+        "UtoU": 0,
+    }
     assert kernels["sleep_long"]["total_ns"] >= 60 * 5.9 * MS
     assert kernels["sleep_short"]["total_ns"] >= 180 * 0.9 * MS
     assert report["dropped_events"] == 0
@@ -59,11 +62,15 @@ def test_replays_are_charged_to_the_lines_that_were_captured(run, scenario, runs
     traced = run.traced("linked", *scenario)
     rows = cutrace_json("hotspots", "--by", "kernel", traced.folder)["rows"]
     rows = {row["name"]: row for row in rows}
-    for name, mark, count, least_ms in ("sleep_long", "long", 1, 5.9), ("sleep_short", "short", 3, 2.7):
+    for name, mark, count, least_ms in (
+        ("sleep_long", "long", 1, 5.9),
+        ("sleep_short", "short", 3, 2.7),
+    ):
         assert marked_line(SOURCE, mark) in lines_of(rows[name])
         assert rows[name]["count"] == count * runs
         assert rows[name]["total_ns"] >= runs * least_ms * MS
     assert marked_line(SOURCE, "replays") in lines_of(rows["Graph"])
+    assert traced.report()["unplaced_ns"] == 0
     (whole,) = traced.report()["graphs"]
     nodes_ns = sum(row["total_ns"] for name, row in rows.items() if name != "Graph")
     # The launches keep what is left, and no time is charged twice.
@@ -89,16 +96,27 @@ def test_a_kernel_that_dominates_a_graph_is_found_at_its_line(run):
     ],
 )
 def test_a_graph_with_no_twin_keeps_its_counts_and_says_why(run, obstacle, env):
-    traced = run.same("linked", "untwinned_graph", "plain" if env else obstacle, env=env)
+    path = {"LD_LIBRARY_PATH": f"{SIMULATOR}:{PROGRAMS}/cupti"}
+    traced = run.same("linked", "untwinned_graph", "plain" if env else obstacle, env=path | env)
     report = traced.report()
     row = kernels_of(report)["sleep_short"]
     assert (row["in_graphs"], row["timed"]) == (4 if obstacle == "rare" else 16, 0)
+    assert (row["total_ns"], row["error_ns"]) == (0, None)
     (graph,) = report["graphs"]
     is_exact = obstacle not in ("conditional", "device_control")
     assert (graph["obstacle"], graph["counts_are_exact"]) == (obstacle, is_exact)
     assert report["dropped_events"] == 0
     text = " ".join(cutrace("report", traced.folder).stdout.split())
     assert ("counts but no times for its nodes" if is_exact else "cannot be counted") in text
+
+
+@pytest.mark.parametrize("mode", ["off", "counts"])
+def test_nodes_that_one_run_did_not_time_are_no_regression(run, mode):
+    before = run.traced("linked", "replays_graph", 30, "warm-up", env={"CUTRACE_GRAPHS": mode})
+    after = run.traced("linked", "replays_graph", 30, "warm-up")
+    assert kernels_of(before.report())["sleep_long"]["timed"] == 1
+    compared = counts(cutrace_json("diff", before.folder, after.folder)["kernels"], "name")
+    assert "sleep_long" not in compared
 
 
 def test_graphs_can_be_left_alone(run):
@@ -110,7 +128,7 @@ def test_graphs_can_be_left_alone(run):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_counts_and_results_survive_random_updates(run, seed):
-    traced = run.same("linked", "random_graphs", seed)
+    traced = run.same("graph_model", "random_graphs", seed, 600)
     lines = (line.split() for line in traced.stdout.splitlines() if line.startswith("add_one"))
     assert counts(traced.report()["kernels"], "in_graphs") == {name: int(n) for name, n in lines}
     assert twins_of(traced)
@@ -146,7 +164,9 @@ def test_a_twin_keeps_programmatic_edges(run):
     (twin,) = twins_of(traced)
     nodes = traced.slices("gpu_kernel")
     assert len(nodes) == 4
-    assert max(node["start_ns"] + node["duration_ns"] for node in nodes) >= twin["start_ns"] + 3.9 * MS
+    assert (
+        max(node["start_ns"] + node["duration_ns"] for node in nodes) >= twin["start_ns"] + 3.9 * MS
+    )
 
 
 def test_the_graph_itself_runs_if_its_twin_cannot(run):
@@ -160,10 +180,16 @@ def test_a_twin_goes_before_its_context_and_when_memory_runs_out(run, trouble):
     assert run.traced("linked", "twin_meets_trouble", trouble).stderr == "2 1 0\n"
 
 
+def test_each_size_of_a_model_has_its_own_samples(run):
+    nodes = run.traced("linked", "graphs_of_two_sizes").slices("gpu_kernel")
+    graphs = {(node["args"]["gridDimX"], node["args"]["graph_id"]) for node in nodes}
+    assert len(graphs) == len({graph for _, graph in graphs}) == 2
+
+
 def test_twins_share_a_limit(run):
-    """Each is reckoned at 9 MiB."""
+    """Each is reckoned at nearly 11 MiB."""
     traced = run.traced("linked", "many_graphs")
-    assert 1 <= int(traced.stderr) <= 3
+    assert 1 <= int(traced.stderr) <= 2
     assert kernels_of(traced.report())["empty"]["in_graphs"] == 12 * 3 * 1000
 
 
@@ -184,9 +210,13 @@ def test_counts_go_on_while_recording_is_off(run):
 
 def test_a_cut_knows_the_graph_and_the_times_of_samples_outside_it(run, tmp_path):
     traced = run.traced("linked", "replays_graph", 60)
-    start_ns = traced.calls("--name", "cuGraphLaunch")[30]["start_ns"] - traced.calls()[0]["start_ns"]
+    start_ns = (
+        traced.calls("--name", "cuGraphLaunch")[30]["start_ns"] - traced.calls()[0]["start_ns"]
+    )
     cut = tmp_path / "cut.pftrace"
-    assert cutrace("cut", "--from", f"{start_ns // 1000}us", "-o", cut, traced.trace).returncode == 0
+    assert (
+        cutrace("cut", "--from", f"{start_ns // 1000}us", "-o", cut, traced.trace).returncode == 0
+    )
     report = cutrace_json("report", cut)
     row = kernels_of(report)["sleep_long"]
     assert (row["in_graphs"], row["timed"]) == (counts(report["calls"])["cuGraphLaunch"], 0)

@@ -93,6 +93,7 @@ def test_perfetto_shows_streams_flows_callbacks_and_ranges(run, tmp_path):
             ("cuLaunchHostFunc", "nap"): 1,
             ("cuStreamAddCallback", "add_status"): 1,
             ("cuGraphLaunch", "Graph"): 3,
+            ("cuGraphLaunch", "add_one"): 2,
         }
 
 

@@ -169,5 +169,9 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
     torch += re.findall(r"_ZN5torch\w+", (ROOT / "src/preload/hook/stubs.inc").read_text())
     others += [f"{symbol}@CUTRACE" for symbol in torch]
     others += ["libcudla.so.1", *(f"{s}@libcudla.so.1" for s, _ in TABLE if "dla" in s)]
+    cupti = (ROOT / "src/preload/sources/cupti/rival_calls.def").read_text()
+    others += (releases := ["libcupti.so.12", "libcupti.so.13"])
+    for version in ("CUTRACE", *releases):
+        others += [f"{symbol}@{version}" for symbol in re.findall(r"X\((\w+)", cupti)]
     others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]
     assert sorted(symbols) == sorted([f"{symbol}@CUTRACE" for symbol, _ in TABLE] + hooks + others)

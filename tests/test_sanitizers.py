@@ -31,6 +31,9 @@ THREADED = [
     ["linked", "launches_with_attribute", 6, 1],
     ["linked", "uses_green_contexts"],
     ["linked", "ends_primary_beside_another"],
+    ["linked", "graph_on_many_threads"],
+    ["linked", "nests_captured_graph"],
+    ["linked", "graph_updated_for_each_launch"],
 ]
 OTHERS = [
     ["linked", "decoding"],
@@ -46,6 +49,7 @@ OTHERS = [
     ["loader", "unknown_functions"],
     ["loader", "reloads", "libcuda.so.1", "cuInit"],
     ["whole_api"],
+    ["graph_model", "random_graphs", 1, 2000],
 ]
 
 

@@ -16,8 +16,9 @@ def test_nothing_outside_the_sources_includes_one():
         if SOURCES not in path.parents
         for header in re.findall(r'#include "preload/sources/(\w+/[^"]+)"', text)
     }
-    # The assembly has to emit a stub for each function that PyTorch's source exports.
-    assert doors == {("hook/stubs.inc", "torch/calls.def")}
+    # The assembly has to emit a stub for each function that a source exports.
+    lists = ("torch/calls.def", "cupti/rival_calls.def")
+    assert doors == {("hook/stubs.inc", name) for name in lists}
 
 
 def test_each_folder_defines_one_source_and_is_listed():

@@ -243,7 +243,8 @@ def test_a_callback_after_a_device_error(run):
 def test_a_graph_launch_is_one_slice_with_its_nodes(run):
     traced = run.traced("linked", "callback_kinds")
     graphs = traced.slices("gpu_graph")
-    assert (len(graphs), traced.slices("gpu_kernel")) == (3, [])
+    assert [graph["args"].get("twin", False) for graph in graphs] == [False, False, True]
+    assert [kernel["args"]["in_graph"] for kernel in traced.slices("gpu_kernel")] == [True, True]
     assert {key: value for key, value in graphs[2]["args"].items() if key.startswith("node")} == {
         "nodes[0].name": "Host function",
         "nodes[0].count": 1,

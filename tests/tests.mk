@@ -30,13 +30,19 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
 		linked_lookups timeline transfers annotations leaks leak_model recorder faults dla parameters \
-		short_cuts interruptions locked_memory contexts jobs places graphs graph_model few_queues) $(SIM)
+		short_cuts interruptions locked_memory contexts jobs places graphs few_queues) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
 	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver
 $(T)/linked_to_dla: tests/programs/dla.c $(call program,scenario gpu) $(T)/dla/libcudla.so.1 $(SIM)
 	$(link) $(LANGUAGE) -DLINKS_DLA
 $(T)/loader: $(call program,scenario loader locked_memory)
+	$(link)
+$(T)/cupti/libcupti.so.13: $(call objects,tests/libraries/cupti)
+	$(link) -shared -Wl,-soname,libcupti.so.13,--default-symver
+$(T)/cupti/client.so: $(call objects,tests/libraries/cupti_client) $(T)/cupti/libcupti.so.13
+	$(link) -shared
+$(T)/graph_model: $(call program,scenario graph_model) $(SIM)
 	$(link)
 $(T)/demo: $(call program,scenario demo) $(SIM)
 	$(link)
@@ -69,8 +75,8 @@ $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(UNITS_OF_LIBRARY
 	$(link) $(TOOL_LIBRARIES)
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
-	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks cupti refuser
-test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo whole_api unit old/libcuda.so.1 \
+	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks refuser
+test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo graph_model cupti/client.so whole_api unit old/libcuda.so.1 \
 	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
 
 # -Og builds in half the time of -O1 under these two, and -g1 still gives a report its lines.
@@ -128,11 +134,12 @@ coverage: page
 		2> $(COVERED)/gcovr.log && exit $$status
 
 # The python3 on the PATH is the one that has PyTorch and the rest.
-gpu-test: all dist $(T)/demo
+gpu-test: all dist $(T)/demo $(T)/graph_model
 	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
 
 gpu-bench: all
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/overlap.py
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/replays.py
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/bench.py $(OPTIONS)
 
 gpu-compare: all

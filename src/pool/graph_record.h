@@ -15,11 +15,12 @@ struct outline_row {
     uint32_t count;
 };
 
-// What runs at each launch. It has no shapes or addresses, so most updates leave it as it is.
+// What runs at each launch. Updates of shapes and addresses leave it as it is.
 struct outline {
-    stack_id stack; // Where the graph was captured, or else instantiated.
-    name_id census; // Nodes of every type, as "NAME_ID*COUNT " pairs.
-    uint32_t runs;  // The sum of its rows' counts.
+    stack_id stack;  // Where the graph was captured, or else instantiated.
+    name_id census;  // Nodes of every type, as "NAME_ID*COUNT " pairs.
+    uint32_t shapes; // A hash of those that it began with. It parts the sizes of one model.
+    uint32_t runs;   // The sum of its rows' counts.
     uint32_t row_count;
     struct outline_row rows[];
 };

@@ -1,6 +1,6 @@
 // The reference for the GPU tests: CUPTI's own count of what ran. The driver loads it through
 // CUDA_INJECTION64_PATH, and it writes cupti-PID.json in KERNEL_COUNTER_FOLDER, and beside it
-// cupti-PID.tsv with each kernel's time and name.
+// cupti-PID.tsv with each kernel's time and name, and cupti-PID.nodes with those in graphs.
 #include <cupti.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -13,7 +13,7 @@ enum {
 
 static _Atomic unsigned long kernels, graph_kernels, lost, other_ns;
 static pid_t owner;
-static FILE *times;
+static FILE *times, *nodes;
 
 static FILE *create(const char *extension)
 {
@@ -45,16 +45,17 @@ static void take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, siz
         if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
             continue;
         const CUpti_ActivityKernel9 *kernel = (CUpti_ActivityKernel9 *)record;
-        fprintf(times, "%lu\t%s\n", (unsigned long)(kernel->end - kernel->start), kernel->name);
+        unsigned long ns = kernel->end - kernel->start;
+        fprintf(times, "%lu\t%s\n", ns, kernel->name);
         if (kernel->graphId)
-            graph_kernels++;
-        else
-            kernels++;
+            fprintf(nodes, "%lu\t%s\n", ns, kernel->name);
+        ++*(kernel->graphId ? &graph_kernels : &kernels);
     }
     size_t dropped = 0;
     cuptiActivityGetNumDroppedRecords(context, stream, &dropped);
     lost += dropped;
     fflush(times);
+    fflush(nodes);
     free(buffer);
 }
 
@@ -91,9 +92,10 @@ int InitializeInjection(void)
     owner = getpid();
     atexit(write_counts);
     times = create("tsv");
+    nodes = create("nodes");
     // Like any profiler, it takes CUPTI for itself.
     CUpti_SubscriberHandle subscriber;
-    return times && cuptiSubscribe(&subscriber, ignore_callback, NULL) == CUPTI_SUCCESS &&
+    return times && nodes && cuptiSubscribe(&subscriber, ignore_callback, NULL) == CUPTI_SUCCESS &&
            cuptiActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS &&
            cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMCPY) == CUPTI_SUCCESS &&
            cuptiActivityEnable(CUPTI_ACTIVITY_KIND_MEMSET) == CUPTI_SUCCESS &&

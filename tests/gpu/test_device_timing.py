@@ -1,6 +1,5 @@
 """Device timing against CUPTI. These run one at a time, so that each has the GPU to itself."""
 
-import itertools
 import json
 import os
 import statistics
@@ -9,8 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import LIBRARY, counts, execute, run_in
-from toolkit import HERE, build_counter, compile_with_nvcc
+from harness import counts
+from toolkit import HERE, compile_with_nvcc, cupti_times, starter
 
 WORKLOADS = HERE / "workloads"
 
@@ -24,31 +23,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start(folder):
-    counter = build_counter(folder)
-    numbers = itertools.count()
-
-    def run(command, mode=None, under_cupti=False, status=0, **variables):
-        place = folder / f"{next(numbers)}-{mode}"
-        env = {"LD_PRELOAD": LIBRARY, "CUTRACE_GPU": mode} if mode else {}
-        if under_cupti:
-            env.update(CUDA_INJECTION64_PATH=counter, KERNEL_COUNTER_FOLDER=place)
-        done = run_in(place, command, {**env, **variables}, timeout=200)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
-    return run
-
-
-def cupti_times(run):
-    """Each kernel's durations, by its demangled name."""
-    text = "".join(path.read_text() for path in run.folder.glob("cupti-*.tsv"))
-    times = defaultdict(list)
-    for line in execute(
-        ["c++filt", "--no-recurse-limit", "--no-verbose"], input=text
-    ).stdout.splitlines():
-        duration, name = line.split("\t")
-        times[name].append(int(duration))
-    return times
+    return starter(folder)
 
 
 @pytest.fixture(scope="module", params=[[], ["dependent"]], ids=["plain", "dependent"])
@@ -184,10 +159,12 @@ def test_a_short_program_is_seen_whole(start, runtime, mode):
     run = start(runtime, mode)
     report = run.report()
     assert not any(
-        row["estimated"] for key in ("kernels", "copies", "other_work") for row in report[key]
+        row["estimated"] and (mode == "cupti" or not row["in_graphs"])
+        for key in ("kernels", "copies", "other_work")
+        for row in report[key]
     )
     assert report["dropped_events"] == 0
-    assert sum(counts(report["kernels"], "in_graphs").values()) == (15 if mode == "cupti" else 0)
+    assert sum(counts(report["kernels"], "in_graphs").values()) == 15
     assert counts(report["other_work"], "timed") == {"Graph": 5}
     assert counts(report["callbacks"]) == {"count_callback(void*)": 1}
     copies = [(c["name"], c["args"]["bytes"]) for c in run.slices("gpu_copy")]

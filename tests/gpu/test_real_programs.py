@@ -83,8 +83,7 @@ def test_launches_equal_cuptis_kernels(runs, name):
     assert total["lost"] == 0
     assert launches == total["kernels"] > 0
     assert (replays > 0) == (total["graph_kernels"] > 0)
-    if name != "jax_training":  # The others have one graph at most, and build it by capture.
-        assert captured * replays == total["graph_kernels"]
+    assert sum(counts(report["kernels"], "in_graphs").values()) == total["graph_kernels"]
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

@@ -1,5 +1,6 @@
 """Launches a kernel and a graph of two every few milliseconds, and has the simulated CUPTI report
-those that come while it records. With "profiles" it starts a profiler of its own midway.
+those that come while it records. Midway it may start a profiler: with "looks_up" by dlsym, or else
+from the library that is named.
 
 Prints the launches of each, and how often CUPTI was finalized.
 """
@@ -50,8 +51,11 @@ while cupti.sim_cupti_finalizations() < 2 and time.monotonic() < deadline:
     if cupti.sim_cupti_is_recording() and not cupti.sim_cupti_holds_records():
         report(alone, cupti.sim_cupti_last_work())
     time.sleep(0.005)
-    if sys.argv[1:] == ["profiles"] and launches == 10:
-        assert cupti.cuptiSubscribe(byref(c_void_p()), cupti.cuptiUnsubscribe) == 0
+    if sys.argv[1:] and launches == 10:
+        if sys.argv[1] == "looks_up":
+            assert cupti.cuptiSubscribe(byref(c_void_p()), cupti.cuptiUnsubscribe) == 0
+        else:
+            assert ctypes.CDLL(sys.argv[1]).start_profiling() == 0
         assert not cupti.sim_cupti_is_recording()
         deadline = time.monotonic() + 1
 print(launches, cupti.sim_cupti_finalizations())

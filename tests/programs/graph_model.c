@@ -1,4 +1,5 @@
 // Random graphs, updates and launches. Its kernels count their own runs, which it prints.
+// It runs on a real driver too.
 #include "scenario.h"
 
 enum {
@@ -6,6 +7,12 @@ enum {
     MOST_NODES = 12,
     EXECUTABLES = 3
 };
+
+#define COUNTER(name)                                                                              \
+    ".visible .entry " name "(.param .u64 at) { .reg .u64 a; .reg .u32 r; ld.param.u64 a, [at]; "  \
+    "cvta.to.global.u64 a, a; atom.global.add.u32 r, [a], 1; ret; }\n"
+static const char image[] = ".version 6.0\n.target sm_50\n.address_size 64\n" COUNTER("add_one_0")
+    COUNTER("add_one_1") COUNTER("add_one_2");
 
 struct model {
     unsigned seed; // Of its edges.
@@ -15,7 +22,6 @@ struct model {
 };
 
 static CUfunction kernels[KINDS];
-static int runs[EXECUTABLES][KINDS];
 static unsigned luck;
 
 static unsigned draw(unsigned *seed, size_t limit)
@@ -23,18 +29,18 @@ static unsigned draw(unsigned *seed, size_t limit)
     return (unsigned)rand_r(seed) % (unsigned)limit;
 }
 
-static struct kernel_node any_kernel(int (*counters)[KINDS])
+static struct kernel_node any_kernel(CUdeviceptr counters)
 {
-    static int *argument;
+    static CUdeviceptr argument;
     static void *list[] = {&argument};
     unsigned kind = draw(&luck, KINDS);
-    argument = &(*counters)[kind];
+    argument = counters + kind * sizeof(int);
     return (struct kernel_node){kernels[kind], {1, 1, 1}, {1, 1, 1}, .arguments = list};
 }
 
 // The same seed gives the same edges, and `luck` picks the kernels.
 // NOLINTNEXTLINE(misc-no-recursion): one level.
-static void build(struct model *model, int (*counters)[KINDS], bool has_child)
+static void build(struct model *model, CUdeviceptr counters, bool has_child)
 {
     unsigned seed = model->seed;
     CUgraphNode nodes[MOST_NODES], after[MOST_NODES];
@@ -58,7 +64,7 @@ static void build(struct model *model, int (*counters)[KINDS], bool has_child)
     }
 }
 
-static void change(struct model *model, int (*counters)[KINDS])
+static void change(struct model *model, CUdeviceptr counters)
 {
     CUgraphNode node = model->kernels[draw(&luck, model->kernel_count)];
     struct model fresh = {.seed = model->seed};
@@ -85,10 +91,15 @@ static void change(struct model *model, int (*counters)[KINDS])
 SCENARIO(random_graphs)
 {
     luck = (unsigned)number_in(arguments[0]);
-    gpu_start();
+    CUcontext context;
+    CUdeviceptr memory;
+    int runs[EXECUTABLES][KINDS] = {0};
+    OK(cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context));
+    OK(cuMemAlloc_v2(&memory, sizeof runs) || cuMemcpyHtoD_v2(memory, runs, sizeof runs));
+    OK(cuCtxSynchronize());
     CUmodule module;
     CUstream streams[2];
-    OK(cuModuleLoadData(&module, ".entry add_one_0 .entry add_one_1 .entry add_one_2"));
+    OK(cuModuleLoadData(&module, image));
     for (int i = 0; i < KINDS; i++) {
         char name[32];
         snprintf(name, sizeof name, "add_one_%d", i);
@@ -96,24 +107,24 @@ SCENARIO(random_graphs)
     }
     OK(cuStreamCreate(&streams[0], STREAM_NON_BLOCKING) || cuStreamCreate(&streams[1], 0));
     struct model models[EXECUTABLES] = {0};
-    for (int step = 0; step < 600; step++) {
+    for (int step = 0; step < number_in(arguments[1]); step++) {
         unsigned which = draw(&luck, EXECUTABLES), choice = draw(&luck, 40);
         struct model *model = &models[which];
         if (!model->executable) {
             *model = (struct model){.seed = draw(&luck, 1000)};
-            build(model, &runs[which], true);
+            build(model, memory + which * sizeof *runs, true);
             OK(cuGraphInstantiateWithFlags(&model->executable, model->graph, 0));
         } else if (choice < 2) {
             OK(cuCtxSynchronize() || cuGraphExecDestroy(model->executable));
             OK(cuGraphDestroy(model->graph));
             model->executable = NULL;
         } else if (choice < 12) {
-            change(model, &runs[which]);
+            change(model, memory + which * sizeof *runs);
         } else {
             OK(cuGraphLaunch(model->executable, streams[draw(&luck, 2)]));
         }
     }
-    OK(cuCtxSynchronize());
+    OK(cuCtxSynchronize() || cuMemcpyDtoH_v2(runs, memory, sizeof runs));
     for (int kind = 0; kind < KINDS; kind++)
         printf("add_one_%d %d\n", kind, runs[0][kind] + runs[1][kind] + runs[2][kind]);
 }

@@ -55,6 +55,8 @@ SCENARIO(replays_graph)
 {
     start();
     CUgraph graph;
+    if (arguments[1])
+        OK(gpu_launch(sleep_long, stream, 6 * NS_PER_MS)); // warm-up
     capture_layers();
     OK(cuStreamEndCapture(stream, &graph)); // ends capture
     CUgraph executable = instantiate(graph);
@@ -98,7 +100,7 @@ static void add_conditional(CUgraph graph)
 
 static void start_profiler(void)
 {
-    void *cupti = dlopen("libcupti.so", RTLD_NOW);
+    void *cupti = dlopen("libcupti.so.13", RTLD_NOW);
     EXPECT(cupti && dlsym(cupti, "cuptiActivityEnable"));
 }
 
@@ -262,6 +264,20 @@ SCENARIO(graph_with_programmatic_edges)
     OK(cuStreamEndCapture(stream, &graph));
     replay(instantiate(graph), 5);
     SHOW(sim_programmatic_edges());
+}
+
+// One model at two sizes, which differ only in their grids and their times.
+SCENARIO(graphs_of_two_sizes)
+{
+    start();
+    for (unsigned size = 1; size <= 20; size += 19) {
+        CUgraph graph;
+        OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+        OK(cuLaunchKernel(sleep_long, size, 1, 1, 1, 1, 1, 0, stream,
+                          (void *[]){&(uint64_t){size * NS_PER_MS}}, NULL));
+        OK(cuStreamEndCapture(stream, &graph));
+        replay(instantiate(graph), size == 1 ? 100 : 4);
+    }
 }
 
 SCENARIO(many_graphs)

@@ -116,6 +116,13 @@ int cuStreamGetCaptureInfo_v3(CUstream handle, int *status, uint64_t *id, CUgrap
     return SUCCESS;
 }
 
+int cuStreamGetCaptureInfo_v2(CUstream handle, int *status, uint64_t *id, CUgraph *graph,
+                              const CUgraphNode **tails, size_t *count)
+{
+    const struct edge_data *edges;
+    return cuStreamGetCaptureInfo_v3(handle, status, id, graph, tails, &edges, count);
+}
+
 void sim_capture(struct stream *stream, struct operation operation)
 {
     CUgraphNode previous = stream->capture->last;

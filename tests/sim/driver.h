@@ -390,6 +390,10 @@ int cuGraphKernelNodeGetParams_v2(CUgraphNode node, struct kernel_node *params);
 int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params);
 int cuGraphMemAllocNodeGetParams(CUgraphNode node, struct allocation_node *params);
 int cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer);
+int cuGraphGetEdges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, size_t *count);
+int cuGraphKernelNodeGetParams(CUgraphNode node, struct kernel_node *params);
+int cuStreamGetCaptureInfo_v2(CUstream stream, int *status, uint64_t *id, CUgraph *graph,
+                              const CUgraphNode **tails, size_t *count);
 int cuGraphUpload(CUgraph executable, CUstream stream);
 int cuGraphLaunch(CUgraph executable, CUstream stream);
 int cuGraphDestroy(CUgraph graph);

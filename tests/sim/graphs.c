@@ -247,9 +247,16 @@ int cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, struct
     for (size_t i = 0; from && i < *count; i++) {
         from[i] = graph->edges[i].from;
         to[i] = graph->edges[i].to;
-        data[i] = graph->edges[i].data;
+        REQUIRE(data || !graph->edges[i].data.type, INVALID_VALUE);
+        if (data)
+            data[i] = graph->edges[i].data;
     }
     return SUCCESS;
+}
+
+int cuGraphGetEdges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, size_t *count)
+{
+    return cuGraphGetEdges_v2(graph, from, to, NULL, count);
 }
 
 int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
@@ -285,6 +292,14 @@ int cuGraphKernelNodeGetParams_v2(CUgraphNode node, struct kernel_node *params)
     REQUIRE(node->work.type == NODE_KERNEL, INVALID_VALUE);
     *params = (struct kernel_node){.function = node->work.kernel};
     memcpy(params->grid, node->work.shape, sizeof node->work.shape);
+    return SUCCESS;
+}
+
+int cuGraphKernelNodeGetParams(CUgraphNode node, struct kernel_node *params)
+{
+    struct kernel_node whole;
+    PASS_ON(cuGraphKernelNodeGetParams_v2(node, &whole));
+    memcpy(params, &whole, offsetof(struct kernel_node, kernel));
     return SUCCESS;
 }
 

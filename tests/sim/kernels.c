@@ -4,6 +4,7 @@
 //   sleep(uint64_t ns)    keeps its stream busy, as does any name that starts with nccl
 //   trap()                leaves a sticky error in the context
 // The first two may have a suffix. Any other does nothing, and its launch takes no lock.
+#include "base/os/peek.h"
 #include "sim.h"
 
 #include <stdlib.h>
@@ -224,7 +225,10 @@ static int launch(const struct launch_config *config, CUfunction function, void 
 {
     struct operation operation;
     PASS_ON(sim_describe_launch(config, function, arguments, &operation));
-    for (unsigned i = 0; i < config->attribute_count; i++)
+    // One test gives a list that cannot be read to its end.
+    size_t size = config->attribute_count * sizeof *config->attributes;
+    bool is_readable = size && peek_is_readable((uintptr_t)config->attributes, size, false);
+    for (unsigned i = 0; is_readable && i < config->attribute_count; i++)
         operation.overlaps |=
             config->attributes[i].id == ATTRIBUTE_OVERLAPS && config->attributes[i].value[0];
     return sim_enqueue(sim_stream(config->stream, per_thread), operation);

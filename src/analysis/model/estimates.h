@@ -58,9 +58,12 @@ void estimate_shares(const struct catalog *catalog, const struct sites *sites, u
                      uint32_t group, const struct calls_seen *calls,
                      void (*take)(void *context, const struct share *share), void *context);
 
+// Nodes that were never timed get no guess. Their name's other runs are mostly those of a warm-up.
 static inline double estimate_mean_ns(const struct catalog *catalog, size_t position,
                                       const struct timings *timings)
 {
+    if (!timings->count && catalog_group(catalog, position)->is_outlined)
+        return 0;
     return timings->count ? (double)timings->sum_ns / (double)timings->count
                           : estimate_name_ns(catalog_group_row(catalog, position));
 }

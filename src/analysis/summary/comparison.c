@@ -81,6 +81,12 @@ static double noise_of_row(const struct comparison *comparison, double sampling_
     return fmax(sampling_noise + RUN_NOISE * value, LEAST_SHARE / 10 * time_of_run(comparison));
 }
 
+// Its nodes were not timed, or else its trace does not know what its graphs hold.
+static bool lacks_time_in_graphs(const struct total *row, const struct total *other)
+{
+    return row->in_graphs ? row->unguessed : row->captured && other && other->in_graphs;
+}
+
 static void compare_row(struct comparison *comparison, const struct total *const rows[2],
                         enum change_kind kind, double threshold)
 {
@@ -90,7 +96,8 @@ static void compare_row(struct comparison *comparison, const struct total *const
     bool is_once = rows[0] && rows[1] && is_one_off(comparison, amounts);
     double variance = 0;
     for (size_t i = 0; i < 2; i++) {
-        if (kind == CHANGE_OF_KERNEL && rows[i] && !total_has_device_time(rows[i]))
+        if (kind == CHANGE_OF_KERNEL && rows[i] &&
+            (!total_has_device_time(rows[i]) || lacks_time_in_graphs(rows[i], rows[!i])))
             return;
         double length = comparison->lengths[is_once ? 0 : i];
         difference.values[i] = amounts[i].ns / length;

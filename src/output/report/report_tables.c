@@ -152,7 +152,7 @@ void report_print_tables(FILE *out, const struct summary *summary, size_t rows)
     if (has_unbounded)
         print_wrapped(out, "",
                       "A total with ? has no bound: some shape of it was never timed. "
-                      "CUTRACE_GPU=all times every one.");
+                      "CUTRACE_GPU=all times every one outside graphs.");
     if (summary_shared_rows(summary))
         print_wrapped(out, "",
                       "There were too many names to keep apart, so the later ones share rows.");

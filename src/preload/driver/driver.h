@@ -30,6 +30,16 @@ enum {
     driver_call_wide(API_##symbol, (const uint64_t[DRIVER_MOST_WORDS]){__VA_ARGS__})
 int driver_call_wide(enum api_id id, const uint64_t words[DRIVER_MOST_WORDS]);
 
+// Runs a statement in relaxed capture mode.
+#define RELAXED(statement)                                                                         \
+    do {                                                                                           \
+        int mode = CAPTURE_MODE_RELAXED;                                                           \
+        bool is_relaxed = DRIVER(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS;        \
+        statement;                                                                                 \
+        if (is_relaxed)                                                                            \
+            DRIVER(cuThreadExchangeStreamCaptureMode, &mode);                                      \
+    } while (0)
+
 // While this points to true, this thread's calls are refused without reaching the driver.
 extern THREAD_LOCAL const _Atomic bool *driver_is_off_limits;
 

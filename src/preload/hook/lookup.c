@@ -3,7 +3,7 @@
 #include "base/os/peek.h"
 #include "preload/driver/driver.h"
 #include "preload/hook/slots.h"
-#include "preload/sources/cupti/rivals.h"
+#include "preload/sources/hot_path.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/modules.h"
 

@@ -149,6 +149,8 @@ static void move_on(uint64_t now_ns)
     } else if (from == DRAINING && !capture_may_be_open() &&
                (spells.newest_seen >= newest_expected ||
                 now_ns - spells.changed_ns > LONGEST_DRAIN_NS)) {
+        library_stop();
+        activities_emit(true);
         library_finalize();
         spells.rest_ns = min_u64(max_u64(2 * spells.rest_ns, SHORTEST_REST_NS), LONGEST_REST_NS);
         to = RESTING;

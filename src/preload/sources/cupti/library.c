@@ -171,12 +171,19 @@ static void stop_recording(void)
     flush(true);
 }
 
+void library_stop(void)
+{
+    lock_take(&lock);
+    if (subscriber)
+        stop_recording();
+    lock_release(&lock);
+}
+
 // CUPTI's manual asks for the end of a call to the driver as the place to finalize it.
 void library_finalize(void)
 {
     lock_take(&lock);
     if (subscriber) {
-        stop_recording();
         uint64_t context;
         finalizes_after_call = true;
         DRIVER(cuCtxGetCurrent, &context);

@@ -15,7 +15,9 @@ bool library_load(void);
 int library_attach(void);
 // A forced flush also gives up on work that is unfinished, so it is kept for endings.
 void library_flush(bool is_forced);
-// Only finalizing takes CUPTI's cost away. It may wait for the device.
+void library_stop(void);
+// Only this takes CUPTI's cost away. It may wait for the device. Stop it and read its records
+// first, since they point to its memory.
 void library_finalize(void);
 // Lets go of CUPTI for good, without a wait.
 void library_leave(void);

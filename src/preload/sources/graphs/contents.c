@@ -63,6 +63,12 @@ void contents_read(struct contents *contents, uint64_t graph, stack_id stack)
     }
     take_work(contents, 0, graph, &listed);
     contents->stack = contents->stack ?: stack;
+    BUFFER_FOR_EACH(const struct node, node, &contents->nodes)
+        contents->shapes = hash_integer(contents->shapes) +
+                           (node->listed.type == NODE_KERNEL
+                                ? hash_text((const char *)node->work.shape, sizeof node->work.shape)
+                            : node->work.row.count ? node->work.bytes
+                                                   : 0);
     buffer_free(&listed);
 }
 

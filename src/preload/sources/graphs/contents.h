@@ -16,6 +16,7 @@ struct contents {
     struct buffer nodes;
     struct map positions; // Filled at the first need.
     stack_id stack;
+    uint64_t shapes;
     bool is_unknown;
     bool is_controlled_by_device;
     bool is_outlined; // The next two are current.

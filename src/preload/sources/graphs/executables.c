@@ -7,6 +7,11 @@
 // A thread that keeps a claim this long is blocked by the program, or has jumped out of its call.
 #define PATIENCE_NS NS_PER_SECOND
 
+// Each takes a few mappings, of which a process may have only so many.
+enum {
+    MOST_EXECUTABLES = 8192
+};
+
 static struct map by_handle; // Under the lock.
 
 // One that went with its context may have had this handle. What it held in the driver is gone.
@@ -18,7 +23,8 @@ struct executable *executable_add(uint64_t handle)
     gpu_lock();
     struct executable *stale = as_pointer(map_get(&by_handle, handle));
     map_remove(&by_handle, handle);
-    bool is_listed = executable && map_put(&by_handle, handle, (uintptr_t)executable);
+    bool is_listed = executable && by_handle.count < MOST_EXECUTABLES &&
+                     map_put(&by_handle, handle, (uintptr_t)executable);
     gpu_unlock();
     if (stale && !atomic_exchange(&stale->is_claimed, true)) {
         contents_free(&stale->contents);

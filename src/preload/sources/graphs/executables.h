@@ -23,7 +23,7 @@ struct executable {
     uint64_t updated_at; // The number of the launch that follows its last whole update.
     bool is_updated_often;
     uint64_t baton; // An event.
-    bool is_armed, has_twin_in_flight;
+    bool baton_may_be_gone, is_armed, has_twin_in_flight;
 };
 
 // It comes claimed. NULL if there is no room.

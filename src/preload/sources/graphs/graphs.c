@@ -152,7 +152,7 @@ static void end_if_concerned(struct executable *executable, const void *context)
 {
     const struct teardown *teardown = context;
     if (executable->context == teardown->context || executable->device == teardown->device)
-        replays_end(executable);
+        replays_before_teardown(executable);
 }
 
 void graphs_before_teardown(uint64_t context, int device)

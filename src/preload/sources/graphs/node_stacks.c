@@ -11,7 +11,7 @@
 enum {
     // Enough for a server's start-up. A program that captures for ever then gets an allowance.
     FREE_STACKS = 100000,
-    MOST_GRAPHS = 1 << 14
+    MOST_GRAPHS = 4096
 };
 
 struct graph_stacks {

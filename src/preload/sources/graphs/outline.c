@@ -7,9 +7,12 @@ enum {
     MAX_NAMES = 128
 };
 
-// Names and stacks share the arena. Past the first limit outlines have no stacks, and so repeat.
-#define ARENA_FOR_STACKS (ARENA_SIZE / 4)
-#define ARENA_FOR_OUTLINES (ARENA_SIZE / 2)
+// Names and stacks share the arena. Past the first limit outlines have no stacks or shapes, and so
+// mostly repeat.
+#define BYTES_WITH_DETAIL (4 * MIB)
+#define MOST_BYTES (8 * MIB)
+
+static _Atomic size_t bytes_taken;
 
 struct census {
     size_t count;
@@ -29,6 +32,16 @@ static void count_node(struct census *census, name_id name)
     census->rows[row].nodes++;
 }
 
+// Zero if they are new, and outlines have taken that much.
+static arena_id keep(const void *bytes, size_t size, size_t limit)
+{
+    arena_id id = intern(bytes, size, 0);
+    if (id || bytes_taken >= limit)
+        return id;
+    bytes_taken += size;
+    return intern(bytes, size, SIZE_MAX);
+}
+
 static name_id take_census(const struct contents *contents)
 {
     static const char *const types[] = {"(unnamed)",         "Memcpy",       "Memset",
@@ -43,23 +56,24 @@ static name_id take_census(const struct contents *contents)
     struct buffer text = {0};
     for (size_t row = 0; row < census.count; row++)
         buffer_printf(&text, "%u*%u ", census.rows[row].name, census.rows[row].nodes);
-    name_id name = names_add(text.size ? (const char *)text.data : "");
+    name_id name = keep(text.size ? text.data : (const void *)"", text.size, MOST_BYTES);
     buffer_free(&text);
     return name;
 }
 
-static arena_id intern_outline(const struct contents *contents, name_id census, bool has_stacks)
+static arena_id intern_outline(const struct contents *contents, name_id census, bool has_detail)
 {
     struct buffer bytes = {0};
     struct map positions = {0};
-    struct outline head = {.stack = contents->stack, census};
+    struct outline head = {contents->stack, census,
+                           .shapes = has_detail ? (uint32_t)contents->shapes : 0};
     buffer_append(&bytes, &head, sizeof head);
     BUFFER_FOR_EACH(const struct node, node, &contents->nodes) {
         struct outline_row row = node->work.row;
         if (!row.count || node->is_disabled || bytes.failed)
             continue;
         head.runs++;
-        row.stack = has_stacks ? row.stack : 0;
+        row.stack = has_detail ? row.stack : 0;
         uint64_t key = hash_text((const char *)&row, sizeof row), at = map_get(&positions, key);
         if (at) {
             ((struct outline *)(void *)bytes.data)->rows[at - 1].count++;
@@ -71,7 +85,7 @@ static arena_id intern_outline(const struct contents *contents, name_id census, 
     arena_id id = 0;
     if (!bytes.failed) {
         memcpy(bytes.data, &head, sizeof head);
-        id = intern(bytes.data, bytes.size, has_stacks ? ARENA_FOR_STACKS : ARENA_FOR_OUTLINES);
+        id = keep(bytes.data, bytes.size, has_detail ? BYTES_WITH_DETAIL : MOST_BYTES);
     }
     buffer_free(&bytes);
     map_free(&positions);

@@ -38,10 +38,16 @@ void replays_stop(struct executable *executable, enum obstacle obstacle)
 
 void replays_end(struct executable *executable)
 {
-    replays_stop(executable, OBSTACLE_CONTEXTS);
-    if (executable->baton)
+    replays_stop(executable, NO_OBSTACLE);
+    if (executable->baton && !executable->baton_may_be_gone)
         DRIVER(cuEventDestroy_v2, executable->baton);
-    executable->baton = executable->is_armed = executable->has_twin_in_flight = 0;
+}
+
+// If the context lives on, the next launch still has to wait for the baton.
+void replays_before_teardown(struct executable *executable)
+{
+    replays_stop(executable, OBSTACLE_CONTEXTS);
+    executable->baton_may_be_gone = true;
 }
 
 static enum obstacle obstacle_around(const struct executable *executable)
@@ -112,10 +118,7 @@ static bool build(struct executable *executable, uint64_t stream)
         executable->obstacle = OBSTACLE_BUDGET;
         return false;
     }
-    int mode = CAPTURE_MODE_RELAXED;
-    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
-    executable->obstacle = twin_build(&executable->twin, stream);
-    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+    RELAXED(executable->obstacle = twin_build(&executable->twin, stream));
     if (executable->obstacle == OBSTACLE_DRIVER)
         replays_stop(executable, OBSTACLE_DRIVER);
     allowance_charge(&building, start_ns, clock_now_ns());
@@ -154,7 +157,7 @@ static void arm(struct executable *executable, uint64_t stream)
 {
     executable->next_sample = executable->launches + RETRY_SPACING;
     enum obstacle obstacle = lasting_obstacle(executable);
-    if (!obstacle && executable->twin.executable && !capture_may_be_open() && twins_lack_memory())
+    if (!obstacle && executable->twin.executable && twins_lack_memory())
         obstacle = OBSTACLE_MEMORY;
     if (obstacle)
         replays_stop(executable, obstacle);
@@ -222,7 +225,7 @@ void replays_after_launch(struct executable *executable, struct observed_call *o
 {
     if (observed->forwarded[0] != observed->call.words[0]) {
         after_sample(executable, observed);
-    } else if (observed->call.succeeded) {
+    } else if (observed->call.succeeded && !call_was_captured(&observed->call)) {
         executable->has_twin_in_flight = false;
         if ((executable->twin.graph || executable->is_updated_often) &&
             executable->launches + 1 >= executable->next_sample)

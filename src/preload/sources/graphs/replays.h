@@ -15,5 +15,6 @@ void replays_mirror(struct executable *executable, const struct node *node,
                     const struct observed_call *observed);
 // Destroys the twin. An obstacle of none means that it has served.
 void replays_stop(struct executable *executable, enum obstacle obstacle);
-// The same, before it or its context is destroyed.
+// The same before it is destroyed, and before a call that may destroy its context.
 void replays_end(struct executable *executable);
+void replays_before_teardown(struct executable *executable);

@@ -6,8 +6,8 @@
 #define MOST_DEVICE_BYTES (32 * MIB)
 #define LEAST_FREE_BYTES (512 * MIB)
 enum {
-    // With its mark. A twin of 230 kernels took 2 MiB on an H200.
-    USUAL_NODE_BYTES = 9 * 1024,
+    // With its mark. A twin of 193 kernels took 2 MiB on an H200.
+    USUAL_NODE_BYTES = 11 * 1024,
     // Clones take the host's memory.
     MOST_CLONED_NODES = 100000
 };
@@ -177,7 +177,7 @@ static bool wire(struct twin *twin)
 static uint64_t free_bytes(void)
 {
     size_t available = 0, capacity = 0;
-    DRIVER(cuMemGetInfo_v2, &available, &capacity);
+    RELAXED(DRIVER(cuMemGetInfo_v2, &available, &capacity));
     return available;
 }
 
@@ -262,9 +262,9 @@ bool twin_prepare(struct twin *twin, const struct contents *contents)
 void twin_destroy(struct twin *twin)
 {
     if (twin->executable)
-        DRIVER(cuGraphExecDestroy, twin->executable);
+        RELAXED(DRIVER(cuGraphExecDestroy, twin->executable));
     if (twin->graph)
-        DRIVER(cuGraphDestroy, twin->graph);
+        RELAXED(DRIVER(cuGraphDestroy, twin->graph));
     gpu_lock();
     marks_release(twin->marks);
     gpu_unlock();

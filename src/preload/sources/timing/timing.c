@@ -168,7 +168,8 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
     if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
         (marks ? gpu.is_shut_down : !is_admitted(&is_in_burst)))
         return NULL;
-    uint64_t stack_ns = kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst);
+    uint64_t stack_ns =
+        kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst || marks);
     uint64_t now_ns = clock_now_ns();
     if (!identify(&identity) || !poller_start()) {
         chain_break(observed);
