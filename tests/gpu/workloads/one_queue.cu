@@ -39,6 +39,8 @@ int main()
         cudaStreamWaitEvent(computing, sent);
     }
     cudaError_t error = cudaDeviceSynchronize();
-    printf("%.2f\n", std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    printf("%.2f\n",
+           std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+               .count());
     return error;
 }
