@@ -111,7 +111,7 @@ def test_a_source_file_is_shown_with_its_times_however_it_was_saved(run, tmp_pat
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        (["--by", "file"], 2, "use line, function, layer, operator or kernel"),
+        (["--by", "file"], 2, "use line, function, layer, operator, kernel or graph"),
         (["--from", "2s", "--to", "1s"], 2, "later than --from"),
         (["--from", "5"], 2, "--from"),
         (["--annotate", NATIVE, "--by", "layer"], 2, "leave --by out"),

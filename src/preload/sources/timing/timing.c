@@ -166,7 +166,7 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
     bool is_in_burst = false;
     // Work that is captured does not run, and must not use up the budget.
     if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
-        (marks ? gpu.is_shut_down : !is_admitted(&is_in_burst)))
+        (!marks && !is_admitted(&is_in_burst)))
         return NULL;
     uint64_t stack_ns =
         kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst || marks);
@@ -187,8 +187,8 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
         stream->has_overlaps |= overlaps;
     struct needs needs = {needs_end && kind != WORK_EVENT, needs_end,
                           needs_end && stream && stream->has_overlaps};
-    bool has_room =
-        stream && may_mark && (!needs_end || is_chained || queues_have_room_for(stream));
+    bool has_room = stream && may_mark && !gpu.is_shut_down &&
+                    (!needs_end || is_chained || queues_have_room_for(stream));
     struct operation *operation = has_room ? operation_take(stream) : NULL;
     if (operation) {
         take_spares(operation, needs);
