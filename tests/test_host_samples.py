@@ -162,3 +162,8 @@ def test_nccls_own_pauses_are_not_blamed(run, tmp_path, library, blamed):
     job = f"from simulated import *; ctypes.CDLL('{tmp_path / library}').start(memory); wait()"
     report = run.traced(python(), "-c", job, env={"PYTHONPATH": PLACES}).report()
     assert ("host_pause" in {finding["rule"] for finding in report["findings"]}) == blamed
+
+
+def test_no_sample_follows_the_end_of_a_process_that_is_slow_to_exit(run):
+    (process,) = run.traced("linked", "lingers_after_exit").report()["processes"]
+    assert process["ending"] == "exited"

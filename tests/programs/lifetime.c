@@ -299,3 +299,21 @@ SCENARIO(leaves_calls)
     OK(pthread_join(thread, NULL));
     SHOW(occupancy(NULL));
 }
+
+static ssize_t write_slowly(void *cookie, const char *text, size_t size)
+{
+    (void)cookie, (void)text;
+    sleep_ms(2500);
+    return (ssize_t)size;
+}
+
+// glibc flushes its streams after the last exit handler.
+SCENARIO(lingers_after_exit)
+{
+    gpu = gpu_start();
+    for (int i = 0; i < 5; i++) {
+        OK(gpu_launch(gpu.sleep, NULL, 5000000) || cuCtxSynchronize());
+        sleep_ms(5);
+    }
+    fputc('x', fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_slowly}));
+}

@@ -208,6 +208,8 @@ static void flush(uint32_t requested)
 static void serve(void)
 {
     struct sweep *sweep = &writer->sweep;
+    // A process may outlast its seal. Only a call may then follow the mark that its trace is whole.
+    bool has_ended = false;
     for (uint64_t flush_due = 0;;) {
         uint32_t wakeups = atomic_load(&writer->wakeups);
         enum phase phase = atomic_load(&writer->phase);
@@ -225,8 +227,11 @@ static void serve(void)
         if (sweep->error ? should_flush : output_file_is_lost(&sweep->file))
             sweep_commit(sweep);
         bool was_busy = !sweep->error && sweep_queues(sweep);
-        uint64_t longest_nap_ns = sweep->error ? UINT64_MAX : sources_after_sweep(&sweep->encoder);
-        if ((!sweep->error && blocked_calls_report(&sweep->encoder)) || should_flush) {
+        has_ended &= !was_busy;
+        bool may_look = !sweep->error && !has_ended;
+        uint64_t longest_nap_ns = may_look ? sources_after_sweep(&sweep->encoder) : UINT64_MAX;
+        if ((may_look && blocked_calls_report(&sweep->encoder)) || should_flush) {
+            has_ended |= writer_is_sealed() && !is_answered(requested);
             flush(requested);
             flush_due = clock_now_ns() + FLUSH_PERIOD_NS;
         }
