@@ -220,3 +220,9 @@ def test_half_a_packet_after_the_end_is_not_complete(tmp_path):
     trace.write_bytes((FIXTURES / "format-1-h200.pftrace").read_bytes() + b"\x0a\x20\x08")
     assert "cut short" in cutrace("report", trace).stderr
     assert cutrace_json("report", trace)["processes"][0]["complete"] is False
+
+
+def test_a_loop_is_no_step_for_what_another_thread_launches_meanwhile(run):
+    (process,) = run.traced("linked", "two_loops").report()["processes"]
+    assert process["steps"] is None
+    assert "a loop and not a step" in process["no_steps"]

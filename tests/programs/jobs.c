@@ -233,3 +233,34 @@ SCENARIO(generated)
         OK(pthread_create(&threads[0], NULL, end_soon, NULL) || cuCtxSynchronize());
     }
 }
+
+static pthread_barrier_t turn;
+
+static void *launch_at_each_turn(void *given)
+{
+    const struct gpu *shared = given;
+    CUstream own;
+    OK(cuCtxSetCurrent(shared->context) || cuStreamCreate(&own, STREAM_NON_BLOCKING));
+    for (int i = 0; i < 8; i++) {
+        pthread_barrier_wait(&turn);
+        OK(gpu_launch(shared->sleep, own, 1000));
+        pthread_barrier_wait(&turn);
+    }
+    return NULL;
+}
+
+// Two threads loop over one kernel each, and happen to keep in time.
+SCENARIO(two_loops)
+{
+    struct gpu shared = gpu_start();
+    pthread_t other;
+    OK(pthread_barrier_init(&turn, NULL, 2) ||
+       pthread_create(&other, NULL, launch_at_each_turn, &shared));
+    for (int i = 0; i < 8; i++) {
+        for (int launch = 0; launch < 200; launch++)
+            OK(gpu_launch(shared.empty, NULL, 0));
+        pthread_barrier_wait(&turn);
+        pthread_barrier_wait(&turn);
+    }
+    OK(pthread_join(other, NULL) || cuCtxSynchronize());
+}

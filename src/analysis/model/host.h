@@ -37,6 +37,7 @@ struct host_thread {
     uint64_t contexts[REMEMBERED_CONTEXTS];
     unsigned current; // Among those.
     uint64_t last_end_ns;
+    uint64_t launches;
     uint64_t context;                   // See sites.h.
     uint32_t sighting;                  // Of its last call that had one.
     uint32_t ranges[REMEMBERED_RANGES]; // The rows of the open ones, outermost first.

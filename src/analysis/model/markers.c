@@ -197,6 +197,10 @@ static void end_round(const struct markers *markers, struct marker *marker, cons
     if (now->stream_serial && now->stream_serial == last->stream_serial &&
         2 * on_stream >= launches && on_stream < launches)
         period = on_stream;
+    // Nor may they make a step of this thread's loop.
+    if (now->tid && now->tid == last->tid &&
+        now->thread_launches - last->thread_launches < LEAST_LAUNCHES)
+        period = now->thread_launches - last->thread_launches;
     struct round round = {marker->count, last->due_ns,
                           now->due_ns - min_u64(now->due_ns, last->due_ns)};
     if (are_within(period, marker->last_period, 20))
@@ -265,7 +269,8 @@ void markers_take_range(struct markers *markers, const struct queues *queues,
 }
 
 void markers_take_launch(struct markers *markers, const struct queues *queues,
-                         const struct stream *stream, const struct event *launch)
+                         const struct stream *stream, const struct event *launch,
+                         uint64_t thread_launches)
 {
     bool is_graph = launch->effect == API_ENQUEUES_GRAPH;
     uint64_t key = is_graph ? launch->handle << 32 >> 1 | UINT32_MAX >> 1 : launch->group;
@@ -280,7 +285,7 @@ void markers_take_launch(struct markers *markers, const struct queues *queues,
     }
     come_round(markers, queues, marker,
                &(struct mark){launch->time_ns, .stream_serial = stream->serial, stream->queued,
-                              .idle = markers->idle},
+                              .idle = markers->idle, is_graph ? 0 : launch->tid, thread_launches},
                launch->tid, stream->device);
 }
 

@@ -9,7 +9,9 @@
 enum {
     SLOW_ROUNDS = 16,
     ROUND_SAMPLES = 512,
-    PATTERNS = 3
+    PATTERNS = 3,
+    // A few kernels over and over are a loop, and a step is more than that.
+    LEAST_LAUNCHES = 3
 };
 
 struct round {
@@ -52,6 +54,8 @@ struct marker {
         uint64_t launches, loads, stream_serial, stream_operations;
         uint64_t launches_inside;
         struct causes idle;
+        int tid; // Zero for a range or a graph.
+        uint64_t thread_launches;
     } last;
     uint64_t last_period, last_duration_ns;
     bool is_open; // Its range.
@@ -86,7 +90,8 @@ void markers_take_range(struct markers *markers, const struct queues *queues,
                         unsigned device);
 // Before its work is queued.
 void markers_take_launch(struct markers *markers, const struct queues *queues,
-                         const struct stream *stream, const struct event *launch);
+                         const struct stream *stream, const struct event *launch,
+                         uint64_t thread_launches);
 // Calls were not recorded for a while.
 void markers_interrupt(struct markers *markers);
 void markers_free(struct markers *markers);

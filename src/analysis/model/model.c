@@ -86,7 +86,7 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
         device_take_untimed_launch(device, call.end_ns);
     find_gap(model, thread, &call, work);
     samples_take_launch(&model->samples, call.tid);
-    markers_take_launch(&model->markers, &model->queues, stream, &call);
+    markers_take_launch(&model->markers, &model->queues, stream, &call, thread->launches++);
 
     uint64_t start_ns;
     if (work->timing) {

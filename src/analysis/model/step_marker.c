@@ -5,9 +5,7 @@
 
 enum {
     LEAST_STEPS = 4,
-    PLENTY_OF_STEPS = 10,
-    // A few kernels over and over are a loop, and a step is more than that.
-    LEAST_LAUNCHES = 3
+    PLENTY_OF_STEPS = 10
 };
 
 const char *const no_steps_texts[] = {
