@@ -344,3 +344,13 @@ def test_nobody_waits_for_the_disk_with_the_gpu_lock(run):
     env = {"CUTRACE_CALLS": "all", "DISK_DELAY_MS": 86_400_000}
     options = {"preload": [LIBRARY, PROGRAMS / "libbad_storage.so"], "env": env, "timeout": 60}
     assert run.traced("linked", "takes_lock_while_others_wait_for_disk", **options).returncode == 0
+
+
+def test_most_updates_of_a_graph_do_not_walk_it_unless_its_nodes_are_counted(run):
+    traced = run.traced("linked", "updates_graph", env={"CUTRACE_GRAPHS": "off"})
+    assert int(traced.stderr) < 2000  # Of 20,001.
+
+
+def test_a_graph_that_is_updated_often_keeps_its_node_count(run):
+    traced = run.traced("linked", "updates_graph")
+    assert traced.slices("gpu_graph")[0]["args"]["node_count"] == 1000

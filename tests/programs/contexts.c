@@ -141,6 +141,29 @@ SCENARIO(takes_lock_while_others_wait_for_disk)
     syscall(SYS_exit_group, 0);
 }
 
+// It has a graph with an allocation too, which makes the ledger look at graphs.
+SCENARIO(updates_graph)
+{
+    gpu = gpu_start();
+    CUstream stream;
+    CUgraph graphs[2], executable;
+    OK(cuStreamCreate(&stream, 0) || cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(cuMemAllocAsync(&(CUdeviceptr){0}, 8, stream) || cuStreamEndCapture(stream, &graphs[0]));
+    OK(cuGraphInstantiateWithFlags(&executable, graphs[0], 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    for (int i = 0; i < 1000; i++)
+        OK(gpu_launch(gpu.sleep, stream, 0));
+    OK(cuStreamEndCapture(stream, &graphs[1]) ||
+       cuGraphInstantiateWithFlags(&executable, graphs[1], 0));
+    for (int i = 0; i <= 20000; i++) {
+        OK(cuGraphExecUpdate_v2(executable, graphs[1], (uint64_t[3]){0}));
+        if (i == 0)
+            OK(cuGraphLaunch(executable, stream));
+    }
+    OK(cuCtxSynchronize());
+    fprintf(stderr, "%lu\n", sim_calls("cuGraphNodeGetType") / 1000);
+}
+
 SCENARIO(adds_child_graphs)
 {
     gpu = gpu_start();
