@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -9,7 +10,7 @@ from contextlib import ExitStack
 
 import conda
 import pytest
-from harness import PROGRAMS, ROOT, marked_line, output_of
+from harness import LIBRARY, PROGRAMS, ROOT, execute, marked_line, output_of
 
 PLACES = ROOT / "tests/places"
 THREADS, CAUSES = PLACES / "threads.py", PLACES / "causes.py"
@@ -58,6 +59,17 @@ def test_threads_may_start_and_end_under_the_sampler_until_shutdown(run, version
         assert (
             frame["function"] in (f"f{made[1]}", "<module>") if made else frame["file"][0] in "/<"
         )
+
+
+def test_the_samplers_id_may_equal_half_of_a_pointer(run):
+    """With no randomisation, a thread's addresses begin with 0x7fff, which is a valid id."""
+    fixed = [shutil.which("unshare"), "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    fixed += ["setarch", "--addr-no-randomize", "sh", "-ec"]
+    prepare = f"echo {0x7FFF - 1} >/proc/sys/kernel/ns_last_pid"
+    if os.uname().machine != "x86_64" or execute([*fixed, prepare]).returncode:
+        pytest.skip("needs x86-64, and a pid namespace whose next id it can choose")
+    job = f"exec env LD_PRELOAD={LIBRARY} {python()} {THREADS} known"
+    check_known_threads(run.bare(*fixed, f"{prepare}; {job}"))
 
 
 def test_a_sandbox_that_kills_debuggers_leaves_the_sampler_working(run):

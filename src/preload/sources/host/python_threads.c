@@ -34,13 +34,25 @@ static uint64_t word_at(const uint8_t *object, size_t offset)
     return load_integer(object + offset, sizeof(uint64_t));
 }
 
-// Before 3.11 a state has only its pthread_t. This thread's own shows where that keeps the id.
+// This thread's own pthread_t shows where glibc keeps the id, or zero. It follows two pointers, so
+// it starts a word. The upper half of a pointer may well equal an id, and must not be taken for it.
+static size_t find_tid_offset(const struct copier *copier)
+{
+    uint64_t own[PTHREAD_SIZE / sizeof(uint64_t)];
+    uint32_t self = (uint32_t)syscall(SYS_gettid);
+    if (!copier_read(copier, pthread_self(), own, sizeof own))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if ((uint32_t)own[i] == self)
+            return i * sizeof *own;
+    return 0;
+}
+
+// Before 3.11 a state has only its pthread_t.
 static int tid_of(struct python_reader *reader, uint64_t pthread)
 {
-    int tid = 0, own[PTHREAD_SIZE / sizeof(int)];
-    if (!reader->tid_offset && copier_read(&reader->copier, pthread_self(), own, sizeof own))
-        for (size_t i = COUNT_OF(own), self = (size_t)syscall(SYS_gettid); i-- > 0;)
-            reader->tid_offset = (size_t)own[i] == self ? i * sizeof *own : reader->tid_offset;
+    int tid = 0;
+    reader->tid_offset = reader->tid_offset ?: find_tid_offset(&reader->copier);
     bool is_read = reader->tid_offset &&
                    copier_read(&reader->copier, pthread + reader->tid_offset, &tid, sizeof tid);
     return is_read ? tid : 0;
