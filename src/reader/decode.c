@@ -215,13 +215,12 @@ static void decode_work(struct catalog *catalog, const struct item *item, struct
     row->directions |= direction_bit(attributes.true_direction);
     totals_add_sample(&catalog->tables[group->table], row, item->duration_ns);
     // A node has no call of its own, and its graph's slice already stands for it.
-    if (attributes.is_in_graph && group->is_outlined) {
+    if (attributes.is_in_graph)
         work->kind = EVENT_OF_NODE;
-        work->flags = IS_OUTLINED;
+    if (attributes.is_in_graph && group->is_outlined) {
         graphs_take_timing(&catalog->graphs, work->group, (uint32_t)attributes.stack_id,
                            item->duration_ns);
     } else if (attributes.is_in_graph) {
-        work->kind = EVENT_OF_NODE;
         row->in_graphs++;
         group->count++;
         group->nodes++;

@@ -31,7 +31,6 @@ enum event_flag {
     IS_COLLECTIVE = 128,
     IS_NON_BLOCKING = 256, // A new stream that does not wait for the legacy one.
     HOLDS_GIL = 512,
-    IS_OUTLINED = 1024, // A node that its graph's launch has counted.
 };
 
 struct event {

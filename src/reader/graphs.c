@@ -49,23 +49,16 @@ void graphs_define(struct catalog *catalog, const struct item *note,
 void graphs_take_timing(struct graphs *graphs, uint32_t group, uint32_t stack, uint64_t ns)
 {
     uint64_t position = map_get(&graphs->node_positions, key_of(group, stack));
-    if (!position)
-        return;
-    struct graph_nodes *nodes = &BUFFER_ITEMS(&graphs->nodes, struct graph_nodes)[position - 1];
-    nodes->timed++;
-    nodes->timed_ns += ns;
-    nodes->squares += (double)ns * (double)ns;
+    if (position)
+        readings_add(&BUFFER_ITEMS(&graphs->nodes, struct graph_nodes)[position - 1].timed, ns);
 }
 
 void graphs_count_runs(struct catalog *catalog)
 {
     for (size_t i = 0; i < catalog_group_count(catalog); i++) {
         const struct work_group *launches = catalog_group(catalog, i);
-        const struct graph *graph = catalog_graph_of(catalog, i);
-        if (!graph)
-            continue;
-        GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
-        {
+        struct buffer held = graphs_nodes_of(&catalog->graphs, catalog_graph_of(catalog, i));
+        BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held) {
             struct work_group *group = catalog_group(catalog, nodes->group);
             group->count += launches->count * nodes->count;
             group->nodes += launches->count * nodes->count;

@@ -7,13 +7,17 @@
 
 struct catalog;
 
+// Some durations.
+struct readings {
+    uint64_t count, sum_ns;
+    double squares;
+};
+
 // Nodes of one graph that have one name and one stack.
 struct graph_nodes {
     uint32_t group, stack;
-    uint64_t count; // In each launch.
-    // Those that were timed with their stack. CUPTI's have none.
-    uint64_t timed, timed_ns;
-    double squares;
+    uint64_t count;        // In each launch.
+    struct readings timed; // With their stack. CUPTI's have none.
 };
 
 struct graph {
@@ -37,10 +41,18 @@ void graphs_take_timing(struct graphs *graphs, uint32_t group, uint32_t stack, u
 void graphs_count_runs(struct catalog *catalog);
 void graphs_free(struct graphs *graphs);
 
-#define GRAPH_FOR_EACH(name, graphs, graph)                                                        \
-    for (const struct graph_nodes *                                                                \
-             name = (graph)->count                                                                 \
-                        ? &BUFFER_ITEMS(&(graphs)->nodes, struct graph_nodes)[(graph)->first]      \
-                        : NULL,                                                                    \
-            *end = name ? name + (graph)->count : NULL;                                            \
-         name != end; name++)
+// A view of its struct graph_nodes, until the next graph is defined. Empty for NULL.
+static inline struct buffer graphs_nodes_of(const struct graphs *graphs, const struct graph *graph)
+{
+    if (!graph || !graph->count)
+        return (struct buffer){0};
+    return (struct buffer){.data = graphs->nodes.data + graph->first * sizeof(struct graph_nodes),
+                           .size = graph->count * sizeof(struct graph_nodes)};
+}
+
+static inline void readings_add(struct readings *readings, uint64_t ns)
+{
+    readings->count++;
+    readings->sum_ns += ns;
+    readings->squares += (double)ns * (double)ns;
+}

@@ -63,7 +63,7 @@ static void take_failure(struct viewed_process *process, const struct event *cal
 static bool take_item(void *state, const struct model *model, const struct item *item,
                       const struct decoded *decoded)
 {
-    (void)model, (void)item;
+    (void)item;
     struct viewed_process *process = ((struct view *)state)->current;
     const struct event *event = &decoded->event;
     const struct call_counts *calls = &decoded->calls;
@@ -83,12 +83,10 @@ static bool take_item(void *state, const struct model *model, const struct item 
         if (is_call && calls->errors)
             take_failure(process, event);
     } else if (is_work) {
+        bool counts_itself = event->kind == EVENT_OF_NODE &&
+                             !catalog_group(model->catalog, event->group)->is_outlined;
         add(process, event->call_ns,
-            (struct cell){{event->group,
-                           .kind = event->kind == EVENT_OF_NODE && !(event->flags & IS_OUTLINED)
-                                       ? CELL_NODE
-                                       : CELL_TIMED,
-                           bucket},
+            (struct cell){{event->group, .kind = counts_itself ? CELL_NODE : CELL_TIMED, bucket},
                           1,
                           event_ns(event)});
     }

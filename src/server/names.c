@@ -75,12 +75,10 @@ static void print_rows(struct json *json, struct viewed_process *process,
         *MUST_PUSH(&process->groups, struct viewed_group) = (struct viewed_group){
             (uint32_t)(firsts[group->table] + group->row), estimate_one(catalog, i).ns,
             catalog_group_row(catalog, i)->is_collective};
-        const struct graph *graph = catalog_graph_of(catalog, i);
-        if (!graph)
-            continue;
-        GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
-        *MUST_PUSH(&process->nodes, struct viewed_nodes) =
-            (struct viewed_nodes){(uint32_t)i, nodes->group, nodes->count};
+        struct buffer held = graphs_nodes_of(&catalog->graphs, catalog_graph_of(catalog, i));
+        BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held)
+            *MUST_PUSH(&process->nodes, struct viewed_nodes) =
+                (struct viewed_nodes){(uint32_t)i, nodes->group, nodes->count};
     }
 }
 

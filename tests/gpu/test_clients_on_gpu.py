@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from clients import expected
 from harness import ROOT, counts, execute, run_in
-from toolkit import HERE, compile_with_nvcc
+from toolkit import HERE, compile_with_nvcc, results_folder
 
 CLIENTS = ROOT / "tests/clients"
 GPUARRAY = ROOT / "build/conda/gpuarray/lib/libgpuarray.so.3.0"
@@ -32,7 +32,7 @@ def link_short_names(folder):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folder = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "clients"
+    folder = results_folder(tmp_path_factory) / "clients"
     folder.mkdir(parents=True)
     (tarball,) = (ROOT / "build").glob(f"cutrace-*-{os.uname().machine}.tar.gz")
     assert execute(["tar", "-xf", tarball, "-C", folder, "--strip-components=1"]).returncode == 0

@@ -1,22 +1,20 @@
 """Device timing against CUPTI. These run one at a time, so that each has the GPU to itself."""
 
 import json
-import os
 import statistics
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from harness import counts
-from toolkit import HERE, compile_with_nvcc, cupti_times, starter
+from toolkit import HERE, compile_with_nvcc, cupti_times, results_folder, starter
 
 WORKLOADS = HERE / "workloads"
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    path = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "timing"
+    path = results_folder(tmp_path_factory) / "timing"
     path.mkdir(parents=True)
     return path
 

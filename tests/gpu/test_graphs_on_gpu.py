@@ -1,20 +1,18 @@
 """Graphs, one hardware queue and spells of CUPTI, against CUPTI and bare runs."""
 
-import os
 import statistics
 import sys
-from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, counts
-from toolkit import HERE, compile_with_nvcc, cupti_times, starter
+from toolkit import HERE, compile_with_nvcc, cupti_times, results_folder, starter
 
 JOBS = [sys.executable, HERE / "workloads/graph_jobs.py"]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    path = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "graphs"
+    path = results_folder(tmp_path_factory) / "graphs"
     path.mkdir(parents=True)
     return path
 

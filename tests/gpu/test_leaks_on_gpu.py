@@ -1,6 +1,5 @@
 """`cutrace leaks` against compute-sanitizer, and on leaks planted in real frameworks."""
 
-import os
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import LIBRARY, cutrace, execute, marked_line, run_in, users_frame
-from toolkit import HERE, compile_with_nvcc
+from toolkit import HERE, compile_with_nvcc, results_folder
 
 MIB = 1 << 20
 TORCH = HERE / "workloads/torch_leak.py"
@@ -35,7 +34,7 @@ PLANTED = {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "leaks"
+    return results_folder(tmp_path_factory) / "leaks"
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """With default settings: device time by line, operator and layer, and findings with causes."""
 
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import LIBRARY, Run, cutrace_json, marked_line, run_in
 from profiles import Profile, overlap, traced_backward_by_layer
-from toolkit import HERE, compile_with_nvcc
+from toolkit import HERE, compile_with_nvcc, results_folder
 
 WORKLOADS = HERE / "workloads"
 MODELS = ("llama", "convnet", "compiled")
@@ -42,7 +41,7 @@ JOBS = [
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """By a job's first three words. A run that GPU_TEST_FOLDER already holds is not made again."""
-    folder = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "places"
+    folder = results_folder(tmp_path_factory) / "places"
 
     def run(job):
         place = folder / "-".join(map(str, job[:3]))

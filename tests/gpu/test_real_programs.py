@@ -4,11 +4,10 @@ import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from harness import LIBRARY, PROGRAMS, counts, cutrace, run_in
-from toolkit import HERE, build_counter, compile_with_nvcc
+from toolkit import HERE, build_counter, compile_with_nvcc, results_folder
 
 RUN_SECONDS = 300
 # Each workload, and a kernel that it must launch this often.
@@ -36,7 +35,7 @@ def command_for(name, folder):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """Starts everything at once, since start-up and compilation take most of the time."""
-    folder = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu"))
+    folder = results_folder(tmp_path_factory)
     folder.mkdir(exist_ok=True)
 
     def run(name, mode):
@@ -83,6 +82,8 @@ def test_launches_equal_cuptis_kernels(runs, name):
     assert total["lost"] == 0
     assert launches == total["kernels"] > 0
     assert (replays > 0) == (total["graph_kernels"] > 0)
+    if name != "jax_training":  # The others have one graph at most, and build it by capture.
+        assert captured * replays == total["graph_kernels"]
     assert sum(counts(report["kernels"], "in_graphs").values()) == total["graph_kernels"]
 
 

@@ -1,13 +1,11 @@
 """What runs on the GPU, and what the job's own profiler sees, are the same as without cutrace."""
 
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from harness import CUTRACE, counts, run_in
-from toolkit import HERE, compile_with_nvcc
+from toolkit import HERE, compile_with_nvcc, results_folder
 
 WORKLOADS = HERE / "workloads"
 TRACE = [CUTRACE, "run", "--quiet"]
@@ -21,7 +19,7 @@ TOOLS = {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    path = Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu")) / "unchanged"
+    path = results_folder(tmp_path_factory) / "unchanged"
     path.mkdir(parents=True)
     return path
 

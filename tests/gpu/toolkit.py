@@ -1,6 +1,7 @@
 """Builds the GPU tests' CUDA programs and their CUPTI reference."""
 
 import itertools
+import os
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -8,6 +9,10 @@ from pathlib import Path
 from harness import LIBRARY, execute, run_in
 
 HERE = Path(__file__).parent
+
+
+def results_folder(tmp_path_factory):
+    return Path(os.environ.get("GPU_TEST_FOLDER") or tmp_path_factory.mktemp("gpu"))
 
 
 def compile_with_nvcc(output, *arguments):

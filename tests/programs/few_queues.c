@@ -14,7 +14,7 @@ SCENARIO(calls_in_order)
     CUevent event;
     OK(cuStreamCreate(&streams[0], STREAM_NON_BLOCKING) ||
        cuStreamCreate(&streams[1], STREAM_NON_BLOCKING) || cuEventCreate(&event, 0));
-    struct launch_attribute overlap = {6, {1}};
+    struct launch_attribute overlap = {ATTRIBUTE_OVERLAPS, {1}};
     struct launch_config config = {{1, 1, 1}, {1, 1, 1}, 0, streams[0], &overlap, 1};
     uint64_t ns = 20 * NS_PER_MS;
     for (const char *letter = arguments[0]; *letter; letter++) {

@@ -255,7 +255,7 @@ SCENARIO(graph_updated_for_each_launch)
 SCENARIO(graph_with_programmatic_edges)
 {
     start();
-    struct launch_attribute overlap = {6, {1}};
+    struct launch_attribute overlap = {ATTRIBUTE_OVERLAPS, {1}};
     struct launch_config config = {{1, 1, 1}, {1, 1, 1}, 0, stream, &overlap, 1};
     CUgraph graph;
     OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));

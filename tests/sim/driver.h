@@ -366,15 +366,12 @@ int cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, struct
 int cuGraphClone(CUgraph *clone, CUgraph graph);
 int cuGraphNodeFindInClone(CUgraphNode *node, CUgraphNode original, CUgraph clone);
 int cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child);
-int cuGraphKernelNodeSetParams_v2(CUgraphNode node, const struct kernel_node *params);
 int cuGraphKernelNodeGetAttribute(CUgraphNode node, int attribute, unsigned *value);
 int cuGraphKernelNodeSetAttribute(CUgraphNode node, int attribute, const unsigned *value);
 int cuGraphMemcpyNodeGetParams(CUgraphNode node, struct copy_3d *params);
 int cuGraphMemsetNodeGetParams(CUgraphNode node, struct fill_node *params);
 int cuGraphExecKernelNodeSetParams_v2(CUgraph executable, CUgraphNode node,
                                       const struct kernel_node *params);
-int cuGraphExecMemsetNodeSetParams(CUgraph executable, CUgraphNode node,
-                                   const struct fill_node *params, CUcontext context);
 int cuGraphExecChildGraphNodeSetParams(CUgraph executable, CUgraphNode node, CUgraph child);
 int cuGraphNodeSetEnabled(CUgraph executable, CUgraphNode node, unsigned is_enabled);
 int cuUserObjectCreate(CUuserObject *object, void *data, host_function *destroy, unsigned count,

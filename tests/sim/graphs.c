@@ -303,12 +303,6 @@ int cuGraphKernelNodeGetParams(CUgraphNode node, struct kernel_node *params)
     return SUCCESS;
 }
 
-int cuGraphKernelNodeSetParams_v2(CUgraphNode node, const struct kernel_node *params)
-{
-    ENTER(cuGraphKernelNodeSetParams_v2, NEEDS_INIT);
-    return sim_set_kernel(node, params);
-}
-
 int cuGraphKernelNodeGetAttribute(CUgraphNode node, int attribute, unsigned *value)
 {
     ENTER(cuGraphKernelNodeGetAttribute, NEEDS_INIT);

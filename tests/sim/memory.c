@@ -196,16 +196,3 @@ int cuGraphMemsetNodeGetParams(CUgraphNode node, struct fill_node *params)
                                  1};
     return SUCCESS;
 }
-
-int cuGraphExecMemsetNodeSetParams(CUgraph executable, CUgraphNode original,
-                                   const struct fill_node *params, CUcontext context)
-{
-    ENTER(cuGraphExecMemsetNodeSetParams, NEEDS_INIT);
-    LOCKED();
-    struct node *node = sim_is(executable, EXECUTABLE) ? sim_copy_of(original, executable) : NULL;
-    REQUIRE(node && node->work.type == NODE_FILL && context, INVALID_VALUE);
-    node->work.target = as_pointer(params->target);
-    node->work.source = as_pointer(params->value);
-    node->work.size = params->width;
-    return SUCCESS;
-}

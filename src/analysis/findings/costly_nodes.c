@@ -29,8 +29,8 @@ const struct costly_nodes *costly_nodes_of(struct buffer *known, const struct ca
     if (launches & (launches - 1))
         return costly;
     costly->count = 0;
-    GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
-    {
+    struct buffer held = graphs_nodes_of(&catalog->graphs, graph);
+    BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held) {
         uint64_t ns = totals_whole(estimate_node_ns(catalog, nodes) * (double)nodes->count);
         if (ns && catalog_group(catalog, nodes->group)->table == TABLE_KERNELS)
             consider(costly, (struct costly){*nodes, ns});

@@ -37,6 +37,19 @@ static double variance_of(double count, double sum, double squares)
     return fmax(0, squares - sum * sum / count) / (count - 1);
 }
 
+// Of the sum of `untimed` durations, each taken to be the mean of `samples` others.
+static double variance_of_untimed(double untimed, double samples, double variance_of_one)
+{
+    return untimed * (untimed + samples) * variance_of_one / fmax(samples, 1);
+}
+
+static double variance_at_place(const struct readings *own, const struct guess *of_group)
+{
+    return own->count >= READINGS_FOR_SPREAD
+               ? variance_of((double)own->count, (double)own->sum_ns, own->squares)
+               : of_group->variance;
+}
+
 struct guess estimate_one(const struct catalog *catalog, size_t group)
 {
     struct timings timings = estimate_timings(catalog, group);
@@ -74,11 +87,8 @@ struct share estimate_calls(const struct catalog *catalog, const struct sites *s
     double samples = (double)(own.count ?: timings.count);
     double mean_ns =
         samples > 0 ? (double)(own.count ? own.sum_ns : timings.sum_ns) / samples : guess.ns;
-    double variance = own.count >= READINGS_FOR_SPREAD
-                          ? variance_of(samples, (double)own.sum_ns, own.squares)
-                          : guess.variance;
     share.ns = (double)calls->timed.sum_ns + untimed * mean_ns;
-    share.variance = untimed * (untimed + samples) * variance / fmax(samples, 1);
+    share.variance = variance_of_untimed(untimed, samples, variance_at_place(&own, &guess));
     share.error_ns = (double)calls->count * guess.timing_error_ns +
                      (timings.count < 2 ? untimed * guess.mean_error_ns : 0);
     share.is_unbounded = guess.is_unbounded && untimed > 0;
@@ -87,8 +97,8 @@ struct share estimate_calls(const struct catalog *catalog, const struct sites *s
 
 double estimate_node_ns(const struct catalog *catalog, const struct graph_nodes *nodes)
 {
-    if (nodes->timed)
-        return (double)nodes->timed_ns / (double)nodes->timed;
+    if (nodes->timed.count)
+        return (double)nodes->timed.sum_ns / (double)nodes->timed.count;
     struct timings timings = estimate_timings(catalog, nodes->group);
     return (double)timings.sum_ns / (double)max_u64(timings.count, 1);
 }
@@ -97,15 +107,13 @@ static struct share estimate_nodes(const struct catalog *catalog, const struct g
                                    uint64_t launches)
 {
     struct guess guess = estimate_one(catalog, nodes->group);
-    double runs = (double)launches * (double)nodes->count, own = (double)nodes->timed;
+    double runs = (double)launches * (double)nodes->count, own = (double)nodes->timed.count;
     double samples = own > 0 ? own : (double)estimate_timings(catalog, nodes->group).count;
-    double variance = own >= READINGS_FOR_SPREAD
-                          ? variance_of(own, (double)nodes->timed_ns, nodes->squares)
-                          : guess.variance;
+    double variance = variance_at_place(&nodes->timed, &guess);
     double untimed = fmax(0, runs - own);
     return (struct share){nodes->stack,
                           .ns = runs * estimate_node_ns(catalog, nodes),
-                          untimed * (untimed + samples) * variance / fmax(samples, 1),
+                          variance_of_untimed(untimed, samples, variance),
                           runs * guess.timing_error_ns +
                               (samples == 1 ? untimed * guess.mean_error_ns : 0),
                           guess.is_unbounded,
@@ -127,16 +135,14 @@ void estimate_shares(const struct catalog *catalog, const struct sites *sites, u
 {
     struct share whole = estimate_calls(catalog, sites, sighting, group, calls);
     const struct graph *graph = group == NO_GROUP ? NULL : catalog_graph_of(catalog, group);
-    if (graph) {
-        GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
-        {
-            struct share share = estimate_nodes(catalog, nodes, calls->count);
-            share.stack = share.stack ?: whole.stack ?: sites_likeliest_stack(sites, sighting);
-            whole.ns = fmax(0, whole.ns - share.ns);
-            whole.variance += share.variance;
-            whole.error_ns += share.error_ns;
-            take(context, &share);
-        }
+    struct buffer held = graphs_nodes_of(&catalog->graphs, graph);
+    BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held) {
+        struct share share = estimate_nodes(catalog, nodes, calls->count);
+        share.stack = share.stack ?: whole.stack ?: sites_likeliest_stack(sites, sighting);
+        whole.ns = fmax(0, whole.ns - share.ns);
+        whole.variance += share.variance;
+        whole.error_ns += share.error_ns;
+        take(context, &share);
     }
     const struct site *witness = whole.stack ? NULL : sites_witness(sites, sighting);
     if (!witness) {
@@ -187,7 +193,7 @@ static void estimate_group(struct catalog *catalog, size_t position, struct work
     if (samples < 2)
         row->error_ns += (double)untimed * guess.mean_error_ns;
     else
-        row->variance += (double)untimed * ((double)untimed + samples) * guess.variance / samples;
+        row->variance += variance_of_untimed((double)untimed, samples, guess.variance);
 
     if (group->is_outlined)
         return;

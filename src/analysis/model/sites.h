@@ -5,11 +5,6 @@
 
 #include "reader/catalog.h"
 
-struct readings {
-    uint64_t count, sum_ns;
-    double squares;
-};
-
 // Some calls, and the timings of their work.
 struct calls_seen {
     uint64_t count;
@@ -71,11 +66,8 @@ static inline struct site *sites_site(const struct sites *sites, uint32_t number
 
 static inline void readings_take(struct readings *readings, const struct timing *timing)
 {
-    if (!timing)
-        return;
-    uint64_t ns = timing->end_ns - timing->start_ns;
-    *readings = (struct readings){readings->count + 1, readings->sum_ns + ns,
-                                  readings->squares + (double)ns * (double)ns};
+    if (timing)
+        readings_add(readings, timing->end_ns - timing->start_ns);
 }
 
 static inline void calls_seen_take(struct calls_seen *calls, const struct timing *timing)

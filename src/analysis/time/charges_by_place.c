@@ -181,9 +181,10 @@ static enum obstacle obstacle_of(const struct catalog *catalog, uint32_t group)
     enum obstacle given = catalog_group(catalog, group)->obstacle;
     if (!graph || obstacle_hides_counts(given))
         return given;
-    GRAPH_FOR_EACH(nodes, &catalog->graphs, graph)
-    if (estimate_node_ns(catalog, nodes) > 0)
-        return NO_OBSTACLE;
+    struct buffer held = graphs_nodes_of(&catalog->graphs, graph);
+    BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held)
+        if (estimate_node_ns(catalog, nodes) > 0)
+            return NO_OBSTACLE;
     return graph->count ? given ?: OBSTACLE_RARE : NO_OBSTACLE;
 }
 

@@ -138,7 +138,7 @@ RUNS_FIRST void *choose_dlsym(const struct abi_frame *frame)
     void *handle = as_pointer(frame->words[0]);
     if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && name && is_same_text(name, "mlockall"))
         return wrap_mlockall;
-    if (name && name[0] == 'c' && name[1] == 'u' && name[2] == 'p')
+    if (name && after_prefix(name, "cupti"))
         rival_check_lookup(name);
     return api_is_traced_name(name) ? choose_for_driver_name(frame) : (void *)next_dlsym;
 }

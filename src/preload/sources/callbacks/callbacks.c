@@ -2,14 +2,13 @@
 
 #include "preload/driver/driver.h"
 #include "preload/sources/capture/capture.h"
+#include "preload/sources/graphs/node_structs.h"
 #include "preload/sources/timing/timing.h"
 #include "preload/unwind/binaries.h"
 
 enum {
     THUNK_COUNT = 512,
-    MAX_QUEUED = 1 << 13,
-    HOST_NODE_TYPE = 3,
-    NODE_UNION_OFFSET = 16
+    MAX_QUEUED = 1 << 13
 };
 
 // Serves both kinds: a host function takes the first word alone, and that is its data.
@@ -174,8 +173,8 @@ static void hide_in_host_node(struct observed_call *observed)
 static void hide_in_any_node(struct observed_call *observed)
 {
     uint64_t params = observed->call.words[1];
-    if (observed->call.succeeded && load_integer(as_pointer(params), 4) == HOST_NODE_TYPE)
-        restore_function(as_pointer(params + NODE_UNION_OFFSET));
+    if (observed->call.succeeded && load_integer(as_pointer(params), 4) == NODE_HOST)
+        restore_function(as_pointer(params + NODE_PARAMS_OFFSET));
 }
 
 static const struct observer *observer_for(const struct api_function *function)

@@ -31,8 +31,7 @@ bool activities_prepare(void)
 
 void activities_expect(const struct operation *operation)
 {
-    if (operation->work.kind != WORK_EVENT)
-        operation_numbers[operation->correlation % CORRELATIONS] = operation->number;
+    operation_numbers[operation->correlation % CORRELATIONS] = operation->number;
 }
 
 static uint8_t memory_kind(uint8_t kind, uint8_t *host_memory)

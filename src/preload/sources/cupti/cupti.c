@@ -61,9 +61,9 @@ static bool is_sampled(void)
 
 void cupti_expect(const struct operation *operation)
 {
-    activities_expect(operation);
     if (operation->work.kind == WORK_EVENT)
         return;
+    activities_expect(operation);
     first_operation_ns = first_operation_ns ?: operation->began_ns;
     newest_expected = operation->number;
 }

@@ -6,7 +6,7 @@
 #include "preload/sources/places/shapes.h"
 
 struct node_work {
-    struct outline_row row; // With a count of one, unless it is none of the three or is disabled.
+    struct outline_row row; // With a count of one, if it is a kernel, a copy or a fill.
     uint64_t context;       // Of a kernel, if the node names one.
     union {
         uint32_t shape[SHAPE_VALUES];

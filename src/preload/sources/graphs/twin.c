@@ -265,9 +265,11 @@ void twin_destroy(struct twin *twin)
         RELAXED(DRIVER(cuGraphExecDestroy, twin->executable));
     if (twin->graph)
         RELAXED(DRIVER(cuGraphDestroy, twin->graph));
-    gpu_lock();
-    marks_release(twin->marks);
-    gpu_unlock();
+    if (twin->marks) {
+        gpu_lock();
+        marks_release(twin->marks);
+        gpu_unlock();
+    }
     device_bytes -= twin->device_bytes;
     cloned_nodes -= count_of(twin);
     buffer_free(&twin->nodes);
