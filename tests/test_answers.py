@@ -16,8 +16,9 @@ from harness import CUTRACE, ROOT, cutrace, cutrace_json, environment
 FIXTURES = ROOT / "tests/fixtures"
 # test_host_samples.py has these.
 SAMPLED = re.findall(r"rule (\w+)_rule", (ROOT / "src/analysis/rules/host_doings.c").read_text())
-RULES = re.findall(r" X\((?!name)(\w+)\)", (ROOT / "src/analysis/findings/rule.h").read_text())
-RULES = [rule for rule in RULES if rule not in SAMPLED]
+# And test_endings.py those from ENDINGS on.
+NAMED = (ROOT / "src/analysis/findings/rule.h").read_text().split("ENDINGS")[0]
+RULES = [rule for rule in re.findall(r" X\((\w+)\)", NAMED) if rule not in SAMPLED]
 MS = 1_000_000
 
 
@@ -58,11 +59,8 @@ def test_time_that_two_rules_see_goes_to_one(run):
 
 def test_a_fault_that_first_shows_in_a_getter_is_a_finding(run):
     (finding,) = run.traced("linked", "fault_in_getter").report()["findings"]
-    assert (finding["rule"], finding["subject"], finding["count"]) == (
-        "failed_calls",
-        "cuMemGetInfo",
-        1,
-    )
+    assert (finding["rule"], finding["subject"]) == ("device_fault", "trap")
+    assert finding["evidence"].startswith("cuMemGetInfo returned CUDA_ERROR_LAUNCH_FAILED")
 
 
 def test_a_finding_with_no_line_says_why(run):

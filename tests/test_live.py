@@ -331,9 +331,11 @@ def test_a_launcher_or_a_data_loader_is_never_the_odd_one_out(start):
     env = {"CUTRACE_OUTPUT": "rank-%r"}
     launcher = start(**env).do("getters 1")
     for rank in range(4):
-        start(RANK=rank, **env).do("collectives 3" if rank != 2 else "getters 1")
+        worker = start(RANK=rank, **env).do("stuck_collective" if rank != 2 else "getters 1")
+        worker.send("sync" if rank != 2 else "getters 1")
     for _ in range(5):
         start(RANK=0, **env).do("getters 1")
+    eventually(lambda: json.dumps(launcher.read("hang")).count("recorder.c:") == 4)
     hang = launcher.read("hang")
     assert hang["odd_ranks"] == [2]
     groups = [(len(group["processes"]), group["bystander"]) for group in hang["groups"]]

@@ -58,6 +58,31 @@ def test_a_program_on_the_static_runtime(run, tmp_path):
     assert traced.call("cuInit")["result"].startswith("CUDA_ERROR_")
 
 
+def test_a_runtime_that_is_too_new_for_the_driver_is_explained(run, tmp_path):
+    program = tmp_path / "runtime"
+    source = ROOT / "tests/gpu/workloads/runtime.cu"
+    output_of(conda.nvcc(), "-cudart=static", "-g", "-o", program, source)
+    older, newer = (
+        run.traced(program, driver=conda.install(name) / "cuda-compat", env=NO_DEVICES).report()
+        for name in ("older-driver", "driver")
+    )
+    (finding,) = older["findings"]
+    assert (finding["rule"], finding["stack"][0]["function"]) == ("unfit_driver", "main")
+    assert re.search(r"runtime .* gave up before cuInit.* for CUDA 12\.9", finding["evidence"])
+    assert not any(finding["ending"] for finding in newer["findings"])
+
+
+def test_the_operations_of_a_real_nccl_are_read(run):
+    words = [ROOT / "tests/nvidia/real_nccl.py", conda.install("nccl") / "lib/libnccl.so.2"]
+    seen = [
+        (item["name"], *(item["args"].get(key) for key in ("sequence", "bytes", "peer")))
+        for item in run.same(sys.executable, *words).slices("collective")
+    ]
+    names = ["AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce"]
+    collectives = [(name, number, 400, None) for number, name in enumerate(names, 1)]
+    assert seen == [*collectives, ("Send", 1, 400, 3), ("Recv", 1, 400, 3)]
+
+
 def compile_with_headers(*arguments, headers="headers"):
     include = conda.install(headers) / "targets/x86_64-linux/include"
     done = execute(["gcc", "-D_GNU_SOURCE", "-isystem", include, "-Isrc", *arguments], cwd=ROOT)

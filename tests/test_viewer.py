@@ -71,13 +71,16 @@ def record(run, folder):
     for rank in range(4):
         env = {"RANK": rank, "CUTRACE_OUTPUT": f"{folder}/straggler/"}
         run.traced("linked", "steps", 12, *((25, 5) if rank == 2 else (5, 25)), env=env)
+    run.traced("linked", "faults", "new_kernel", env={"CUTRACE_OUTPUT": f"{folder}/fault/"})
     markup = "</script><img/src=x/onerror=alert`1`><!--"
     run.traced("linked", "launch_named", markup, env={"CUTRACE_OUTPUT": f"{folder}/markup/"})
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(Worker(folder / "stuck", RANK=rank)) for rank in range(3)]
         for rank, worker in enumerate(workers):
             worker.do(f"collectives {8 if rank == 1 else 9}", "stuck_collective").send("sync")
-        eventually(lambda: all(p["in_flight"] for p in workers[0].read("hang")["processes"]))
+        eventually(
+            lambda: all("recorder.c" in p["state"] for p in workers[0].read("hang")["processes"])
+        )
     assert cutrace("recover").returncode == 0
 
 

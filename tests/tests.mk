@@ -14,7 +14,7 @@ $(call objects,tests/sim/echo tests/sim/stubs): override CFLAGS = -O0
 $(call objects,tests/sim/echo tests/sim/stubs): override SANITIZE =
 
 # A tail call would take a fault's own frame off the stack.
-$(call program,faults): override CFLAGS += -fno-optimize-sibling-calls
+$(call program,faults ranks endings): override CFLAGS += -fno-optimize-sibling-calls
 
 define link
 @mkdir -p $(@D)
@@ -30,7 +30,8 @@ $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 
 $(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
 		linked_lookups timeline transfers annotations leaks leak_model recorder faults dla parameters \
-		short_cuts interruptions locked_memory contexts jobs places graphs few_queues) $(SIM)
+		short_cuts interruptions locked_memory contexts jobs places graphs few_queues \
+		nccl ranks endings) $(SIM)
 	$(link)
 $(T)/dla/libcudla.so.1: $(call objects,tests/libraries/cudla) $(SIM)
 	$(link) -shared -Wl,-soname,libcudla.so.1,--default-symver
@@ -48,7 +49,7 @@ $(T)/demo: $(call program,scenario demo) $(SIM)
 	$(link)
 $(T)/whole_api: $(call program,whole_api) $(API) $(T)/echo/libcuda.so.1
 	$(link)
-$(T)/bench: $(call program,scenario gpu) $(call objects,$(wildcard tests/bench/*.c)) $(SIM)
+$(T)/bench: $(call program,scenario gpu annotations nccl) $(call objects,$(wildcard tests/bench/*.c)) $(SIM)
 	$(link)
 $(T)/libbench.so: $(call program,scenario gpu) $(call objects,tests/bench/allocations) $(SIM)
 	$(link) -shared

@@ -25,7 +25,7 @@ static bool take_item(void *context, const struct item *item, const struct decod
     struct analysis *analysis = context;
     bool fits = item->kind != ITEM_LEDGER || stacks_define(&analysis->stacks, item->begin_fields);
     EACH_PASS(pass, analysis)
-    if (pass->item && (pass->takes_calls || item->kind != ITEM_CALL))
+    if (pass->item && (pass->takes_calls || item->kind != ITEM_CALL || item->is_unfinished))
         fits &= pass->item(pass->state, analysis->model, item, decoded);
     return fits;
 }

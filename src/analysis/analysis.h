@@ -9,7 +9,7 @@
 struct pass {
     void *state;
     enum depth depth; // The model is empty below READS_EVENTS.
-    bool takes_calls; // As items.
+    bool takes_calls; // As items. Every pass gets those that never returned.
     void (*begin)(void *state, struct model *model);
     // In the file's order. False if the trace has too much to hold.
     bool (*item)(void *state, const struct model *model, const struct item *item,

@@ -128,3 +128,11 @@ struct short_text format_count(uint64_t count)
     }
     return out;
 }
+
+struct short_text format_cuda_version(uint64_t version)
+{
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%" PRIu64 ".%" PRIu64, version / 1000,
+             version % 1000 / 10);
+    return out;
+}

@@ -19,3 +19,5 @@ struct short_text format_duration(uint64_t ns);
 struct short_text format_long_duration(uint64_t ns);
 struct short_text format_bytes(uint64_t bytes);
 struct short_text format_count(uint64_t count);
+// 13020 is "13.2".
+struct short_text format_cuda_version(uint64_t version);

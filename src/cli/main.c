@@ -5,6 +5,7 @@
 #include "output/text.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -110,6 +111,8 @@ static void invoke(void *context)
 
 int main(int argc, char **argv)
 {
+    // Left to rise, this would have each large calloc() clear pages that are never used.
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
     diagnostic_sink =
         (struct diagnostic_sink){print_diagnostic, progress_start, .has_read = progress_add};
     struct invocation invocation = {argc, argv, EXIT_FAILED};

@@ -43,6 +43,9 @@ static void close_with_facts(struct event_writer *events, const struct note *not
 
 void encode_note(struct encoder *encoder, const struct note *note)
 {
+    bool has_stack = note->facts[0].key && strcmp(note->facts[0].key, KEY_STACK_ID) == 0;
+    if (has_stack)
+        stack_define(&encoder->stacks, &encoder->events.packets, (stack_id)note->facts[0].number);
     close_with_facts(note_open(encoder, note->title), note);
 }
 

@@ -213,6 +213,9 @@ void encode_record(struct encoder *encoder, struct call_track *track, const stru
     case RECORD_UNFINISHED:
         take_overdue(encoder, (const struct work_record *)record->payload);
         break;
+    case RECORD_COLLECTIVE:
+        encode_collective(encoder, track, record, time_ns);
+        break;
     case RECORD_LINK:
         encode_link(encoder, (const struct link_record *)record->payload);
         break;

@@ -94,7 +94,8 @@ enum track_kind {
     TRACK_OF_STREAM,
     TRACK_OF_RANGE,
     TRACK_OF_COUNTER,
-    TRACK_OF_SAMPLES
+    TRACK_OF_SAMPLES,
+    TRACK_OF_COMMUNICATOR
 };
 
 static inline uint64_t track_uuid(const struct encoder *encoder, enum track_kind kind,
@@ -114,6 +115,15 @@ static inline bool encoder_is_recording(const struct encoder *encoder, uint64_t 
     return atomic_load_explicit(&schedule->edge_count, memory_order_relaxed)
                ? schedule_was_on(schedule, ticks)
                : !schedule->starts_off;
+}
+
+// For an event that is about to be opened.
+static inline struct sequence *encoder_work_sequence(struct encoder *encoder)
+{
+    struct sequence *sequence = &encoder->sequences[SEQUENCE_OF_WORK];
+    if (sequence->label_count > LABELS_PER_SEQUENCE)
+        sequence_start_unordered(&encoder->events, sequence);
+    return sequence;
 }
 
 // Refreshes the scale from ticks to time, and returns the ticks now.

@@ -57,6 +57,7 @@ void segment_start(struct encoder *encoder)
     for (size_t i = 0; i < overdue->count && i < COUNT_OF(overdue->each); i++)
         encode_overdue_work(encoder, &overdue->each[i]);
     encode_note(encoder, &(struct note){.title = NOTE_SEGMENT});
+    encode_collective_totals(encoder, true);
     encoder->progress.heap_index = 0;
     encode_memory_totals(encoder, false);
     BUFFER_FOR_EACH(struct call_track, track, &encoder->tracks)
@@ -74,6 +75,7 @@ void segment_end(struct encoder *encoder, const char *ending)
     if (!has_next)
         write_threads(encoder);
     encode_unrecorded(encoder);
+    encode_collective_totals(encoder, true);
     counters_flush(encoder);
     encode_heap_profile(encoder, true);
     encode_note(encoder, &(struct note){NOTE_ENDING, {{KEY_ENDING, .text = ending}}});

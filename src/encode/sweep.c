@@ -355,13 +355,18 @@ void sweep_tallies(struct sweep *sweep, bool is_last)
             continue;
         // After an exit nothing would collect new folds, so those calls are recorded in full.
         take_folds(sweep, track, is_last);
+        // Nothing else may say how long it had lasted when the process ended.
+        if (is_last && track->depth && track->open[track->depth - 1].report_age_ns)
+            encode_blocked_call(encoder, track);
         if (track->was_active)
             call_track_rename(encoder, track,
                               current_name(sweep, queue_of(sweep, track), track->name));
         track->was_active = false;
     }
     take_drops(sweep);
-    if (is_last || encoder->clock.latest.ns >= sweep->unrecorded_due_ns) {
+    bool is_due = is_last || encoder->clock.latest.ns >= sweep->unrecorded_due_ns;
+    encode_collective_totals(encoder, is_due);
+    if (is_due) {
         encode_unrecorded(encoder);
         sweep->unrecorded_due_ns = encoder->clock.latest.ns + UNRECORDED_PERIOD_NS;
     }

@@ -184,6 +184,11 @@ struct trace_identity {
 #define NOTE_BLOCKED "Blocked call"
 #define NOTE_UNFINISHED "Unfinished work"
 #define NOTE_ENDING "Ending"
+#define NOTE_INIT "CUDA started"
+#define NOTE_LOADER "Driver loaded"
+#define NOTE_CORE "Core dumps"
+#define NOTE_COMMUNICATOR "Communicator"
+#define NOTE_COLLECTIVES "Collectives so far"
 
 // Why a file ends, unless its process finished it.
 #define ENDING_ROTATED "rotated"
@@ -199,6 +204,9 @@ struct trace_identity {
 #define CATEGORY_GAP "gpu_gap"
 #define CATEGORY_CALLBACK "callback"
 #define CATEGORY_NVTX "nvtx"
+
+// An instant for each of NCCL's operations, named as in collectives.h.
+#define CATEGORY_COLLECTIVE "collective"
 
 // An instant for each thread that the sampler looked at, named by its state.
 #define CATEGORY_SAMPLE "host_sample"
@@ -262,3 +270,13 @@ static inline const char *sampled_state_name(enum sampled_state state)
 #define KEY_ENDING "ending"
 #define KEY_CONTINUES "continues"
 #define KEY_HOLDS_GIL "holds_gil"
+#define KEY_COMMUNICATOR "communicator"
+#define KEY_SEQUENCE "sequence"
+#define KEY_PEER "peer"
+#define KEY_JOINS_GROUP "joins_group"
+#define KEY_TOTAL_COUNT "total_count"
+#define KEY_TOTAL_BYTES "total_bytes"
+#define KEY_LOCAL_RANKS "local_ranks"
+#define KEY_PARENT "parent"
+#define KEY_SPLIT_KEY "key"
+#define KEY_SIZE "size"

@@ -69,11 +69,3 @@ void print_clipped(FILE *out, const char *text, size_t width)
         fwrite(clipped.data, 1, clipped.size, out);
     buffer_free(&clipped);
 }
-
-struct short_text format_cuda_version(uint64_t version)
-{
-    struct short_text out;
-    snprintf(out.text, sizeof out.text, "%" PRIu64 ".%" PRIu64, version / 1000,
-             version % 1000 / 10);
-    return out;
-}

@@ -17,8 +17,6 @@ void print_plain(FILE *out, const char *text);
 // Cut to `width` bytes, with an ellipsis.
 void append_clipped(struct buffer *out, const char *text, size_t width);
 void print_clipped(FILE *out, const char *text, size_t width);
-// 13020 is "13.2".
-struct short_text format_cuda_version(uint64_t version);
 
 size_t printable_multibyte_length(const uint8_t *text, size_t available);
 

@@ -13,7 +13,7 @@
 #define RING_EXTENSION ".ring"
 #define RING_MAGIC UINT64_C(0x676e697263727463)
 // Raise this whenever a structure in the pool changes its meaning but not its size.
-#define RING_VERSION 5
+#define RING_VERSION 6
 
 #define RING_MAKER_MARK UINT64_C(0x7962206564616d0a)
 

@@ -42,7 +42,8 @@ bool pool_provide_start(struct pool *pool)
 {
     return backing_provide(pool, offsetof(struct pool, queues)) &&
            backing_provide(&pool->functions, sizeof pool->functions.count) &&
-           backing_provide(&pool->memory, offsetof(struct memory_log, ring));
+           backing_provide(&pool->memory, offsetof(struct memory_log, ring)) &&
+           backing_provide(&pool->collectives, offsetof(struct collective_log, communicators));
 }
 
 struct queue *pool_take_queue(struct pool *pool, int tid, struct thread_name name, uint64_t ticks)

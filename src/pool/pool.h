@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/os/backing.h"
+#include "pool/collective_log.h"
 #include "pool/header.h"
 #include "pool/memory_log.h"
 #include "pool/record.h"
@@ -104,6 +105,7 @@ struct pool {
     struct queue queues[QUEUE_COUNT];
     struct function_names functions;
     struct memory_log memory;
+    struct collective_log collectives;
     _Alignas(4096) struct block blocks[BLOCK_COUNT];
     _Alignas(4096) char checkpoints[2][CHECKPOINT_ROOM];
     char arena_mirror[ARENA_SIZE];

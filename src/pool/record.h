@@ -17,6 +17,7 @@ enum record_kind {
     RECORD_RANGE,
     RECORD_UNFINISHED, // A work_record that is overdue. It has a start if the device has reached
                        // it.
+    RECORD_COLLECTIVE, // See collective_log.h.
 };
 
 enum record_flag {

@@ -12,7 +12,7 @@ enum failure {
     FAILURE_EXPECTED   // It is not worth listing either.
 };
 
-static bool is_device_fault(const char *result)
+bool is_device_fault(const char *result)
 {
     for (size_t i = 0; i < api_device_fault_type->count; i++)
         if (strcmp(result, api_device_fault_type->values[i].name) == 0)
@@ -330,7 +330,8 @@ void decode(struct catalog *catalog, struct known_calls *known, const struct ite
         struct timings timings;
         uint64_t key = means_read(item->begin_fields, &timings);
         means_add(&catalog->carried, key, &timings, MAX_CARRIED_GROUPS);
-    } else if (item->kind != ITEM_LEDGER && item->kind != ITEM_MARK) {
+    } else if (item->kind != ITEM_LEDGER && item->kind != ITEM_MARK &&
+               item->kind != ITEM_COLLECTIVE) {
         decode_span(catalog, item, &decoded->event);
     }
 }

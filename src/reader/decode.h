@@ -11,3 +11,5 @@ struct decoded {
 
 void decode(struct catalog *catalog, struct known_calls *known, const struct item *item,
             struct decoded *decoded);
+// Takes a result by its name.
+bool is_device_fault(const char *result);

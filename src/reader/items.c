@@ -273,7 +273,10 @@ bool item_reader_next(struct item_reader *reader, struct item *item)
                 item->kind = ITEM_MARK;
             else if (is_word(item->category, CATEGORY_SAMPLE))
                 item->kind = ITEM_SAMPLE;
+            else if (is_word(item->category, CATEGORY_COLLECTIVE))
+                item->kind = ITEM_COLLECTIVE;
             if (item->kind == ITEM_MARK || item->kind == ITEM_SAMPLE ||
+                item->kind == ITEM_COLLECTIVE ||
                 (strcmp(item->category, NOTE_CATEGORY) == 0 && admit_note(reader, item)))
                 return true;
             continue;

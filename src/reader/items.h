@@ -12,6 +12,7 @@ enum item_kind {
     ITEM_RANGE,
     ITEM_MARK,
     ITEM_SAMPLE, // Of a thread; `name` is its state.
+    ITEM_COLLECTIVE,
     ITEM_LEDGER, // It has nothing but `begin_fields`, which are those of a PACKET_LEDGER.
     ITEM_MEANS,  // The same for a PACKET_MEANS.
 };

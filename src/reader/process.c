@@ -5,6 +5,7 @@
 #include "support/set.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 struct fact_field {
     const char *key;
@@ -56,6 +57,14 @@ void process_take_note(struct process_facts *process, const struct item *note)
         read_facts(*note, &(struct fact_field)TEXT(KEY_ENDING, process->ending), 1);
     } else if (strcmp(note->name, NOTE_UNKNOWN_TORCH) == 0) {
         process->has_unknown_torch = true;
+    } else if (strcmp(note->name, NOTE_CORE) == 0) {
+        uint64_t pid = 0;
+        const struct fact_field fields[] = {NUMBER("pid", pid), TEXT("path", process->core_path),
+                                            TEXT("pipe", process->core_pipe)};
+        read_facts(*note, fields, COUNT_OF(fields));
+        // A forked child repeats its parent's note.
+        if (pid != process->pid)
+            process->core_path[0] = process->core_pipe[0] = '\0';
     } else if (strcmp(note->name, NOTE_SEGMENT) == 0) {
         process->ending[0] = '\0';
     } else if (strcmp(note->name, NOTE_DRIVER) == 0) {
@@ -106,6 +115,18 @@ void process_free(struct process_facts *process)
 {
     free(process->path);
     buffer_free(&process->devices);
+}
+
+char *process_core_path(const struct process_facts *process)
+{
+    if (!process->core_path[0])
+        return NULL;
+    char *beside = must_format("%.*s%s", (int)(basename(process->path) - process->path),
+                               process->path, basename(process->core_path));
+    if (access(beside, F_OK) == 0)
+        return beside;
+    free(beside);
+    return must_have(strdup(process->core_path));
 }
 
 bool process_has_exited(const struct process_facts *process)

@@ -22,6 +22,7 @@ struct process_facts {
     char boot_id[40];
     uint64_t wall_ns; // The real-time clock at its start, or zero.
     char driver_path[512];
+    char core_path[1024], core_pipe[1024]; // With CUTRACE_FAULTS=core.
     uint64_t pid;
     int64_t rank;
     char ending[16];           // One of the ENDING_ words, or empty.
@@ -43,6 +44,8 @@ struct process_facts process_copy(const struct process_facts *process);
 void process_free(struct process_facts *process);
 // An ENDING_ word, "exited" or "cut".
 const char *process_ending(const struct process_facts *process);
+// Beside its trace, if that has been moved with it. NULL if no core was asked for. Free it.
+char *process_core_path(const struct process_facts *process);
 bool process_has_exited(const struct process_facts *process);
 
 // NULL if the trace does not describe it.

@@ -61,7 +61,7 @@ static ALWAYS_INLINE bool take(struct reader *reader, const struct item *item)
         decode(&reader->catalog, reader->known, item, &decoded);
     if (consumer->depth >= READS_EVENTS)
         sort(reader, &decoded.event);
-    return (item->kind == ITEM_CALL && !consumer->takes_calls) ||
+    return (item->kind == ITEM_CALL && !item->is_unfinished && !consumer->takes_calls) ||
            consumer->item(consumer->context, item,
                           consumer->depth >= READS_TOTALS ? &decoded : NULL);
 }

@@ -17,7 +17,7 @@ enum depth {
 struct consumer {
     void *context;
     enum depth depth;
-    bool takes_calls; // As items. They are nearly all that a trace holds.
+    bool takes_calls; // As items, even if they returned. They are nearly all that a trace holds.
     void (*begin)(void *context);
     // False if the trace has too much to hold, which ends its reading.
     bool (*item)(void *context, const struct item *item, const struct decoded *decoded);

@@ -2,12 +2,13 @@
 
 enum {
     MOST_COLLECTIVES = 2048,
+    LEAST_MATCHES = 3,
     // How far off a time from events can be.
     TIMING_ERROR_NS = 10000
 };
 
 struct collective {
-    uint64_t ordinal, name_hash;
+    uint64_t key; // The same on every rank.
     uint64_t start_ns, end_ns;
 };
 
@@ -40,10 +41,10 @@ static bool take_item(void *state, const struct model *model, const struct item 
     if (item->kind == ITEM_NOTE)
         must_put(&clocks->by_header, header_key(clocks, &item->labels->packets),
                  process_count(clocks));
-    return true;
+    return entries_take_item(&clocks->entries, item);
 }
 
-// Only these need every rank to have started before any can end.
+// For traces without communicators. Only these need every rank to have started before any can end.
 static bool involves_all(const char *kernel)
 {
     return strstr(kernel, "AllReduce") || strstr(kernel, "AllGather") ||
@@ -54,12 +55,14 @@ static void take_event(void *clocks, const struct model *model, const struct act
 {
     (void)model;
     struct process_clock *process = process_at(clocks, process_count(clocks) - 1);
+    if (launch->event->kind == EVENT_OF_CALL)
+        entries_take_call(&((struct clocks *)clocks)->entries, launch);
     if (!(launch->flags & IS_COLLECTIVE) || !involves_all(launch->name))
         return;
     process->collective_count++;
     if (launch->timing && process->collectives.size < MOST_COLLECTIVES * sizeof(struct collective))
         *MUST_PUSH(&process->collectives, struct collective) = (struct collective){
-            process->collective_count, hash_text(launch->name, strlen(launch->name)),
+            process->collective_count + hash_text(launch->name, strlen(launch->name)),
             launch->timing->start_ns, launch->timing->end_ns};
 }
 
@@ -69,11 +72,20 @@ static void end(void *clocks, struct model *model)
     process->facts = *model->process;
     process->facts.path = NULL;
     process->facts.devices = (struct buffer){0};
-    // Without every call from the first on, a collective's number is unknown.
+    // Without every call from the first on, a kernel's number is unknown.
     const struct total *all = &model->catalog->all_calls;
-    if (all->dropped || all->unrecorded ||
+    struct rank rank = {0};
+    entries_finish(&((struct clocks *)clocks)->entries, model, &rank);
+    if (all->dropped || all->unrecorded || rank.memberships.size ||
         process->facts.recorded_from_ns > process->facts.start_ns)
         process->collectives.size = 0;
+    BUFFER_FOR_EACH(const struct rank_sample, sample, &rank.samples)
+        if (collective_involves_all(sample->kind))
+            *MUST_PUSH(&process->collectives, struct collective) =
+                (struct collective){channel_hash(sample->channel) + sample->sequence,
+                                    sample->start_ns, sample->start_ns + sample->ns};
+    process->has_communicators = rank.memberships.size;
+    rank_free(&rank);
 }
 
 struct pass clocks_pass(struct clocks *clocks)
@@ -87,74 +99,134 @@ bool are_on_one_clock(const struct process_facts *a, const struct process_facts 
                                           : strcmp(a->host, b->host) == 0;
 }
 
-// Each collective that both timed overlapped itself, which bounds the shift from both sides. If the
-// bounds cross, the two were not in the same collectives.
-static void bound_shift(const struct process_clock *known, struct process_clock *process)
+// Collectives on the reference's clock, as the machines that are aligned so far timed them.
+struct landmarks {
+    struct buffer spans;
+    struct map positions;
+};
+
+struct landmark {
+    int64_t start_ns, end_ns; // Widened by its machine's error.
+};
+
+static void add_landmarks(struct landmarks *landmarks, const struct process_clock *process)
 {
-    int64_t least = INT64_MIN, most = INT64_MAX;
-    size_t at = 0, count = BUFFER_COUNT(&known->collectives, struct collective), matches = 0;
-    BUFFER_FOR_EACH(const struct collective, ours, &process->collectives) {
-        const struct collective *theirs = BUFFER_ITEMS(&known->collectives, struct collective);
-        while (at < count && theirs[at].ordinal < ours->ordinal)
-            at++;
-        if (at == count || theirs[at].ordinal != ours->ordinal ||
-            theirs[at].name_hash != ours->name_hash)
-            continue;
-        int64_t low = (int64_t)(theirs[at].start_ns - ours->end_ns - TIMING_ERROR_NS);
-        int64_t high = (int64_t)(theirs[at].end_ns - ours->start_ns + TIMING_ERROR_NS);
-        least = low > least ? low : least;
-        most = high < most ? high : most;
-        matches++;
+    int64_t error_ns = (int64_t)process->error_ns + TIMING_ERROR_NS;
+    BUFFER_FOR_EACH(const struct collective, own, &process->collectives) {
+        struct landmark *known =
+            must_row(&landmarks->spans, &landmarks->positions, own->key, sizeof *known);
+        struct landmark span = {(int64_t)(own->start_ns + (uint64_t)(process->shift_ns - error_ns)),
+                                (int64_t)(own->end_ns + (uint64_t)(process->shift_ns + error_ns))};
+        // None can end before the last has begun.
+        if (!known->end_ns || span.start_ns > known->start_ns)
+            known->start_ns = span.start_ns;
+        if (!known->end_ns || span.end_ns < known->end_ns)
+            known->end_ns = span.end_ns;
     }
-    uint64_t error_ns = ((uint64_t)most - (uint64_t)least + 1) / 2;
-    if (matches < 3 || least > most ||
-        (process->alignment == ALIGNED_BY_COLLECTIVES && error_ns >= process->error_ns))
-        return;
-    process->shift_ns = (int64_t)((uint64_t)least + error_ns);
-    process->error_ns = error_ns;
-    process->alignment = ALIGNED_BY_COLLECTIVES;
 }
 
-static void align(const struct clocks *clocks, struct process_clock *process)
+struct bounds {
+    int64_t least, most;
+    size_t matches;
+};
+
+// Each collective overlapped itself, which bounds the shift from both sides. Clocks drift, so the
+// bounds cross in the end, and only those before that count. Without communicators, a crossing may
+// also mean that the two were in different collectives.
+static void tighten(struct bounds *bounds, const struct landmarks *landmarks,
+                    const struct process_clock *process)
 {
-    const struct process_facts *reference = &process_at(clocks, clocks->reference)->facts;
-    if (are_on_one_clock(reference, &process->facts))
-        return;
-    bool has_wall = reference->wall_ns && process->facts.wall_ns;
-    process->alignment = has_wall ? ALIGNED_BY_WALL_CLOCK : ALIGNED_BY_FIRST_CALLS;
-    process->shift_ns = (int64_t)(reference->start_ns - process->facts.start_ns +
-                                  (has_wall ? process->facts.wall_ns - reference->wall_ns : 0));
-    BUFFER_FOR_EACH(const struct process_clock, known, &clocks->processes)
-        if (are_on_one_clock(reference, &known->facts))
-            bound_shift(known, process);
+    BUFFER_FOR_EACH(const struct collective, own, &process->collectives) {
+        uint64_t position = map_get(&landmarks->positions, own->key);
+        if (!position)
+            continue;
+        const struct landmark *known =
+            &BUFFER_ITEMS(&landmarks->spans, struct landmark)[position - 1];
+        int64_t low = (int64_t)((uint64_t)known->start_ns - own->end_ns),
+                high = (int64_t)((uint64_t)known->end_ns - own->start_ns);
+        low = low > bounds->least ? low : bounds->least;
+        high = high < bounds->most ? high : bounds->most;
+        if (low > high) {
+            bounds->matches = process->has_communicators ? bounds->matches : 0;
+            return;
+        }
+        *bounds = (struct bounds){low, high, bounds->matches + 1};
+    }
 }
 
-static bool is_better(const struct process_clock *a, const struct process_clock *b)
+// Processes of one machine must move together.
+static void move_machine(struct clocks *clocks, const struct process_facts *machine,
+                         struct process_clock like, struct landmarks *landmarks)
 {
-    return a->alignment < b->alignment ||
-           (a->alignment == b->alignment && a->error_ns < b->error_ns);
+    BUFFER_FOR_EACH(struct process_clock, process, &clocks->processes) {
+        if (!are_on_one_clock(machine, &process->facts))
+            continue;
+        process->shift_ns = like.shift_ns;
+        process->error_ns = like.error_ns;
+        process->alignment = like.alignment;
+        if (like.alignment <= ALIGNED_BY_COLLECTIVES)
+            add_landmarks(landmarks, process);
+    }
 }
 
-// The earliest is the reference, so that no time is moved below zero.
+static bool align_by_collectives(struct clocks *clocks, const struct process_facts *machine,
+                                 struct landmarks *landmarks)
+{
+    struct bounds bounds = {INT64_MIN, INT64_MAX, 0};
+    BUFFER_FOR_EACH(const struct process_clock, process, &clocks->processes)
+        if (are_on_one_clock(machine, &process->facts))
+            tighten(&bounds, landmarks, process);
+    uint64_t error_ns = ((uint64_t)bounds.most - (uint64_t)bounds.least + 1) / 2;
+    if (bounds.matches >= LEAST_MATCHES)
+        move_machine(
+            clocks, machine,
+            (struct process_clock){.shift_ns = (int64_t)((uint64_t)bounds.least + error_ns),
+                                   error_ns,
+                                   ALIGNED_BY_COLLECTIVES},
+            landmarks);
+    return bounds.matches >= LEAST_MATCHES;
+}
+
+static struct process_clock guess_shift(const struct process_facts *reference,
+                                        const struct process_facts *process)
+{
+    bool has_wall = reference->wall_ns && process->wall_ns;
+    return (struct process_clock){
+        .shift_ns = (int64_t)(reference->start_ns - process->start_ns +
+                              (has_wall ? process->wall_ns - reference->wall_ns : 0)),
+        .alignment = has_wall ? ALIGNED_BY_WALL_CLOCK : ALIGNED_BY_FIRST_CALLS};
+}
+
+// The earliest is the reference, so that no time is moved below zero. A machine that shares no
+// communicator with it is reached through others.
 void clocks_align(struct clocks *clocks)
 {
-    for (size_t i = 0; i < process_count(clocks); i++)
+    struct landmarks landmarks = {0};
+    struct buffer machines = {0};
+    for (size_t i = 0; i < process_count(clocks); i++) {
+        process_at(clocks, i)->alignment = ALIGNED_NOT_YET;
         if (process_at(clocks, i)->facts.wall_ns - 1 <
             process_at(clocks, clocks->reference)->facts.wall_ns - 1)
             clocks->reference = i;
-    BUFFER_FOR_EACH(struct process_clock, process, &clocks->processes)
-        align(clocks, process);
-    // Processes of one machine must move together.
-    BUFFER_FOR_EACH(struct process_clock, process, &clocks->processes) {
-        const struct process_clock *best = NULL;
-        BUFFER_FOR_EACH(const struct process_clock, other, &clocks->processes)
-            if (are_on_one_clock(&other->facts, &process->facts) &&
-                (!best || is_better(other, best)))
-                best = other;
-        process->shift_ns = best->shift_ns;
-        process->error_ns = best->error_ns;
-        process->alignment = best->alignment;
     }
+    const struct process_facts *reference = &process_at(clocks, clocks->reference)->facts;
+    move_machine(clocks, reference, (struct process_clock){.alignment = ALIGNED_EXACTLY},
+                 &landmarks);
+    BUFFER_FOR_EACH(struct process_clock, process, &clocks->processes) {
+        if (process->alignment != ALIGNED_NOT_YET)
+            continue;
+        move_machine(clocks, &process->facts, guess_shift(reference, &process->facts), &landmarks);
+        *MUST_PUSH(&machines, struct process_clock *) = process;
+    }
+    for (bool has_moved = true; has_moved;) {
+        has_moved = false;
+        BUFFER_FOR_EACH(struct process_clock *const, machine, &machines)
+            has_moved |= (*machine)->alignment > ALIGNED_BY_COLLECTIVES &&
+                         align_by_collectives(clocks, &(*machine)->facts, &landmarks);
+    }
+    buffer_free(&machines);
+    buffer_free(&landmarks.spans);
+    map_free(&landmarks.positions);
 }
 
 size_t clocks_process_at(const struct clocks *clocks, const struct packet_reader *reader)

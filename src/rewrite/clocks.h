@@ -3,18 +3,21 @@
 #pragma once
 
 #include "analysis/analysis.h"
+#include "analysis/ranks/entries.h"
 
 enum alignment {
     ALIGNED_EXACTLY,        // It is the reference's own clock.
     ALIGNED_BY_COLLECTIVES, // Within `error_ns`.
     ALIGNED_BY_WALL_CLOCK,  // As well as the machines' real-time clocks agree.
     ALIGNED_BY_FIRST_CALLS, // Its trace has no real time.
+    ALIGNED_NOT_YET
 };
 
 struct process_clock {
     struct process_facts facts; // Without its path and devices.
     struct buffer collectives;
     uint64_t collective_count;
+    bool has_communicators;
     int64_t shift_ns;
     uint64_t error_ns;
     enum alignment alignment;
@@ -23,6 +26,7 @@ struct process_clock {
 struct clocks {
     struct buffer processes;
     size_t reference;
+    struct entries entries;
     // The process of each header of each file. The caller numbers the files, far apart.
     uint64_t file_number;
     struct map by_header;

@@ -127,7 +127,6 @@ int view_read(struct view *view, char **paths, int count)
 {
     struct analysis *analysis = &view->analysis;
     summarizer_add_passes(&view->summarizer, analysis);
-    analysis_add_pass(analysis, hang_pass(&view->hang));
     analysis_add_pass(
         analysis, (struct pass){view, READS_EVENTS, true, begin, take_item, .end = end, release});
     int status = inputs_list(paths, count, &view->inputs) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -141,7 +140,6 @@ int view_read(struct view *view, char **paths, int count)
     }
     analysis_finish(analysis);
     summarizer_finish(&view->summarizer, analysis);
-    hang_finish(&view->hang);
     progress_hide();
     return status;
 }
@@ -165,7 +163,6 @@ void view_free(struct view *view)
     inputs_free(&view->inputs);
     summary_free(&view->summarizer.summary);
     summary_free(&view->base);
-    hang_free(&view->hang);
     analysis_free(&view->analysis);
     free(view->comparison);
 }

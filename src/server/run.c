@@ -63,22 +63,13 @@ static void print_heat(struct json *json, const char *key, const double values[C
     json_end(json);
 }
 
-static void print_state(struct json *json, const struct view *view,
-                        const struct viewed_process *process, const struct buffer *groups)
+static bool is_odd(const struct diagnosis *diagnosis, size_t process)
 {
-    BUFFER_FOR_EACH(const struct state_group, group, groups) {
-        BUFFER_FOR_EACH(const size_t, member, &group->members) {
-            const struct process_state *state =
-                &BUFFER_ITEMS(&view->hang.processes, struct process_state)[*member];
-            if (state->facts.pid == process->pid && state->facts.start_ns == process->start_ns) {
-                json_text_if_any(json, "state", state->summary);
-                json_flag(json, "odd", group->is_odd);
-                return;
-            }
-        }
-    }
-    json_null(json, "state");
-    json_flag(json, "odd", false);
+    BUFFER_FOR_EACH(const struct state_group, group, &diagnosis->groups)
+        BUFFER_FOR_EACH(const size_t, member, &group->members)
+            if (*member == process)
+                return group->is_odd;
+    return false;
 }
 
 static void print_ranks(struct json *json, const struct view *view)
@@ -87,8 +78,7 @@ static void print_ranks(struct json *json, const struct view *view)
     for (size_t i = 0; i < view_process_count(view); i++)
         span_ns = fmax(span_ns, (double)offset_ns(view, view_process(view, i)) +
                                     (double)view_process(view, i)->duration_ns);
-    struct buffer groups = {0};
-    hang_group(&view->hang, &groups);
+    const struct diagnosis *diagnosis = &view->summarizer.summary.diagnosis;
     json_fixed(json, "span_ns", span_ns, 0);
     json_rows(json, "ranks");
     for (size_t i = 0; i < view_process_count(view); i++) {
@@ -97,16 +87,14 @@ static void print_ranks(struct json *json, const struct view *view)
         struct heat heat = heat_of(process, (double)start_ns, span_ns / COLUMNS);
         json_object(json, NULL);
         json_number(json, "offset_ns", start_ns);
-        print_state(json, view, process, &groups);
+        json_text(json, "state", job_rank(&diagnosis->job, i)->state);
+        json_flag(json, "odd", is_odd(diagnosis, i));
         print_heat(json, "launches", heat.launches, span_ns / COLUMNS / 1e9);
         print_heat(json, "own", heat.own_ns, span_ns / COLUMNS / 100);
         print_heat(json, "waiting", heat.collective_ns, span_ns / COLUMNS / 100);
         json_end(json);
     }
     json_end(json);
-    BUFFER_FOR_EACH(struct state_group, group, &groups)
-        buffer_free(&group->members);
-    buffer_free(&groups);
 }
 
 static void print_answers(struct json *json, const char *key, const struct summary *summary)

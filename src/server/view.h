@@ -2,7 +2,6 @@
 // its shapes. They are between these two only, and may change.
 #pragma once
 
-#include "analysis/hang/hang.h"
 #include "analysis/summary/summarizer.h"
 #include "server/cells.h"
 
@@ -52,7 +51,6 @@ struct view {
     struct buffer processes; // Of pointers, in the summary's order.
     struct analysis analysis;
     struct summarizer summarizer;
-    struct hang hang;
     struct summary base;    // To compare with, if it has any process.
     char *comparison;       // As JSON, or NULL.
     struct buffer problems; // Lines.

@@ -33,6 +33,21 @@ static inline void must_put(struct map *map, uint64_t key, uint64_t value)
         out_of_memory();
 }
 
+// The element of an array that has this key. A new one is all zeros.
+static inline void *must_row(struct buffer *rows, struct map *positions, uint64_t key, size_t size)
+{
+    uint64_t position = map_get(positions, key);
+    if (position)
+        return rows->data + (position - 1) * size;
+    must_put(positions, key, rows->size / size + 1);
+    return must_push(rows, size);
+}
+
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
 static inline void buffer_sort(struct buffer *buffer, size_t size,
                                int (*compare)(const void *, const void *))
 {

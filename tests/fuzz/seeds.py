@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cores
 from harness import CUTRACE, LIBRARY, PROGRAMS, ROOT, SIMULATOR, output_of
 from worker import Worker, eventually
 
@@ -18,7 +19,7 @@ RING_CHOICES = 6
 
 def reader(folder):
     scenarios = [["decoding"], ["mark", 300], ["annotates"], ["phases"], ["mistaken_frees"]]
-    scenarios += [["consumer", "server"], ["two_lines", 20, 100]]
+    scenarios += [["consumer", "server"], ["two_lines", 20, 100], ["ruins_capture"]]
     for compression, words in itertools.product(("none", "zstd", "deflate"), scenarios):
         env = {"CUTRACE_COMPRESS": compression, "CUTRACE_OUTPUT": f"{folder}/"}
         output_of(
@@ -26,9 +27,31 @@ def reader(folder):
             *words,
             env={"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY, **env},
         )
+    record_ranks(folder)
+
+
+def record_ranks(folder):
+    """Two ranks that disagree, and whose last operations never end."""
+    for rank, kind in enumerate(("AllGather", "Broadcast")):
+        command = [PROGRAMS / "linked", "is_a_rank"]
+        with Worker(folder, command, RANK=rank, CUTRACE_COMPRESS="none", CUTRACE_RINGS="none") as w:
+            w.do(f"init 7 2 {rank}", f"split 8 7 2 {rank} 0", "AllReduce 7 64 0 0 3", "capture")
+            w.do(
+                "AllReduce 8 4",
+                "instantiate",
+                "replay 2",
+                f"{('Send', 'Recv')[rank]} 8 4 0 {1 - rank}",
+            )
+            w.do("sync", f"{kind} 7 8 9000000", "watchdog 2").send("sync")
+            w.wait()
 
 
 def digest(folder):
+    with tempfile.TemporaryDirectory() as name:
+        record_ranks(Path(name))
+        env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY}
+        output_of(PROGRAMS / "linked", "faults", "new_shape", env=env, cwd=name)
+        output_of(CUTRACE, "report", "--digest", folder / "endings", name)
     for trace in (ROOT / "tests/fixtures").rglob("*.pftrace"):
         output_of(CUTRACE, "report", "--digest", folder / trace.stem, trace)
 
@@ -75,7 +98,14 @@ def ring(folder):
             (folder / f"{number}-{choice}").write_bytes(bytes([choice]) + packed)
 
 
-SEEDERS = {"reader": reader, "digest": digest, "ring": ring}
+def core(folder):
+    with tempfile.TemporaryDirectory() as name:
+        kernel = cores.relocated_kernel(Path(name), "-lineinfo")
+    for exception, how in itertools.product((0, 14), ("thread", "caller", "multiprocessor")):
+        (folder / f"{how}-{exception}").write_bytes(cores.core_of(*kernel, exception, how))
+
+
+SEEDERS = {"core": core, "reader": reader, "digest": digest, "ring": ring}
 
 if __name__ == "__main__":
     seeds = Path(sys.argv[2]).resolve()

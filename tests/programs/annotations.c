@@ -6,6 +6,7 @@
 
 enum {
     CORE = 1,
+    DOMAINS = 5,
     CORE_START = 5,
     CORE_STOP = 7,
     CORE_PUSH = 9,
@@ -14,15 +15,16 @@ enum {
 };
 
 static void *functions[SLOTS];
+void *nvtx_domain_functions[SLOTS];
 
 static int get_functions(int module, void ****table, unsigned *last)
 {
-    static void **places[SLOTS + 1];
+    static void **places[2][SLOTS + 1];
     for (int i = 1; i < SLOTS; i++)
-        places[i] = &functions[i];
-    *table = places;
+        places[module == CORE][i] = &(module == CORE ? functions : nvtx_domain_functions)[i];
+    *table = places[module == CORE];
     *last = SLOTS - 1;
-    return module == CORE;
+    return module == CORE || module == DOMAINS;
 }
 
 static const void *get_table(uint32_t id)
@@ -34,12 +36,13 @@ static const void *get_table(uint32_t id)
     return id == 1 ? &callbacks : NULL;
 }
 
-static void attach_tool(void)
+void *nvtx_attach_tool(void)
 {
     const char *path = getenv("NVTX_INJECTION64_PATH");
     void *tool = path ? dlopen(path, RTLD_LAZY) : NULL;
     if (tool)
         EXPECT(((int (*)(void *))dlsym(tool, "InitializeInjectionNvtx2"))(get_table));
+    return tool;
 }
 
 static uint64_t call(int id, const void *argument)
@@ -66,7 +69,7 @@ static void *work_in_own_range(void *unused)
 
 SCENARIO(annotates)
 {
-    attach_tool();
+    nvtx_attach_tool();
     call(CORE_PUSH, "gone before CUDA");
     call(CORE_POP, NULL);
     call(CORE_PUSH, "main");
@@ -97,7 +100,7 @@ SCENARIO(annotates)
 
 void nvtx_push(const char *name)
 {
-    attach_tool();
+    nvtx_attach_tool();
     if (functions[CORE_PUSH])
         ((int (*)(const char *))functions[CORE_PUSH])(name);
 }

@@ -37,6 +37,9 @@ struct gpu {
     CUfunction empty, add_one, sleep, trap;
 };
 
+// Returns its handle, or NULL.
+void *nvtx_attach_tool(void);
+extern void *nvtx_domain_functions[];
 void nvtx_push(const char *name);
 void nvtx_pop(void);
 // A range that starts and ends at once, which takes a lock of cutrace's.

@@ -206,6 +206,7 @@ struct buffer_description {
         void **arguments, void **extra
 
 int cuInit(unsigned flags);
+int cuCoredumpSetAttributeGlobal(int attribute, void *value, size_t *size);
 int cuDriverGetVersion(int *version);
 int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags);
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,

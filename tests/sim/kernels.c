@@ -3,6 +3,7 @@
 //   add_one(int *values)  adds 1 to a value for each thread
 //   sleep(uint64_t ns)    keeps its stream busy, as does any name that starts with nccl
 //   trap()                leaves a sticky error in the context
+//   faulty(int *error)    leaves that error, unless it is zero. It may have a prefix too
 // The first two may have a suffix. Any other does nothing, and its launch takes no lock.
 #include "base/os/peek.h"
 #include "sim.h"
@@ -50,6 +51,15 @@ static void run_trap(const struct operation *operation)
     operation->stream->object.context->sticky_error = LAUNCH_FAILED;
 }
 
+static void run_faulty(const struct operation *operation)
+{
+    int error = *(_Atomic int *)operation->target;
+    if (!error)
+        return;
+    sim_dump_core_of_fault();
+    operation->stream->object.context->sticky_error = error;
+}
+
 static void add_handle(enum kind kind, const char *name)
 {
     struct kernel *kernel = &handles[handles_used++];
@@ -64,6 +74,8 @@ static void add_handle(enum kind kind, const char *name)
         kernel->run = run_sleep;
     else if (strcmp(kernel->name, "trap") == 0)
         kernel->run = run_trap;
+    else if (strstr(kernel->name, "faulty"))
+        kernel->run = run_faulty;
 }
 
 int cuModuleLoadData(CUmodule *module, const void *image)

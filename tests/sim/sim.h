@@ -182,6 +182,8 @@ INTERNAL int sim_make(enum allocation_kind kind, size_t size, void *address_out)
 INTERNAL int sim_release(CUdeviceptr address, unsigned kinds);
 INTERNAL int sim_run_memory_node(const struct operation *node);
 
+INTERNAL void sim_dump_core_of_fault(void);
+
 // NULL for a bad handle.
 INTERNAL struct stream *sim_stream(CUstream handle, bool per_thread);
 // An operation with nothing to run only checks the rules.

@@ -305,14 +305,26 @@ void findings_add(struct buffer *findings, const struct finding *finding)
         *known = sum;
         return;
     }
-    if (BUFFER_COUNT(findings, struct finding) < MAX_FINDINGS)
+    // The last places are kept for how the job ended.
+    if (BUFFER_COUNT(findings, struct finding) <
+        MAX_FINDINGS - (rule_is_ending(finding->rule) ? 0 : 32))
         *(struct finding *)must_push(findings, sizeof *finding) = *finding;
+}
+
+void findings_remove(struct buffer *findings, enum rule_id rule)
+{
+    size_t kept = 0;
+    BUFFER_FOR_EACH(const struct finding, finding, findings)
+        if (finding->rule != rule)
+            memmove(&BUFFER_ITEMS(findings, struct finding)[kept++], finding, sizeof *finding);
+    findings->size = kept * sizeof(struct finding);
 }
 
 static int compare_findings(const void *a, const void *b)
 {
     const struct finding *first = a, *second = b;
-    return (first->cost_ns < second->cost_ns) - (first->cost_ns > second->cost_ns)
+    return rule_is_ending(second->rule) - rule_is_ending(first->rule)
+               ?: (first->cost_ns < second->cost_ns) - (first->cost_ns > second->cost_ns)
                ?: (first->rule > second->rule) - (first->rule < second->rule);
 }
 

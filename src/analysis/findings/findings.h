@@ -7,7 +7,8 @@
 #include "analysis/memory/leaks.h"
 
 enum {
-    MAX_FINDINGS = 256
+    MAX_FINDINGS = 256,
+    MOST_SUSPECTS = 10
 };
 
 enum why_no_line {
@@ -23,6 +24,22 @@ enum why_no_line {
 
 extern const char *const no_line_texts[NO_LINE_REASONS];
 
+// What a suspect had never completed.
+enum novelty {
+    NOTHING_NEW,
+    NEW_PLACE,
+    NEW_SHAPE,
+    NEW_KERNEL,
+    NOVELTY_COUNT
+};
+
+struct suspect {
+    char name[512];
+    struct place_frame frames[PLACE_FRAMES];
+    uint64_t completed; // With this shape, or in this graph.
+    uint64_t novelty, is_in_graph;
+};
+
 // It holds no pointers, so it outlives its trace.
 struct finding {
     uint64_t rule;
@@ -32,8 +49,14 @@ struct finding {
     uint64_t among_ns;  // The time that the cost is a share of.
     uint64_t processes; // That have it. The evidence is from the one where it costs most.
     uint64_t worst_ns;
-    char evidence[400];
+    char evidence[800];
     struct place place;
+
+    // Of a device's fault. The first two are from a core dump.
+    char fault[64];
+    struct place_frame source;
+    uint64_t suspect_count; // Only the likeliest are kept.
+    struct suspect suspects[MOST_SUSPECTS];
 };
 
 struct rule_states {
@@ -76,4 +99,5 @@ static inline const char *finding_whole(const struct finding *finding)
 
 // Joins it to an equal one, if there is one.
 void findings_add(struct buffer *findings, const struct finding *finding);
+void findings_remove(struct buffer *findings, enum rule_id rule);
 void findings_sort(struct buffer *findings);

@@ -3,6 +3,7 @@
 #include "analysis/stacks/operators.h"
 #include "analysis/stacks/owners.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 // A path's end says more than its start.
@@ -24,6 +25,14 @@ void place_frames_set(struct place_frame out[PLACE_FRAMES], const struct stack *
          i++)
         if (stack->frames[i]->is_users)
             place_frame_set(&out[count++], stack->frames[i]);
+}
+
+void place_frame_append(struct buffer *text, const struct place_frame *frame)
+{
+    if (frame->file[0])
+        buffer_printf(text, " at %s:%" PRIu64, basename(frame->file), frame->line);
+    else if (frame->function[0])
+        buffer_printf(text, " in %.100s", frame->function);
 }
 
 void place_set_stack(struct place *place, const struct stack *stack)

@@ -27,5 +27,7 @@ struct place {
 // NULL leaves it empty.
 void place_frame_set(struct place_frame *out, const struct source_frame *frame);
 void place_frames_set(struct place_frame out[PLACE_FRAMES], const struct stack *stack);
+// Such as " at train.py:12". Nothing for an empty one.
+void place_frame_append(struct buffer *text, const struct place_frame *frame);
 void place_set_stack(struct place *place, const struct stack *stack);
 bool places_are_equal(const struct place *a, const struct place *b);

@@ -13,7 +13,11 @@
     X(gil_contention) X(starved_cpu) X(pageable_copy) X(sync_in_loop) X(slow_input) X(host_pause) \
     X(allocation_churn) X(small_copies) X(launch_bound) X(legacy_stream) X(long_callback) \
     X(small_grid) X(unaligned_matmul) X(fp32_matmul) X(dominant_kernel) X(busy_polling) \
-    X(failed_calls) X(growing_memory)
+    X(failed_calls) X(growing_memory) ENDINGS(X)
+// These watch no calls, and come first in a report: see analysis/endings. Causes precede effects.
+#define ENDINGS(X) \
+    X(unfit_driver) X(no_kernel_image) X(init_before_fork) X(device_fault) X(ruined_capture) \
+    X(gil_deadlock) X(stuck_collective) X(stuck_call)
 // clang-format on
 
 enum rule_id {
@@ -22,6 +26,13 @@ enum rule_id {
 #undef X
     RULE_COUNT
 };
+
+_Static_assert(RULE_COUNT <= 32, "sets of rules are 32 bits wide");
+
+static inline bool rule_is_ending(uint64_t rule)
+{
+    return rule > RULE_growing_memory;
+}
 
 // The parts of a device's time that belong to one operation: the gap before it, by cause, and its
 // work.

@@ -1,23 +1,12 @@
 #include "analysis/hang/hang.h"
 
-#include "analysis/stacks/owners.h"
-
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-// A younger call is just one that happened to be running.
-#define BLOCKED_NS (200 * NS_PER_MS)
 enum {
     MAX_PROCESSES = 1 << 16,
     MAX_THREADS = 1 << 16
 };
-
-static struct process_state *current(const struct hang *hang)
-{
-    return BUFFER_ITEMS(&hang->processes, struct process_state) +
-           BUFFER_COUNT(&hang->processes, struct process_state) - 1;
-}
 
 static const char *lasting(struct hang *hang, const char *text)
 {
@@ -27,7 +16,7 @@ static const char *lasting(struct hang *hang, const char *text)
 static struct thread_state *thread_for(struct hang *hang, int tid)
 {
     static struct thread_state spare;
-    struct buffer *threads = &current(hang)->threads;
+    struct buffer *threads = &hang_current(hang)->threads;
     if (!map_get(&hang->thread_positions, (uint32_t)tid)) {
         if (hang->thread_positions.count == MAX_THREADS)
             return &spare;
@@ -38,88 +27,67 @@ static struct thread_state *thread_for(struct hang *hang, int tid)
                          struct thread_state)[map_get(&hang->thread_positions, (uint32_t)tid) - 1];
 }
 
-static int compare_texts(const void *a, const void *b)
+// The sampler repeats a thread that has not changed only once a second.
+static void resolve_sample(struct hang *hang, const struct model *model,
+                           struct thread_state *thread)
 {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static const char *describe_call(struct hang *hang, const struct call_in_flight *call)
-{
-    const struct source_frame *frame = call->stack ? innermost_users_frame(call->stack) : NULL;
-    struct buffer text = {0};
-    buffer_printf(&text, "%s%s", call->is_callback ? "the callback " : "", call->call);
-    if (frame && frame->file[0])
-        buffer_printf(&text, " at %s:%" PRIu64, basename(frame->file), frame->line);
-    else if (frame)
-        buffer_printf(&text, " in %.100s", frame->function);
-    const char *described = lasting(hang, must_have(text.data));
-    buffer_free(&text);
-    return described;
-}
-
-static const char *summarise(struct hang *hang, const struct process_state *process)
-{
-    struct buffer parts = {0}, text = {0};
-    BUFFER_FOR_EACH(const struct call_in_flight, call, &process->calls)
-        if (process->facts.end_ns - call->start_ns >= BLOCKED_NS)
-            *(const char **)must_push(&parts, sizeof(void *)) = describe_call(hang, call);
-    bool is_polling = false;
-    BUFFER_FOR_EACH(const struct thread_state, thread, &process->threads)
-        is_polling |=
-            thread->was_not_ready && process->facts.end_ns - thread->last_end_ns < 5 * BLOCKED_NS;
-    size_t count = BUFFER_COUNT(&parts, const char *);
-    const char **names = BUFFER_ITEMS(&parts, const char *);
-    if (count)
-        qsort(names, count, sizeof *names, compare_texts);
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || names[i] != names[i - 1])
-            buffer_printf(&text, "%s%s", i ? " and " : "blocked in ", names[i]);
-    const char *idle = is_polling ? "polling for unfinished work" : STATE_NOT_BLOCKED;
-    const char *summary =
-        lasting(hang, process_has_exited(&process->facts) ? "exited"
-                                                          : (count ? must_have(text.data) : idle));
-    buffer_free(&parts);
-    buffer_free(&text);
-    return summary;
-}
-
-static void count_launches(struct process_state *process, const struct catalog *catalog)
-{
-    BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_KERNELS].rows) {
-        process->has_launched |= row->count || row->captured;
-        process->collectives += row->is_collective ? row->count : 0;
+    const struct event *sample = &thread->sample;
+    if (!sample->time_ns || sample->time_ns + NS_PER_SECOND < hang->sampled_ns ||
+        hang->sampled_ns < model->last_call_ns) {
+        thread->sample = (struct event){0};
+        return;
     }
-    const struct total *graphs =
-        totals_find(&catalog->tables[TABLE_OTHER_WORK], NAME_OF_GRAPHS, "");
-    process->has_launched |= graphs && graphs->count;
+    thread->python = sample->stack ? stacks_resolve(hang->stacks, sample->stack) : NULL;
+    if ((sample->flags & HOLDS_GIL) && sample->time_ns == hang->sampled_ns)
+        hang_current(hang)->gil_holder = thread->tid;
+    const char *name = totals_at(&model->catalog->threads, sample->row)->name;
+    if (name[0] && (thread->python || !thread->name[0]))
+        snprintf(thread->name, sizeof thread->name, "%s", name);
 }
 
 static void end(void *state, struct model *model)
 {
     struct hang *hang = state;
-    struct process_state *process = current(hang);
+    struct process_state *process = hang_current(hang);
     process->facts = process_copy(model->process);
+    BUFFER_FOR_EACH(struct thread_state, thread, &process->threads) {
+        thread->last_call = thread->last_call ? lasting(hang, thread->last_call) : NULL;
+        thread->last_kernel = thread->last_kernel ? lasting(hang, thread->last_kernel) : NULL;
+        resolve_sample(hang, model, thread);
+        // NCCL waits for its peers on the host as it starts, and at an operation's first use.
+        if (thread->range && after_prefix(thread->range, "nccl") &&
+            !process_call_of(process, thread->tid) &&
+            age_ns(process, thread->range_start_ns) >= BLOCKED_NS)
+            *MUST_PUSH(&process->calls, struct call_in_flight) =
+                (struct call_in_flight){thread->tid, lasting(hang, thread->name), thread->range,
+                                        .start_ns = thread->range_start_ns};
+    }
     BUFFER_FOR_EACH(struct call_in_flight, call, &process->calls) {
         const struct thread_state *thread = thread_for(hang, call->tid);
-        call->range = thread->range;
+        call->range = thread->range == call->call ? NULL : thread->range;
+        call->stack = thread->sample.time_ns >= call->start_ns ? thread->python : NULL;
         if (thread->blocked_stack &&
             thread->blocked_start_ns - call->start_ns + NS_PER_MS < 2 * NS_PER_MS)
             call->stack = stacks_resolve(hang->stacks, thread->blocked_stack);
     }
-    BUFFER_FOR_EACH(struct thread_state, thread, &process->threads) {
-        thread->last_call = thread->last_call ? lasting(hang, thread->last_call) : NULL;
-        thread->last_kernel = thread->last_kernel ? lasting(hang, thread->last_kernel) : NULL;
-    }
-    count_launches(process, model->catalog);
     unfinished_finish(&hang->unfinished, model, &process->streams);
-    if (process_has_exited(&process->facts))
-        process->streams.size = 0;
-    process->summary = summarise(hang, process);
+    hang_sum_up(hang, model, process);
+    entries_finish(&hang->entries, model, &process->rank);
+}
+
+static void release(void *state, struct model *model)
+{
+    (void)model;
+    struct hang *hang = state;
     map_free(&hang->thread_positions);
+    failures_free(&hang->failures);
+    *hang =
+        (struct hang){hang->processes, hang->stacks, .skips_last_calls = hang->skips_last_calls};
 }
 
 static void take_note(struct hang *hang, const struct item *note)
 {
+    failures_take_note(&hang->failures, note);
     bool is_blocked = strcmp(note->name, NOTE_BLOCKED) == 0;
     if (!is_blocked && strcmp(note->name, NOTE_LAST_CALL) != 0)
         return;
@@ -135,7 +103,6 @@ static void take_note(struct hang *hang, const struct item *note)
         thread->last_end_ns = said.time_ns;
         thread->last_call = lasting(hang, said.call);
         thread->last_kernel = said.kernel[0] ? lasting(hang, said.kernel) : NULL;
-        thread->was_not_ready = false;
     }
     struct item rest = *note;
     for (struct trace_arg arg; item_next_arg(&rest, &arg);)
@@ -157,7 +124,7 @@ static void take_slice(struct hang *hang, const struct catalog *catalog, const s
     }
     memcpy(thread->name, item->track->name, sizeof thread->name);
     if (item->is_unfinished) {
-        *MUST_PUSH(&current(hang)->calls, struct call_in_flight) = (struct call_in_flight){
+        *MUST_PUSH(&hang_current(hang)->calls, struct call_in_flight) = (struct call_in_flight){
             thread->tid, lasting(hang, thread->name), lasting(hang, item->name),
             .is_callback = item->kind == ITEM_CALLBACK, .start_ns = item->start_ns};
     } else if (item->kind == ITEM_CALL && event->end_ns >= thread->last_end_ns) {
@@ -166,7 +133,6 @@ static void take_slice(struct hang *hang, const struct catalog *catalog, const s
         thread->last_kernel = event_has_effect(event, EFFECT_BIT(ENQUEUES_KERNEL))
                                   ? catalog_group_row(catalog, event->group)->name
                                   : NULL;
-        thread->was_not_ready = event->flags & WAS_NOT_READY;
     }
 }
 
@@ -180,15 +146,39 @@ static bool take_item(void *state, const struct model *model, const struct item 
     else if ((item->kind == ITEM_CALL || item->kind == ITEM_CALLBACK || item->kind == ITEM_RANGE) &&
              item->track->tid)
         take_slice(hang, model->catalog, item, &decoded->event);
-    return hang->stacks->texts.bytes < TRACE_MAX_LABEL_BYTES &&
+    return (item->kind == ITEM_CALL || entries_take_item(&hang->entries, item)) &&
+           hang->stacks->texts.bytes < TRACE_MAX_LABEL_BYTES &&
            BUFFER_COUNT(&hang->processes, struct process_state) <= MAX_PROCESSES;
+}
+
+static void take_sample(struct hang *hang, const struct event *sample)
+{
+    struct thread_state *thread = thread_for(hang, sample->tid);
+    thread->sample = *sample;
+    thread->wanted_gil_ns =
+        sample->state == THREAD_WANTS_GIL ? sample->time_ns : thread->wanted_gil_ns;
+    hang->sampled_ns = sample->time_ns;
 }
 
 static void take_event(void *state, const struct model *model, const struct activity *activity)
 {
-    (void)model;
-    if (activity->event->kind == EVENT_OF_CALL)
-        unfinished_take_call(&((struct hang *)state)->unfinished, activity);
+    struct hang *hang = state;
+    const struct event *event = activity->event;
+    if (event->kind == EVENT_OF_SAMPLE)
+        take_sample(hang, event);
+    if (event->kind != EVENT_OF_CALL)
+        return;
+    unfinished_take_call(&hang->unfinished, activity);
+    entries_take_call(&hang->entries, activity);
+    failures_take_call(&hang->failures, &hang->unfinished, model, activity);
+    if (event_has_effect(event, QUERY_EFFECTS))
+        hang->polled_ns = event->flags & WAS_NOT_READY ? event->end_ns : 0;
+    uint64_t ns = event->flags & IS_UNFINISHED ? 0 : event_ns(event);
+    for (size_t i = 0; i < COUNT_OF(hang->longest_ns) && UNLIKELY(ns >= BLOCKED_NS); i++) {
+        uint64_t shorter_ns = min_u64(ns, hang->longest_ns[i]);
+        hang->longest_ns[i] = max_u64(ns, hang->longest_ns[i]);
+        ns = shorter_ns;
+    }
 }
 
 static void begin(void *state, struct model *model)
@@ -200,7 +190,8 @@ static void begin(void *state, struct model *model)
 
 struct pass hang_pass(struct hang *hang)
 {
-    return (struct pass){hang, READS_EVENTS, true, begin, take_item, take_event, .end = end};
+    return (struct pass){hang, READS_EVENTS, !hang->skips_last_calls, begin, take_item, take_event,
+                         end,  release};
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -217,6 +208,13 @@ void hang_finish(struct hang *hang)
               sizeof(struct process_state), compare_ranks);
 }
 
+void hang_diagnose(const struct hang *hang, struct diagnosis *diagnosis)
+{
+    BUFFER_FOR_EACH(const struct process_state, process, &hang->processes)
+        job_add(&diagnosis->job, &process->rank);
+    diagnosis_make(diagnosis);
+}
+
 void hang_free(struct hang *hang)
 {
     BUFFER_FOR_EACH(struct process_state, process, &hang->processes) {
@@ -224,6 +222,8 @@ void hang_free(struct hang *hang)
         buffer_free(&process->threads);
         buffer_free(&process->calls);
         buffer_free(&process->streams);
+        rank_free(&process->rank);
+        free(process->core);
     }
     buffer_free(&hang->processes);
 }

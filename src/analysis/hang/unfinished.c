@@ -103,9 +103,57 @@ void unfinished_take_call(struct unfinished *unfinished, const struct activity *
             keep_last(unfinished, history, length_of(history) / 2);
         history->last = activity->stream->queued;
         unfinished->remembered++;
-        *MUST_PUSH(&history->operations, struct queued_operation) =
-            (struct queued_operation){call->time_ns, call->end_ns, activity->name, call->tid};
+        *MUST_PUSH(&history->operations, struct queued_operation) = (struct queued_operation){
+            call->time_ns,
+            call->end_ns,
+            activity->name,
+            call->tid,
+            effect_is_among(call->effect, WORK_EFFECTS) ? call->group : NO_GROUP,
+            call->stack,
+            activity->sighting};
     }
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct queued_operation *first = a, *second = b;
+    return compare_u64(first->start_ns, second->start_ns);
+}
+
+void unfinished_list(struct unfinished *unfinished, const struct model *model, unsigned device,
+                     struct buffer *operations)
+{
+    for (int takes_any = 0; takes_any < 2 && !operations->size; takes_any++) {
+        for (size_t i = 0; i < queues_count(&model->queues); i++) {
+            const struct stream *stream = queues_at(&model->queues, i);
+            const struct stream_history *history = history_of(unfinished, stream);
+            uint64_t number = history->last - length_of(history),
+                     awaited_ns = model->queues.devices[stream->device].finished_until_ns;
+            BUFFER_FOR_EACH(const struct queued_operation, operation, &history->operations)
+                if (++number > stream->finished && operation->end_ns > awaited_ns &&
+                    operation->group != NO_GROUP && (takes_any || stream->device == device))
+                    *MUST_PUSH(operations, struct queued_operation) = *operation;
+        }
+    }
+    BUFFER_SORT(operations, struct queued_operation, compare_starts);
+}
+
+static struct unfinished_graph open_up(const struct model *model, uint32_t group)
+{
+    const struct graph *graph = group == NO_GROUP ? NULL : catalog_graph_of(model->catalog, group);
+    struct buffer held = graphs_nodes_of(&model->catalog->graphs, graph);
+    struct unfinished_graph result = {.stack = graph ? stacks_resolve(model->stacks, graph->stack)
+                                                     : NULL};
+    for (int collectives = 1; collectives >= 0; collectives--) {
+        BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held) {
+            const struct total *row = catalog_group_row(model->catalog, nodes->group);
+            if (!row->is_collective == !collectives && result.count++ < NODES_SHOWN)
+                result.nodes[result.count - 1] = (struct unfinished_nodes){
+                    lasting(model, row->name), stacks_resolve(model->stacks, nodes->stack),
+                    nodes->count};
+        }
+    }
+    return result;
 }
 
 // The position of the operation that is known to be unfinished, plus one. Zero if there is none.
@@ -153,8 +201,14 @@ static struct unfinished_stream conclude(struct unfinished *unfinished, const st
     result.last = all[end - 1];
     result.first.name = lasting(model, result.first.name);
     result.last.name = lasting(model, result.last.name);
+    uint32_t stack = all[first].stack ?: sites_likeliest_stack(&model->sites, all[first].sighting);
+    result.stack = stack ? stacks_resolve(model->stacks, stack) : NULL;
+    for (size_t i = first; i < end && !result.graph.count; i++)
+        result.graph = open_up(model, all[i].group);
     for (size_t i = first; i < end && !result.first_collective; i++)
         result.first_collective = is_collective(all[i].name) ? lasting(model, all[i].name) : NULL;
+    if (!result.first_collective && result.graph.count && is_collective(result.graph.nodes->name))
+        result.first_collective = result.graph.nodes->name;
     return result;
 }
 
@@ -169,7 +223,7 @@ void unfinished_finish(struct unfinished *unfinished, const struct model *model,
     // The calls of the rest are in segments that are gone.
     BUFFER_FOR_EACH(const struct overdue, overdue, &unfinished->overdue) {
         struct queued_operation operation = {overdue->call_ns, overdue->call_ns, overdue->name,
-                                             overdue->tid};
+                                             overdue->tid, .group = NO_GROUP};
         if (overdue->name &&
             model->queues.devices[overdue->device].finished_until_ns < overdue->call_ns)
             *MUST_PUSH(streams, struct unfinished_stream) = (struct unfinished_stream){

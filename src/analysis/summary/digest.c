@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 6
+#define DIGEST_VERSION 7
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -192,6 +192,16 @@ static void walk_finding(struct walk *walk, void *item)
             &finding->worst_ns);
     TEXT(walk, finding->evidence);
     walk_place(walk, &finding->place);
+    TEXT(walk, finding->fault);
+    walk_frames(walk, &finding->source, 1);
+    number(walk, &finding->suspect_count);
+    for (size_t i = 0; i < finding->suspect_count && i < MOST_SUSPECTS; i++) {
+        struct suspect *suspect = &finding->suspects[i];
+        TEXT(walk, suspect->name);
+        walk_frames(walk, suspect->frames, PLACE_FRAMES);
+        NUMBERS(walk, &suspect->completed, &suspect->is_in_graph);
+        number_below(walk, &suspect->novelty, NOVELTY_COUNT);
+    }
 }
 
 static void walk_usage(struct walk *walk, struct device_usage *usage)
@@ -255,19 +265,63 @@ static void walk_steps(struct walk *walk, struct step_summary *steps)
     }
 }
 
+static void walk_number(struct walk *walk, void *item)
+{
+    number(walk, item);
+}
+
+// For a list of structures that hold nothing but numbers.
+static void plain_list(struct walk *walk, struct buffer *items, size_t size)
+{
+    list(walk, items, sizeof(uint64_t), UINT32_MAX, walk_number);
+    walk->has_failed |= items->size % size != 0;
+    items->size -= items->size % size;
+}
+
+static void walk_user_frames(struct walk *walk, void *item)
+{
+    walk_frames(walk, ((struct user_frames *)item)->each, PLACE_FRAMES);
+}
+
+static void walk_line(struct walk *walk, void *item)
+{
+    struct rank_line *line = item;
+    NUMBERS(walk, &line->key, &line->ns);
+    walk_user_frames(walk, &line->frames);
+}
+
+static void walk_rank(struct walk *walk, struct rank *rank)
+{
+    NUMBERS(walk, (uint64_t *)&rank->number, &rank->pid, &rank->end_ns, &rank->wall_end_ns,
+            &rank->steady_ns, &rank->fate, &rank->waiting, &rank->is_blocked, &rank->is_joining,
+            &rank->has_aborted, &rank->has_faulted, &rank->runs_own_kernel, &rank->has_launched,
+            &rank->nccl_kernels);
+    TEXT(walk, rank->state);
+    walk_user_frames(walk, &rank->where);
+    plain_list(walk, &rank->memberships, sizeof(struct rank_membership));
+    plain_list(walk, &rank->channels, sizeof(struct rank_channel));
+    plain_list(walk, &rank->operations, sizeof(struct rank_operation));
+    plain_list(walk, &rank->totals, sizeof(struct rank_totals));
+    plain_list(walk, &rank->samples, sizeof(struct rank_sample));
+    list(walk, &rank->places, sizeof(struct user_frames), MOST_RANK_PLACES, walk_user_frames);
+    list(walk, &rank->lines, sizeof(struct rank_line), RANK_LINES, walk_line);
+    walk->has_failed |= !rank_is_sound(rank);
+}
+
 static void walk_process(struct walk *walk, void *item)
 {
     struct process_summary *process = item;
     struct process_figures *figures = &process->figures;
     walk_facts(walk, &process->facts);
     list(walk, &process->device_times, sizeof(struct device_time), MAX_DEVICES, walk_device_time);
+    walk_rank(walk, &process->rank);
     walk_steps(walk, &figures->steps);
     for (struct phase_summary *phase = figures->phases; phase < figures->phases + PHASE_COUNT;
          phase++) {
         NUMBERS(walk, &phase->count, &phase->ns, &phase->longest_ns, &phase->longest_from_ns);
         walk_usage(walk, &phase->usage);
     }
-    NUMBERS(walk, &figures->calls, &figures->launches, &figures->working_ns, &figures->collectives,
+    NUMBERS(walk, &figures->calls, &figures->launches, &figures->working_ns,
             &figures->collective_ns, &figures->peak_bytes);
 }
 

@@ -1,5 +1,8 @@
 #include "analysis/summary/summarizer.h"
 
+#include "analysis/endings/endings.h"
+#include "base/settings/ranks.h"
+
 static void take_event(void *state, const struct model *model, const struct activity *launch)
 {
     const struct verdicts *verdicts = verdicts_on(launch);
@@ -76,6 +79,26 @@ static void sum_up_memory(struct leaks *leaks, struct process_figures *figures,
     figures->peak_bytes = grand->peak_bytes = leaks->replay.allocations.peak_bytes;
 }
 
+static int compare_lines(const void *a, const void *b)
+{
+    const struct rank_line *first = a, *second = b;
+    return compare_u64(second->ns, first->ns) ?: compare_u64(first->key, second->key);
+}
+
+static void keep_costliest_lines(const struct hotspots *table, struct buffer *lines)
+{
+    BUFFER_FOR_EACH(const struct hotspot, row, &table->rows) {
+        struct rank_line *line = MUST_PUSH(lines, struct rank_line);
+        *line = (struct rank_line){row->key, .ns = row->sums.ns + row->sums.idle_ns};
+        memcpy(&line->frames, row->frames, sizeof line->frames);
+        if (lines->size > RANK_LINES * sizeof *line) {
+            BUFFER_SORT(lines, struct rank_line, compare_lines);
+            lines->size -= sizeof *line;
+        }
+    }
+    BUFFER_SORT(lines, struct rank_line, compare_lines);
+}
+
 static void end(void *state, struct model *model)
 {
     struct summarizer *summarizer = state;
@@ -89,10 +112,8 @@ static void end(void *state, struct model *model)
     figures->steps = model->steps;
     figures->calls = catalog->all_calls.count;
     figures->launches = catalog->operations;
-    BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_KERNELS].rows) {
-        figures->collectives += row->is_collective ? row->count : 0;
+    BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_KERNELS].rows)
         figures->collective_ns += row->is_collective ? totals_whole(row->device_ns) : 0;
-    }
     for (unsigned device = 0; device < MAX_DEVICES; device++)
         if (device_has_work(&model->devices[device]))
             add_device_time(summarizer, model, device, process);
@@ -103,6 +124,11 @@ static void end(void *state, struct model *model)
     for (enum grouping grouping = 0; grouping < SUMMARY_GROUPINGS; grouping++)
         charges_conclude(&summarizer->charges, model, grouping, &part->hotspots[grouping]);
     slow_ranges_conclude(&summarizer->slow_ranges, model, &part->slow_ranges);
+    endings_conclude(&summarizer->hang, model, &part->findings);
+    process->rank = hang_current(&summarizer->hang)->rank;
+    hang_current(&summarizer->hang)->rank = (struct rank){0};
+    if (process->rank.number != NO_RANK || process->rank.memberships.size)
+        keep_costliest_lines(&part->hotspots[BY_LINE], &process->rank.lines);
 }
 
 // The tables are taken over and not copied, so no other pass may still need them.
@@ -114,6 +140,7 @@ static void release(void *state, struct model *model)
     if (!summary_add(&summarizer->summary, &summarizer->part))
         out_of_memory();
     leaks_free(&summarizer->leaks);
+    hang_free(&summarizer->hang);
     costs_free(&summarizer->host_gaps);
 }
 
@@ -123,6 +150,8 @@ void summarizer_add_passes(struct summarizer *summarizer, struct analysis *analy
     analysis_add_pass(analysis, ranges_pass(&summarizer->ranges));
     analysis_add_pass(analysis, slow_ranges_pass(&summarizer->slow_ranges));
     analysis_add_pass(analysis, charges_pass(&summarizer->charges));
+    summarizer->hang.skips_last_calls = true;
+    analysis_add_pass(analysis, hang_pass(&summarizer->hang));
     analysis_add_pass(analysis, rules_pass(&summarizer->rules));
     analysis_add_pass(analysis,
                       (struct pass){summarizer, READS_EVENTS, .event = take_event, end, release});

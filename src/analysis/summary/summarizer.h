@@ -1,6 +1,7 @@
 // The passes that make a summary of each process, and add it to the whole. Start with all zeros.
 #pragma once
 
+#include "analysis/hang/hang.h"
 #include "analysis/summary/summary.h"
 #include "analysis/time/charges.h"
 #include "analysis/time/ranges.h"
@@ -8,6 +9,7 @@
 struct summarizer {
     struct summary summary;
     // Of the process that is being read. A later pass's `end` may look at them.
+    struct hang hang;
     struct leaks leaks;
     struct ranges ranges;
     struct slow_ranges slow_ranges;

@@ -1,5 +1,7 @@
 #include "analysis/summary/summary.h"
 
+#include "analysis/endings/endings.h"
+
 static void add_grand_totals(struct grand_totals *sum, const struct grand_totals *more)
 {
     total_add(&sum->all, &more->all);
@@ -72,6 +74,10 @@ void summary_sort(struct summary *summary)
     }
     for (size_t i = 0; i < SUMMARY_GROUPINGS; i++)
         hotspots_finish(&summary->hotspots[i], summary->shared_ns);
+    BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes)
+        job_add(&summary->diagnosis.job, &process->rank);
+    diagnosis_make(&summary->diagnosis);
+    endings_add_stall(&summary->diagnosis, &summary->findings);
     findings_sort(&summary->findings);
 }
 
@@ -97,7 +103,9 @@ void summary_free(struct summary *summary)
     BUFFER_FOR_EACH(struct process_summary, process, &summary->processes) {
         process_free(&process->facts);
         buffer_free(&process->device_times);
+        rank_free(&process->rank);
     }
+    diagnosis_free(&summary->diagnosis);
     buffer_free(&summary->processes);
     buffer_free(&summary->findings);
     buffer_free(&summary->slow_ranges);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/findings/findings.h"
+#include "analysis/hang/diagnosis.h"
 #include "analysis/time/hotspots.h"
 #include "analysis/time/sharing.h"
 #include "analysis/time/slow_ranges.h"
@@ -33,12 +34,13 @@ struct phase_summary {
 struct process_summary {
     struct process_facts facts;
     struct buffer device_times;
+    struct rank rank;
     struct process_figures {
         struct step_summary steps;
         struct phase_summary phases[PHASE_COUNT];
         uint64_t calls, launches;
         uint64_t working_ns; // From its first launch until its last work is done.
-        uint64_t collectives, collective_ns;
+        uint64_t collective_ns;
         uint64_t peak_bytes;
     } figures;
 };
@@ -49,7 +51,9 @@ struct summary {
     struct buffer findings;
     struct hotspots hotspots[SUMMARY_GROUPINGS];
     struct buffer slow_ranges;
-    uint64_t shared_ns; // Of all stays, once it is sorted.
+    // These two are set once it is sorted.
+    uint64_t shared_ns; // Of all stays.
+    struct diagnosis diagnosis;
     struct grand_totals {
         struct total all;
         uint64_t unstored; // Counted in all.count and all.dropped, but under no name.

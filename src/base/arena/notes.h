@@ -15,8 +15,8 @@ struct fact {
 };
 
 struct note {
-    const char *title; // A literal.
-    struct fact facts[NOTE_MAX_FACTS];
+    const char *title;                 // A literal.
+    struct fact facts[NOTE_MAX_FACTS]; // A stack's id must be the first.
 };
 
 // Copies the note and its texts.

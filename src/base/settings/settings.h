@@ -42,6 +42,14 @@ enum nvtx_mode {
     NVTX_ALL,
     NVTX_OFF
 };
+enum collectives_mode {
+    COLLECTIVES_AUTO,
+    COLLECTIVES_OFF
+};
+enum faults_mode {
+    FAULTS_SUSPECTS,
+    FAULTS_CORE
+};
 enum compression {
     COMPRESSION_ZSTD,
     COMPRESSION_DEFLATE,
@@ -78,6 +86,8 @@ struct settings {
     int args;
     int tensors;
     int nvtx;
+    int collectives;
+    int faults;
     int compression;
     int quiet;
 };

@@ -1,6 +1,7 @@
 #include "output/state/hang.h"
 
 #include "cli/cli.h"
+#include "cli/cores.h"
 #include "output/stack_format.h"
 #include "output/terminal.h"
 #include "reader/inputs.h"
@@ -33,30 +34,32 @@ static int run(int argc, char **argv)
     static const struct option known[] = {{"all", no_argument, NULL, 'a'},
                                           {"full-stacks", no_argument, NULL, 'S'},
                                           {"debug-dir", required_argument, NULL, 'D'},
+                                          {"core", no_argument, NULL, 'C'},
                                           {"json", no_argument, NULL, 'j'},
                                           HELP_OPTION,
                                           {0}};
     struct hang_report report = {0};
-    bool as_json = false;
+    bool as_json = false, wants_cores = false;
     for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
         report.shows_all |= option == 'a';
         report.shows_whole_stacks |= option == 'S';
         as_json |= option == 'j';
+        wants_cores |= option == 'C';
         if (option == 'D')
             add_debug_folder(&report.analysis.stacks.lines.folders, optarg);
     }
     analysis_add_pass(&report.analysis, hang_pass(&report.hang));
     int status = read_arguments(&report.analysis, argc, argv);
     hang_finish(&report.hang);
-    hang_group(&report.hang, &report.groups);
+    hang_diagnose(&report.hang, &report.diagnosis);
+    if (wants_cores && !cores_take(&report.hang))
+        status = EXIT_FAILED;
     FILE *out = as_json ? stdout : terminal_fit(stdout);
     if (report.hang.processes.size)
         (as_json ? hang_print_json : hang_print_text)(out, &report);
     terminal_unfit(out, stdout);
     stacks_explain_missing_lines(&report.analysis.stacks);
-    BUFFER_FOR_EACH(struct state_group, group, &report.groups)
-        buffer_free(&group->members);
-    buffer_free(&report.groups);
+    diagnosis_free(&report.diagnosis);
     hang_free(&report.hang);
     analysis_free(&report.analysis);
     return status;
@@ -67,13 +70,15 @@ const struct verb hang_verb = {
     "show what a process or a job is stuck on",
     "usage: cutrace hang [OPTIONS] [PID|TRACE...]\n"
     "\n"
-    "Shows the calls in flight with their stacks, and each stream's oldest unfinished operation.\n"
-    "Of several ranks, it groups those in the same state and names the odd one out.\n"
+    "Shows the calls in flight, each stream's oldest unfinished operation, and Python's threads.\n"
+    "Of several ranks, it says which collective is stuck, and follows the waits to their root.\n"
     "A TRACE is a file or a folder. With no argument, it takes all of your running processes.\n"
     "\n"
     "  --all                every process in full, not one from each group\n"
     "  --full-stacks        every frame, not only your own\n"
     "  --debug-dir FOLDER   look for binaries and debug files here too\n"
+    "  --core               have the driver dump a core, to name the running kernels and lines.\n"
+    "                       It pauses the job, which must run with CUTRACE_FAULTS=core\n"
     "  --json               everything, as one JSON object\n"
     "\n"
     "Example:\n"

@@ -32,6 +32,8 @@ int report_traces(FILE *out, char **paths, int count, const struct report_option
             report_print_json(out, &summary);
         else
             report_print_text(out, &summary, options->rows);
+        if (options->repeats_ending)
+            report_print_ending(out, &summary);
     }
     summary_free(&summary);
     return status;

@@ -88,8 +88,9 @@ static void report_run(const struct manifest *manifest, const struct settings *s
     size_t count = BUFFER_COUNT(&paths, char *);
     if (count) {
         fputc('\n', stderr);
-        report_traces(stderr, BUFFER_ITEMS(&paths, char *), (int)count,
-                      &(struct report_options){.rows = REPORT_DEFAULT_ROWS});
+        report_traces(
+            stderr, BUFFER_ITEMS(&paths, char *), (int)count,
+            &(struct report_options){.rows = REPORT_DEFAULT_ROWS, .repeats_ending = true});
     } else if (is_known && has_succeeded) {
         diagnostic(
             "no trace was written, or none is left: unless a line above says why, no process "

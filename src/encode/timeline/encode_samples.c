@@ -27,9 +27,7 @@ static uint64_t track_for(struct encoder *encoder, const struct thread_sample *s
 void encode_sample(struct encoder *encoder, const struct thread_sample *sample, uint64_t time_ns)
 {
     struct event_writer *events = &encoder->events;
-    struct sequence *sequence = &encoder->sequences[SEQUENCE_OF_WORK];
-    if (sequence->label_count > LABELS_PER_SEQUENCE)
-        sequence_start_unordered(events, sequence);
+    struct sequence *sequence = encoder_work_sequence(encoder);
     struct track_time at = {track_for(encoder, sample), time_ns};
     stack_define(&encoder->stacks, &events->packets, sample->stack);
     event_open_at(events, sequence, EVENT_INSTANT, at);

@@ -181,6 +181,7 @@ void timeline_forget_tracks(struct timeline *timeline)
     memset(timeline->streams, 0, timeline->places_used * sizeof *timeline->streams);
     map_free(&timeline->sampled_threads);
     map_free(&timeline->defined_graphs);
+    timeline->shown_communicators.size = timeline->shown_series.size = 0;
     memset(timeline->devices, 0, sizeof timeline->devices);
     memset(timeline->is_range_described, 0, sizeof timeline->is_range_described);
 }
@@ -209,9 +210,7 @@ void encode_work(struct encoder *encoder, const struct work_record *work, uint64
     if (!encoder_is_recording(encoder, work->launch.ticks ?: ticks))
         return;
     struct event_writer *events = &encoder->events;
-    struct sequence *sequence = &encoder->sequences[SEQUENCE_OF_WORK];
-    if (sequence->label_count > LABELS_PER_SEQUENCE)
-        sequence_start_unordered(events, sequence);
+    struct sequence *sequence = encoder_work_sequence(encoder);
 
     // Two clocks never agree to the nanosecond, and no work starts before its launch. A flow
     // needs a slice with an inside, so even an event lasts a nanosecond.

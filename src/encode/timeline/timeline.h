@@ -26,9 +26,10 @@ struct timeline {
     bool is_range_described[MAX_OPEN_RANGES];
     struct map sampled_threads; // The name that each one's track has, plus one.
     struct map callback_names;
-    struct map defined_graphs; // The outlines that the file has.
-    struct means means;        // Of all that was timed so far. No checkpoint has them.
-    struct map kernel_keys;    // By name.
+    struct map defined_graphs;                       // The outlines that the file has.
+    struct buffer shown_communicators, shown_series; // What the file has of each.
+    struct means means;     // Of all that was timed so far. No checkpoint has them.
+    struct map kernel_keys; // By name.
 };
 
 struct thread_ranges {
@@ -53,6 +54,12 @@ void graph_add_launch(struct event_writer *events, arena_id launch);
 void graph_add_census(struct event_writer *events, arena_id launch);
 // How often each name has run in graphs, since a segment has no room for every graph of a run.
 void encode_earlier_nodes(struct encoder *encoder);
+
+// encode_collectives.c
+void encode_collective(struct encoder *encoder, const struct call_track *track,
+                       const struct record *record, uint64_t time_ns);
+// Writes what the file lacks. A series that is still growing can wait, unless `includes_busy`.
+void encode_collective_totals(struct encoder *encoder, bool includes_busy);
 
 void encode_link(struct encoder *encoder, const struct link_record *link);
 // Fills and closes the begin event that is open on the thread's track.

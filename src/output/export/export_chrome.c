@@ -84,7 +84,8 @@ static uint64_t thread_for(struct chrome *chrome, const struct export_row *row)
 static void put_row(struct export *export, const struct export_row *row)
 {
     const struct item *item = row->item;
-    bool is_instant = item->kind == ITEM_NOTE || item->kind == ITEM_MARK;
+    bool is_instant =
+        item->kind == ITEM_NOTE || item->kind == ITEM_MARK || item->kind == ITEM_COLLECTIVE;
     struct json *json = open_event(export->state, is_instant ? "i" : "X",
                                    thread_for(export->state, row), item->name);
     json_text(json, "cat", item->category);

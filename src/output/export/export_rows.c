@@ -33,7 +33,8 @@ static const char *kind_of(const struct item *item)
 {
     static const char *const kinds[] = {
         [ITEM_CALL] = "call",   [ITEM_WORK] = "device", [ITEM_CALLBACK] = "callback",
-        [ITEM_RANGE] = "range", [ITEM_MARK] = "mark",   [ITEM_MEANS] = NULL};
+        [ITEM_RANGE] = "range", [ITEM_MARK] = "mark",   [ITEM_COLLECTIVE] = "mark",
+        [ITEM_MEANS] = NULL};
     if (item->kind == ITEM_NOTE)
         return note_counts_calls(item) ? "counted" : NULL;
     return kinds[item->kind];

@@ -10,6 +10,7 @@ struct report_options {
     bool as_json;
     size_t rows; // For each list of the text form.
     const char *digest;
+    bool repeats_ending; // Below the rest, where a terminal shows it.
     struct buffer debug_folders;
 };
 
@@ -23,6 +24,12 @@ int report_traces(FILE *out, char **paths, int count, const struct report_option
 void report_print_text(FILE *out, const struct summary *summary, size_t rows);
 // The first screen: findings, where the time went, steps and stragglers.
 void report_print_answers(FILE *out, const struct summary *summary, size_t rows);
+// The first line of each finding that says how the job ended.
+void report_print_ending(FILE *out, const struct summary *summary);
+// report_ranks.c
+void report_print_stragglers(FILE *out, const struct buffer *stragglers, size_t compared,
+                             size_t rows);
+void report_print_communicators(FILE *out, const struct summary *summary, size_t rows);
 void report_print_steps(FILE *out, const char *owner, const struct process_summary *process);
 void report_print_places(FILE *out, const struct summary *summary, size_t rows);
 void report_print_tables(FILE *out, const struct summary *summary, size_t rows);
@@ -35,3 +42,5 @@ void print_device_time_json(struct json *json, const struct device_time *time);
 void print_steps_json(struct json *json, const struct process_summary *process);
 void print_answers_json(struct json *json, const struct summary *summary);
 void print_places_json(struct json *json, const struct summary *summary);
+void print_ranks_json(struct json *json, const struct summary *summary);
+void print_members_json(struct json *json, const struct communicator *communicator);

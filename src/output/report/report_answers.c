@@ -11,6 +11,7 @@
 
 enum {
     FINDINGS_SHOWN = 4,
+    SUSPECTS_SHOWN = 5,
     PROCESSES_SHOWN = 2,
     NAME_WIDTH = 60
 };
@@ -35,6 +36,34 @@ static struct buffer describe_place(const struct place *place)
     return text;
 }
 
+static void print_suspects(FILE *out, const struct finding *finding)
+{
+    static const char *const novelties[] = {NULL, "it had never followed the same calls",
+                                            "this shape had never completed",
+                                            "it had never completed"};
+    size_t shown = min_u64(finding->suspect_count, SUSPECTS_SHOWN);
+    print_wrapped(out, "   ",
+                  finding->fault[0] ? "Its unfinished launches, likeliest first:"
+                                    : "Suspects, likeliest first:");
+    for (const struct suspect *suspect = finding->suspects; suspect < finding->suspects + shown;
+         suspect++) {
+        struct buffer text = {0};
+        char *name = short_name(suspect->name, NAME_WIDTH);
+        buffer_printf(&text, "%s%s", name, suspect->is_in_graph ? ", in a graph, captured" : "");
+        place_frame_append(&text, suspect->frames);
+        if (suspect->novelty)
+            buffer_printf(&text, " (%s)", novelties[suspect->novelty]);
+        else
+            buffer_printf(&text, " (%s completed before)", format_count(suspect->completed).text);
+        print_wrapped(out, "     - ", "%s", (char *)must_have(text.data));
+        buffer_free(&text);
+        free(name);
+    }
+    if (finding->suspect_count > shown)
+        print_wrapped(out, "     ", "...and %s more",
+                      format_count(finding->suspect_count - shown).text);
+}
+
 static void print_finding(FILE *out, const struct finding *finding, size_t number, size_t processes)
 {
     const struct rule *rule = rules[finding->rule];
@@ -49,26 +78,63 @@ static void print_finding(FILE *out, const struct finding *finding, size_t numbe
                       processes);
     print_heading(out, must_have(heading.data));
     print_wrapped(out, "   ", "%s", finding->evidence);
+    const char *lead = finding->suspect_count && !finding->fault[0] ? "   Maybe: " : "   Where: ";
     if (finding->why_no_line)
-        print_wrapped(out, "   Where: ", "%s. It has no line: %s.", (const char *)place.data,
+        print_wrapped(out, lead, "%s. It has no line: %s.", (const char *)place.data,
                       no_line_texts[finding->why_no_line]);
     else
-        print_wrapped(out, "   Where: ", "%s", (const char *)place.data);
+        print_wrapped(out, lead, "%s", (const char *)place.data);
+    if (finding->suspect_count > 1 || (finding->suspect_count && !finding->fault[0]))
+        print_suspects(out, finding);
     print_wrapped(out, "   Fix:   ", "%s", finding_remedy(finding));
     buffer_free(&heading);
     buffer_free(&place);
 }
 
-static void print_findings(FILE *out, const struct summary *summary, size_t rows)
+static size_t count_endings(const struct summary *summary)
+{
+    size_t count = 0;
+    BUFFER_FOR_EACH(const struct finding, finding, &summary->findings)
+        count += rule_is_ending(finding->rule);
+    return count;
+}
+
+// Returns how many it showed.
+static size_t print_endings(FILE *out, const struct summary *summary, size_t rows)
+{
+    size_t shown =
+        min_u64(count_endings(summary), rows == REPORT_DEFAULT_ROWS ? FINDINGS_SHOWN : rows);
+    fputs(shown ? "\n" : "", out);
+    for (size_t i = 0; i < shown; i++)
+        print_finding(out, &BUFFER_ITEMS(&summary->findings, struct finding)[i], i + 1,
+                      BUFFER_COUNT(&summary->processes, struct process_summary));
+    return shown;
+}
+
+void report_print_ending(FILE *out, const struct summary *summary)
+{
+    const struct finding *first = BUFFER_ITEMS(&summary->findings, struct finding);
+    if (!count_endings(summary))
+        return;
+    struct buffer place = describe_place(&first->place);
+    fputc('\n', out);
+    print_wrapped(out, "How it ended: ", "%s. %s: %s. The first finding above says more.",
+                  rules[first->rule]->title,
+                  first->suspect_count && !first->fault[0] ? "The likeliest place" : "Where",
+                  (const char *)place.data);
+    buffer_free(&place);
+}
+
+static void print_findings(FILE *out, const struct summary *summary, size_t first, size_t rows)
 {
     size_t count = BUFFER_COUNT(&summary->findings, struct finding);
     size_t shown = min_u64(count, rows == REPORT_DEFAULT_ROWS ? FINDINGS_SHOWN : rows);
     bool has_work = false;
     BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes)
         has_work |= process->figures.launches > 0;
-    if (count || has_work)
+    if (shown > first || (!count && has_work))
         fputs(count ? "\n" : "\nNo finding: nothing that cutrace knows of costs much time.\n", out);
-    for (size_t i = 0; i < shown; i++)
+    for (size_t i = first; i < shown; i++)
         print_finding(out, &BUFFER_ITEMS(&summary->findings, struct finding)[i], i + 1,
                       BUFFER_COUNT(&summary->processes, struct process_summary));
     if (count > shown)
@@ -133,29 +199,6 @@ static void print_device_time(FILE *out, const char *owner, const struct device_
     }
 }
 
-static void print_stragglers(FILE *out, const struct buffer *stragglers, size_t compared,
-                             size_t rows)
-{
-    fputc('\n', out);
-    if (!stragglers->size)
-        print_wrapped(out, "",
-                      "No straggler: none of the %zu ranks is 10%% slower than the median.",
-                      compared);
-    size_t shown = 0;
-    BUFFER_FOR_EACH(const struct straggler, slow, stragglers) {
-        if (shown++ == rows)
-            break;
-        char heading[300];
-        snprintf(heading, sizeof heading,
-                 "Straggler: rank %" PRId64 " on %s needs %s%s%s, where most need %s",
-                 slow->process->facts.rank, slow->process->facts.host,
-                 format_long_duration(slow->own_ns).text, slow->is_per_step ? " a step" : "",
-                 slow->process->figures.collectives ? " outside NCCL" : "",
-                 format_long_duration(slow->usual_ns).text);
-        print_heading(out, heading);
-    }
-}
-
 static void print_process(FILE *out, const struct process_summary *process, bool is_alone)
 {
     const struct process_facts *facts = &process->facts;
@@ -173,9 +216,10 @@ void report_print_answers(FILE *out, const struct summary *summary, size_t rows)
 {
     struct buffer stragglers = {0};
     size_t compared = stragglers_find(summary, &stragglers);
+    size_t endings = print_endings(out, summary, rows);
     if (compared > 1)
-        print_stragglers(out, &stragglers, compared, rows);
-    print_findings(out, summary, rows);
+        report_print_stragglers(out, &stragglers, compared, rows);
+    print_findings(out, summary, endings, rows);
     size_t count = BUFFER_COUNT(&summary->processes, struct process_summary), shown = 0, hidden = 0;
     const struct process_summary *slowest =
         stragglers.size ? BUFFER_ITEMS(&stragglers, struct straggler)->process : NULL;

@@ -1,4 +1,3 @@
-#include "analysis/summary/stragglers.h"
 #include "output/json.h"
 #include "output/report/places.h"
 #include "output/report/report.h"
@@ -75,7 +74,7 @@ void print_device_time_json(struct json *json, const struct device_time *time)
 void print_steps_json(struct json *json, const struct process_summary *process)
 {
     const struct step_summary *steps = &process->figures.steps;
-    json_number(json, "collectives", process->figures.collectives);
+    json_number(json, "collectives", process->rank.nccl_kernels);
     json_number(json, "collective_ns", process->figures.collective_ns);
     json_number(json, "peak_bytes", process->figures.peak_bytes);
     print_phases(json, process);
@@ -114,6 +113,27 @@ void print_steps_json(struct json *json, const struct process_summary *process)
     json_end(json);
 }
 
+static void print_fault(struct json *json, const struct finding *finding)
+{
+    static const char *const novelties[] = {NULL, "place", "shape", "kernel"};
+    json_flag(json, "certain", finding->fault[0]);
+    json_text_if_any(json, "fault", finding->fault);
+    json_frame(json, "source", &finding->source);
+    json_number(json, "suspect_count", finding->suspect_count);
+    json_array(json, "suspects");
+    for (size_t i = 0; i < finding->suspect_count && i < MOST_SUSPECTS; i++) {
+        const struct suspect *suspect = &finding->suspects[i];
+        json_object(json, NULL);
+        json_text(json, "name", suspect->name);
+        json_frames(json, suspect->frames);
+        json_number(json, "completed", suspect->completed);
+        json_text(json, "new", novelties[suspect->novelty]);
+        json_flag(json, "in_graph", suspect->is_in_graph);
+        json_end(json);
+    }
+    json_end(json);
+}
+
 static void print_finding(struct json *json, const struct finding *finding)
 {
     const struct rule *rule = rules[finding->rule];
@@ -134,6 +154,9 @@ static void print_finding(struct json *json, const struct finding *finding)
     json_text(json, "no_line", no_line_texts[finding->why_no_line]);
     json_text(json, "setting",
               finding->why_no_line == NO_LINE_STACKS_OFF ? "CUTRACE_STACKS=auto" : NULL);
+    json_flag(json, "ending", rule_is_ending(finding->rule));
+    if (finding->rule == RULE_device_fault)
+        print_fault(json, finding);
     json_end(json);
 }
 
@@ -143,18 +166,5 @@ void print_answers_json(struct json *json, const struct summary *summary)
     BUFFER_FOR_EACH(const struct finding, finding, &summary->findings)
         print_finding(json, finding);
     json_end(json);
-    json_rows(json, "stragglers");
-    struct buffer stragglers = {0};
-    stragglers_find(summary, &stragglers);
-    BUFFER_FOR_EACH(const struct straggler, slow, &stragglers) {
-        json_object(json, NULL);
-        json_signed(json, "rank", slow->process->facts.rank);
-        json_text_if_any(json, "host", slow->process->facts.host);
-        json_number(json, "own_ns", slow->own_ns);
-        json_number(json, "usual_ns", slow->usual_ns);
-        json_flag(json, "per_step", slow->is_per_step);
-        json_end(json);
-    }
-    buffer_free(&stragglers);
-    json_end(json);
+    print_ranks_json(json, summary);
 }

@@ -122,6 +122,7 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
     print_losses(out, grand);
     print_sharing(out, summary->shared_ns);
     report_print_answers(out, summary, rows);
+    report_print_communicators(out, summary, rows);
     report_print_places(out, summary, rows);
     report_print_tables(out, summary, rows);
 }

@@ -9,7 +9,7 @@
 struct hang_report {
     struct analysis analysis;
     struct hang hang;
-    struct buffer groups;
+    struct diagnosis diagnosis;
     bool shows_whole_stacks;
     bool shows_all;
 };
@@ -17,11 +17,6 @@ struct hang_report {
 void hang_print_text(FILE *out, const struct hang_report *report);
 void hang_print_json(FILE *out, const struct hang_report *report);
 void hang_print_calls_json(struct json *json, const struct process_state *process);
-
-static inline uint64_t age_ns(const struct process_state *process, uint64_t time_ns)
-{
-    return process->facts.end_ns - min_u64(process->facts.end_ns, time_ns);
-}
 
 static inline const struct process_state *
 process_in_group(const struct hang_report *report, const struct state_group *group, size_t position)

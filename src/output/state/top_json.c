@@ -75,6 +75,16 @@ void top_print_json(FILE *out, const struct buffer *processes, struct top_layout
         }
         json_end(json);
         print_rows(json, status, layout.rows);
+        json_array(json, "collectives");
+        BUFFER_FOR_EACH(const struct rank_totals, totals, &status_process(status)->rank.totals) {
+            json_object(json, NULL);
+            json_address(json, "communicator", totals->communicator);
+            json_text(json, "name", collective_name(totals->kind));
+            json_number(json, "count", totals->count);
+            json_number(json, "bytes", totals->bytes);
+            json_end(json);
+        }
+        json_end(json);
         hang_print_calls_json(json, status_process(status));
         json_end(json);
     }

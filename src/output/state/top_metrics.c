@@ -23,7 +23,10 @@ enum metric {
     BUSY,
     KERNEL_BUSY,
     STACK_BYTES,
-    STACK_GROWTH
+    STACK_GROWTH,
+    COLLECTIVES,
+    COLLECTIVE_BYTES,
+    COLLECTIVE_SEQUENCE
 };
 
 static const char *const metrics[][3] = {
@@ -40,6 +43,10 @@ static const char *const metrics[][3] = {
     {"kernel_busy_ratio", "gauge", "The same, for each of the costliest kernels."},
     {"stack_memory_bytes", "gauge", "Live memory, by the line that allocated it."},
     {"stack_growth_bytes_per_second", "gauge", "How fast that memory changed."},
+    {"collectives_total", "counter", "NCCL's operations, by communicator."},
+    {"collective_bytes_total", "counter", "Their sizes, as NCCL counts them for one rank."},
+    {"collective_sequence", "gauge",
+     "The last collective that this process entered. The member with the lowest is behind."},
 };
 
 // The format has only these two escapes and one for a new line, which the text no longer holds.
@@ -75,6 +82,26 @@ static void print_sample(FILE *out, enum metric metric, const struct watched *wa
         out_of_memory();
     fprintf(out, "cutrace_%s{%s} %.15g\n", metrics[metric][0], (const char *)labels.data, value);
     buffer_free(&labels);
+}
+
+static void print_collectives(FILE *out, enum metric metric, const struct watched *watched)
+{
+    const struct rank *rank = &status_process(watched->status)->rank;
+    char id[32];
+    BUFFER_FOR_EACH(const struct rank_totals, totals, &rank->totals) {
+        snprintf(id, sizeof id, "0x%" PRIx64, totals->communicator);
+        if (metric != COLLECTIVE_SEQUENCE)
+            print_sample(
+                out, metric, watched,
+                (const char *[4]){"communicator", id, "operation", collective_name(totals->kind)},
+                (double)(metric == COLLECTIVES ? totals->count : totals->bytes));
+    }
+    BUFFER_FOR_EACH(const struct rank_channel, channel, &rank->channels) {
+        snprintf(id, sizeof id, "0x%" PRIx64, channel->key.communicator);
+        if (metric == COLLECTIVE_SEQUENCE && !channel->key.kind)
+            print_sample(out, metric, watched, (const char *[4]){"communicator", id},
+                         (double)channel->entered);
+    }
 }
 
 static void print_samples(FILE *out, enum metric metric, const struct watched *watched, size_t rows)
@@ -119,6 +146,9 @@ void top_print_metrics(FILE *out, const struct buffer *processes, struct top_lay
         fprintf(out, "# HELP cutrace_%s %s\n# TYPE cutrace_%s %s\n", about[0], about[2], about[0],
                 about[1]);
         BUFFER_FOR_EACH(const struct watched, watched, processes)
-            print_samples(out, metric, watched, layout.rows);
+            if (metric >= COLLECTIVES)
+                print_collectives(out, metric, watched);
+            else
+                print_samples(out, metric, watched, layout.rows);
     }
 }

@@ -34,7 +34,7 @@ static void check_records(struct copy *copy, struct block *block)
     while (block->used - at >= sizeof(struct record)) {
         const struct record *record = (const struct record *)(block->records + at);
         if (record->size < sizeof *record || record->size % 8 || record->size > block->used - at ||
-            record->kind < RECORD_BEGIN || record->kind > RECORD_UNFINISHED)
+            record->kind < RECORD_BEGIN || record->kind > RECORD_COLLECTIVE)
             break;
         copy->last_ticks = max_u64(copy->last_ticks, record->ticks);
         at += record->size;
@@ -134,10 +134,21 @@ static bool fetch_steadily(struct copy *copy)
     return false;
 }
 
+static void fetch_collectives(struct copy *copy, struct collective_log *log)
+{
+    fetch(copy, &log->series_count, sizeof log->series_count);
+    fetch(copy, &log->communicator_count, sizeof log->communicator_count);
+    log->series_count = (uint32_t)min_u64(log->series_count, MAX_SERIES);
+    log->communicator_count = (uint32_t)min_u64(log->communicator_count, MAX_COMMUNICATORS);
+    fetch(copy, log->series, log->series_count * sizeof *log->series);
+    fetch(copy, log->communicators, log->communicator_count * sizeof *log->communicators);
+}
+
 // These only grow, so they come last.
 static bool fetch_names(struct copy *copy)
 {
     struct pool *pool = copy->pool;
+    fetch_collectives(copy, &pool->collectives);
     pool->memory.site_count = (uint32_t)min_u64(pool->memory.site_count, MAX_SITES - 1);
     fetch(copy, pool->memory.sites, (pool->memory.site_count + 1) * sizeof(struct site));
     fetch(copy, &pool->functions.count, sizeof pool->functions.count);

@@ -43,7 +43,10 @@ static void take_work(struct contents *contents, size_t first, uint64_t graph,
     for (size_t i = 0; i < count && !contents->is_unknown; i++) {
         struct node *node = contents_node(contents, first + i);
         struct node_work work = node->work;
-        work.row.stack = (stack_id)map_get(stacks, given[i].handle);
+        uint64_t origin = map_get(stacks, given[i].handle);
+        work.row.stack = (stack_id)origin;
+        contents->is_outlined &= node->collectives == origin >> 32;
+        node->collectives = (arena_id)(origin >> 32);
         contents_set_work(contents, node, work);
     }
     if (!first)
@@ -95,5 +98,6 @@ struct node *contents_find(struct contents *contents, uint64_t handle)
 void contents_free(struct contents *contents)
 {
     buffer_free(&contents->nodes);
+    buffer_free(&contents->collectives);
     map_free(&contents->positions);
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "format/obstacles.h"
+#include "preload/sources/collectives/collectives.h"
 #include "preload/sources/graphs/node_params.h"
 
 struct node {
     struct listed_node listed; // Updates name it by this handle, even once its graph is gone.
     struct node_work work;
+    arena_id collectives; // See collectives_take_captured().
     bool is_disabled;
     bool is_paired; // The driver has confirmed which node of the twin is its copy.
 };
@@ -19,9 +21,10 @@ struct contents {
     uint64_t shapes;
     bool is_unknown;
     bool is_controlled_by_device;
-    bool is_outlined; // The next two are current.
+    bool is_outlined; // The next three are current.
     arena_id outline;
-    enum obstacle obstacle; // That its nodes make.
+    struct buffer collectives; // Of struct replayed_collectives.
+    enum obstacle obstacle;    // That its nodes make.
 };
 
 // Without a capture, `stack` stands for the graph's place.

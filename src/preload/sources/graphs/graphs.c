@@ -137,10 +137,14 @@ static void before_launch(struct observed_call *observed)
 
 static void after_launch(struct observed_call *observed)
 {
-    if (observed->executable) {
-        replays_after_launch(observed->executable, observed);
-        executable_release(observed->executable);
-    }
+    struct executable *executable = observed->executable;
+    if (!executable)
+        return;
+    replays_after_launch(executable, observed);
+    if (executable->contents.collectives.size && observed->call.succeeded &&
+        !call_was_captured(&observed->call))
+        collectives_replay(&executable->contents.collectives);
+    executable_release(executable);
 }
 
 struct teardown {
@@ -176,8 +180,10 @@ static void after_failure(struct observed_call *observed)
 
 static void after_capture(struct observed_call *observed)
 {
+    bool is_kernel = observed->call.function->effect == API_ENQUEUES_KERNEL;
+    arena_id collectives = is_kernel ? collectives_take_captured() : 0;
     if (is_wanted())
-        node_stacks_after_capture(observed);
+        node_stacks_after_capture(observed, collectives);
 }
 
 static const struct observer *observer_for(const struct api_function *function)

@@ -55,27 +55,28 @@ static void forget(uint64_t graph)
     memory_free(stacks);
 }
 
-static void take_stack(struct observed_call *observed, uint64_t graph, uint64_t node)
+static void take_stack(struct observed_call *observed, uint64_t graph, uint64_t node,
+                       arena_id collectives)
 {
     gpu_lock();
     struct graph_stacks *stacks = stacks_for(graph);
     // A call that added no node leaves the one before it as the last.
-    bool is_wanted = stacks && (!stacks->is_over_budget || node == GRAPH_ITSELF) &&
+    bool is_wanted = stacks && (!stacks->is_over_budget || node == GRAPH_ITSELF || collectives) &&
                      !map_get(&stacks->by_node, node);
     bool is_free = is_wanted && stacks_taken++ < FREE_STACKS;
     gpu_unlock();
     uint64_t start_ns = clock_now_ns();
-    if (!is_wanted || !observed_stack(observed))
+    if (!is_wanted || !(observed_stack(observed) || collectives))
         return;
     if (!is_free)
         allowance_charge(&allowance, start_ns, clock_now_ns());
     gpu_lock();
     if ((stacks = stacks_for(graph)))
-        map_put(&stacks->by_node, node, observed->stack);
+        map_put(&stacks->by_node, node, (uint64_t)collectives << 32 | observed->stack);
     gpu_unlock();
 }
 
-void node_stacks_after_capture(struct observed_call *observed)
+void node_stacks_after_capture(struct observed_call *observed, arena_id collectives)
 {
     if (!effect_enqueues_work(observed->call.function->effect))
         return;
@@ -89,14 +90,14 @@ void node_stacks_after_capture(struct observed_call *observed)
         result = DRIVER_WIDE(cuStreamGetCaptureInfo_v2, stream, (uintptr_t)&status, (uintptr_t)&id,
                              (uintptr_t)&graph, (uintptr_t)&last, (uintptr_t)&count);
     if (result == CUDA_SUCCESS && graph && last && count == 1)
-        take_stack(observed, graph, *last);
+        take_stack(observed, graph, *last, collectives);
 }
 
 static void after_end(struct observed_call *observed)
 {
     uint64_t graph = observed->call.succeeded ? observed_value(observed, 1) : 0;
     if (graph)
-        take_stack(observed, graph, GRAPH_ITSELF);
+        take_stack(observed, graph, GRAPH_ITSELF, 0);
 }
 
 // The driver lists a copy's nodes in the order of the originals.

@@ -112,8 +112,9 @@ static enum obstacle obstacle_of(const struct node *node)
 {
     switch (node->listed.type) {
     case NODE_KERNEL:
-        return node->work.row.name && is_collective(node->work.row.name) ? OBSTACLE_COLLECTIVES
-                                                                         : NO_OBSTACLE;
+        return node->collectives || (node->work.row.name && is_collective(node->work.row.name))
+                   ? OBSTACLE_COLLECTIVES
+                   : NO_OBSTACLE;
     case NODE_COPY ... NODE_RECORD:
         return NO_OBSTACLE;
     case NODE_ALLOCATES:
@@ -136,7 +137,10 @@ void contents_outline(struct contents *contents)
         contents->is_outlined = true;
         contents->obstacle =
             contents->is_controlled_by_device ? OBSTACLE_DEVICE_CONTROL : NO_OBSTACLE;
+        contents->collectives.size = 0;
         BUFFER_FOR_EACH(const struct node, node, &contents->nodes) {
+            if (node->collectives && !node->is_disabled)
+                collectives_list(&contents->collectives, node->collectives, node->work.row.stack);
             enum obstacle own = obstacle_of(node);
             if (own && (!contents->obstacle || own < contents->obstacle))
                 contents->obstacle = own;

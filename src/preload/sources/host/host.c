@@ -13,6 +13,8 @@
 
 #define PERIOD_NS (10 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (60 * NS_PER_SECOND)
+// A process that is this quiet may hang, and is sampled even if it has never worked or recorded.
+#define STALLED_NS NS_PER_SECOND
 #define REFRESH_NS NS_PER_SECOND
 // A thread that queued work this recently is about to queue more.
 #define FEEDING_NS (NS_PER_MS / 4)
@@ -88,7 +90,10 @@ static void list_threads(const struct encoder *encoder)
     sampler->threads->count = 0;
     enlist(encoder->pool->header.pid)->calls_cuda = true;
     BUFFER_FOR_EACH(const struct call_track, track, &encoder->tracks) {
-        bool is_working = track->serial && !track->has_ended && track->worked_until_ns;
+        // A callback may be waiting for the GIL, and has no Python frame until it gets that.
+        bool is_callback = track->depth && open_record(&track->open[0])->kind == RECORD_CALLBACK;
+        bool is_working =
+            track->serial && !track->has_ended && (track->worked_until_ns || is_callback);
         struct sampled_thread *thread = is_working ? enlist(track->tid) : NULL;
         if (thread)
             thread->calls_cuda = true;
@@ -223,8 +228,7 @@ static bool prepare(const struct encoder *encoder)
 static uint64_t sample_if_due(struct encoder *encoder)
 {
     const struct ring_header *header = &encoder->pool->header;
-    if (header->settings.host == HOST_OFF || !schedule_is_on(&header->schedule) ||
-        !prepare(encoder))
+    if (header->settings.host == HOST_OFF || !prepare(encoder))
         return UINT64_MAX;
     uint64_t now_ns = clock_now_ns(), worked_until_ns = sampler->worked_until_ns;
     bool is_fed = is_device_fed(encoder);
@@ -236,14 +240,17 @@ static uint64_t sample_if_due(struct encoder *encoder)
 
     // The period is random, so that it keeps step with no loop.
     uint64_t luck = hash_integer(hash_integer(++sampler->ticks) + now_ns), cost_ns = 0;
-    if (encoder->done.operations && (!is_fed || luck % FEEDING_ONE_IN == 0)) {
+    uint64_t quiet_ns = now_ns - min_u64(now_ns, sampler->worked_until_ns);
+    bool is_working = encoder->done.operations && schedule_is_on(&header->schedule);
+    if (quiet_ns >= STALLED_NS || (is_working && (!is_fed || luck % FEEDING_ONE_IN == 0))) {
         uint64_t start_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID);
         take_samples(encoder, now_ns);
         cost_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
         budget_pay(is_fed ? cost_ns / PAID_ONE_IN : 0);
     }
-    uint64_t quiet_ns = now_ns - min_u64(now_ns, sampler->worked_until_ns);
-    uint64_t period_ns = min_u64(max_u64(PERIOD_NS, quiet_ns / QUIET_ONE_IN), LONGEST_PERIOD_NS);
+    uint64_t period_ns =
+        min_u64(max_u64(is_working ? PERIOD_NS : STALLED_NS / 4, quiet_ns / QUIET_ONE_IN),
+                LONGEST_PERIOD_NS);
     sampler->rested_ns =
         max_u64(sampler->rested_ns, now_ns - min_u64(now_ns, REFRESH_NS)) + cost_ns * CORE_ONE_IN;
     sampler->due_ns = max_u64(now_ns + period_ns / 2 + (luck >> 8) % period_ns, sampler->rested_ns);

@@ -2,6 +2,7 @@
 #include "format/schema.h"
 #include "preload/session/session.h"
 #include "preload/session/thread_names.h"
+#include "preload/sources/collectives/collectives.h"
 #include "preload/sources/nvtx/loader.h"
 #include "preload/sources/nvtx/ranges.h"
 #include "preload/sources/timing/state.h"
@@ -21,7 +22,8 @@ enum {
     PAYLOAD_DOUBLE,
     PAYLOAD_U32,
     PAYLOAD_I32,
-    PAYLOAD_FLOAT
+    PAYLOAD_FLOAT,
+    PAYLOAD_STRUCTURED = (int32_t)0xDFBD0009
 };
 
 struct attributes {
@@ -117,15 +119,26 @@ static uint64_t start(uintptr_t domain, int type, const void *message)
     return ranges_start(fill(&range, domain, type, message));
 }
 
+static const struct nvtx_payload *structured_payload(const struct attributes *attributes)
+{
+    bool has_one = attributes && attributes->size >= sizeof *attributes &&
+                   attributes->payload_type == PAYLOAD_STRUCTURED;
+    return has_one ? as_pointer(attributes->payload.u64) : NULL;
+}
+
 static int push(uintptr_t domain, int type, const void *message)
 {
     struct range_record range;
     ranges_push(fill(&range, domain, type, message));
+    if (ranges_are_nccls(range.domain))
+        collectives_push(range.text, type ? NULL : structured_payload(message));
     return NO_DEPTH_TRACKING;
 }
 
 static int pop_in(uintptr_t domain)
 {
+    if (ranges_are_nccls(ranges_domain_of(domain)))
+        collectives_pop(NULL);
     ranges_pop(ranges_domain_of(domain));
     return NO_DEPTH_TRACKING;
 }

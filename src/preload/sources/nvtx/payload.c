@@ -1,5 +1,5 @@
-// NVTX's payload extension. Its payloads are not read, but its calls also begin and end ranges:
-// NCCL pushes a plain range and pops it through this.
+// NVTX's payload extension. Its calls begin and end ranges too, and only NCCL's payloads are read.
+#include "preload/sources/collectives/collectives.h"
 #include "preload/sources/nvtx/ranges.h"
 
 enum {
@@ -28,15 +28,19 @@ static void mark(uintptr_t domain)
     ranges_mark(&range);
 }
 
-static int push(uintptr_t domain)
+static int push(uintptr_t domain, const struct nvtx_payload *payloads, size_t count)
 {
     struct range_record range = unnamed_range(domain);
     ranges_push(&range);
+    if (ranges_are_nccls(range.domain))
+        collectives_push(range.text, count ? payloads : NULL);
     return NO_DEPTH_TRACKING;
 }
 
-static int pop(uintptr_t domain)
+static int pop(uintptr_t domain, const struct nvtx_payload *payloads, size_t count)
 {
+    if (ranges_are_nccls(ranges_domain_of(domain)))
+        collectives_pop(count ? payloads : NULL);
     ranges_pop(ranges_domain_of(domain));
     return NO_DEPTH_TRACKING;
 }

@@ -28,6 +28,8 @@ static struct {
     struct range_record range;
 } early[MAX_EARLY_PUSHES];
 
+_Atomic uint8_t ranges_nccl_domain;
+
 static THREAD_LOCAL uint32_t depths[MAX_DOMAINS];
 static THREAD_LOCAL unsigned early_pushes;
 
@@ -45,6 +47,8 @@ uint8_t ranges_domain_named(name_id name)
     if (domain < MAX_DOMAINS && !domain_names[domain])
         domain_names[domain] = name;
     lock_release(&lock);
+    if (name && strcmp(names_text(name), "NCCL") == 0)
+        ranges_nccl_domain = domain % MAX_DOMAINS;
     return domain % MAX_DOMAINS;
 }
 

@@ -4,6 +4,8 @@
 
 #include "pool/timeline_record.h"
 
+#include <stdatomic.h>
+
 // What a push and a pop return when no tool is attached, and so with cutrace too.
 enum {
     NO_DEPTH_TRACKING = -2
@@ -19,6 +21,14 @@ void ranges_name_category(uint8_t domain, uint32_t category, name_id name);
 static inline uint8_t ranges_domain_of(uintptr_t handle)
 {
     return (uint8_t)(handle ? (handle - 1) % MAX_DOMAINS : 0);
+}
+
+// Zero until NCCL has made its domain.
+extern HIDDEN _Atomic uint8_t ranges_nccl_domain;
+
+static inline bool ranges_are_nccls(uint8_t domain)
+{
+    return domain && domain == atomic_load_explicit(&ranges_nccl_domain, memory_order_relaxed);
 }
 
 // These take a record with its domain, text, category and payload set, and finish it.

@@ -16,6 +16,7 @@ void gpu_after_fork(void)
 {
     gpu.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     gpu.is_shut_down = gpu.streams != NULL;
+    gpu.demands = 0;
     poller_forget();
 }
 

@@ -100,7 +100,8 @@ struct device {
 struct gpu_state {
     pthread_mutex_t lock;
     bool is_shut_down, is_between_bursts;
-    uint32_t burst; // The current burst's number. It grows when a burst ends.
+    uint32_t burst;   // The current burst's number. It grows when a burst ends.
+    unsigned demands; // Threads for which the gate has to stay open.
     uint32_t stream_serial;
     unsigned stream_count, next_eviction;
     uint64_t operation_count;

@@ -20,6 +20,7 @@
 HOT_DATA _Atomic bool gpu_gate_is_open = true;
 HOT_DATA _Atomic uint64_t gpu_skips_left;
 static struct budget budget;
+static THREAD_LOCAL bool is_demanded;
 
 static bool is_recording(void)
 {
@@ -64,7 +65,7 @@ static bool is_admitted(bool *is_in_burst)
     gpu.burst += !gpu.is_between_bursts && !admits;
     gpu.is_between_bursts = !admits;
     // Only the poller opens the gate again.
-    bool may_close = is_sampled && !admits && poller_is_running();
+    bool may_close = is_sampled && !admits && !gpu.demands && poller_is_running();
     if (may_close && budget.phase == BUDGET_SKIPPING) {
         atomic_store(&gpu_skips_left, budget.skips_left);
         budget.skips_left = 0;
@@ -163,13 +164,14 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
     if (is_chained && is_exact)
         is_chained = needs_end = false;
     struct stream_identity identity = {.handle = call_stream(&observed->call)};
-    bool is_in_burst = false;
+    bool is_in_burst = false,
+         is_forced = marks || (is_demanded && kind == WORK_KERNEL && is_recording());
     // Work that is captured does not run, and must not use up the budget.
     if ((capture_may_be_open() && !stream_is_free_of_capture(identity.handle)) ||
-        (!marks && !is_admitted(&is_in_burst)))
+        (!is_forced && !is_admitted(&is_in_burst)))
         return NULL;
     uint64_t stack_ns =
-        kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst || marks);
+        kind == WORK_EVENT ? 0 : places_take_operation(observed, is_in_burst || is_forced);
     uint64_t now_ns = clock_now_ns();
     if (!identify(&identity) || !poller_start()) {
         chain_break(observed);
@@ -206,10 +208,9 @@ static struct operation *begin(struct observed_call *observed, enum work_kind ki
         operation->work.launch = observed->site;
         operation->work.is_aside = is_exact || marks;
         operation->marks = marks;
-        if (marks) {
+        if (marks)
             marks->users++;
-            gpu.burst += gpu.is_between_bursts;
-        }
+        gpu.burst += is_forced && gpu.is_between_bursts;
     } else if (stream) {
         stream->has_missed = true;
         stream->measured_until_ns = stream->measured_until_ns ?: now_ns;
@@ -308,6 +309,21 @@ bool timing_before_twin(struct observed_call *observed, struct marks *marks)
     return timing_admits_thread() && mark_start(observed, begin(observed, WORK_GRAPH, marks));
 }
 
+void timing_demand(bool begins)
+{
+    if (begins == is_demanded || session_settings()->gpu == GPU_OFF)
+        return;
+    gpu_lock();
+    is_demanded = begins;
+    gpu.demands += begins ? 1 : -1U;
+    if (begins && !gpu.is_shut_down && is_recording()) {
+        // The budget counts these off itself while the gate is open.
+        budget.skips_left += atomic_exchange(&gpu_skips_left, 0);
+        atomic_store(&gpu_gate_is_open, true);
+    }
+    gpu_unlock();
+}
+
 void timing_after(struct observed_call *observed)
 {
     if (observed->operation && observed->call.succeeded)
@@ -366,6 +382,7 @@ static void after_fork(void)
 {
     budget_publish(&(struct work_done){0});
     budget.seen = (struct work_done){0};
+    is_demanded = false;
     gpu_after_fork();
 }
 

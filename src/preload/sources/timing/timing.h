@@ -11,6 +11,8 @@ bool timing_admits_thread(void);
 void timing_before(struct observed_call *observed);
 // For the launch of a twin, whatever the budget says. False if it cannot be timed now.
 bool timing_before_twin(struct observed_call *observed, struct marks *marks);
+// Begins or ends a span in which this thread's kernels are timed, whatever the budget says.
+void timing_demand(bool begins);
 void timing_after(struct observed_call *observed);
 // Under the lock: leaves an operation whose events are recorded for the poller.
 void timing_submit(struct operation *operation);
