@@ -16,6 +16,9 @@ export interface Finding extends Place {
   processes: number;
   no_line: string | null;
   share_of: string;
+  ending: boolean;
+  certain?: boolean;
+  suspects?: { name: string; stack: Place["stack"] }[];
 }
 
 export interface Process {

@@ -1,5 +1,5 @@
 import type { Finding, Report } from "./data";
-import { badge, h, remark } from "./dom";
+import { badge, type Child, h, remark } from "./dom";
 import { duration, percent, shortName } from "./format";
 import { frameText } from "./stacks";
 
@@ -9,10 +9,18 @@ function place(finding: Finding): string {
   return (frame ? frameText(frame) : shortName(finding.subject ?? "")) + range;
 }
 
-export function findingList(report: Report): HTMLElement {
-  if (!report.findings.length) return remark("Nothing that cutrace knows of costs much time.");
+function suspectList({ suspects = [], certain }: Finding): Child {
+  if (certain || !suspects.length) return null;
+  const items = suspects.map(({ name, stack: [frame] }) =>
+    h("li", {}, shortName(name), frame ? `, ${frameText(frame)}` : null),
+  );
+  return h("ol", { ariaLabel: "Suspects, likeliest first" }, ...items);
+}
+
+export function findingList(report: Report, findings = report.findings): HTMLElement {
+  if (!findings.length) return remark("Nothing that cutrace knows of costs much time.");
   const total = report.processes.length;
-  const items = report.findings.map((finding, i) =>
+  const items = findings.map((finding, i) =>
     h(
       "li",
       {},
@@ -29,9 +37,11 @@ export function findingList(report: Report): HTMLElement {
               "bad",
             ),
           total > 1 && badge(`${finding.processes} of ${total} processes`),
+          finding.certain === false && badge("a guess"),
           h("code", { title: place(finding) }, place(finding)),
         ),
         h("p", {}, finding.evidence, finding.no_line && ` It has no line: ${finding.no_line}.`),
+        suspectList(finding),
         h("p", {}, h("b", {}, "Fix: "), finding.remedy),
       ),
     ),

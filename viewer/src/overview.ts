@@ -129,12 +129,16 @@ function stepsPanel({ slice, process: { steps } }: Context): HTMLElement {
 
 export function overview(context: Context): HTMLElement[] {
   const { devices } = context.slice;
+  const { report } = context.run;
+  const endings = report.findings.filter((finding) => finding.ending);
+  const others = report.findings.filter((finding) => !finding.ending);
   return [
+    ...(endings.length ? [panel("ending", "How it ended", "", findingList(report, endings))] : []),
     panel(
       "findings",
       "Findings",
       "For the steady state, costliest first",
-      findingList(context.run.report),
+      findingList(report, others),
     ),
     ...devices.map((device) => devicePanel(context, device)),
     ...(devices.length

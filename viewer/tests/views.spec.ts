@@ -130,6 +130,15 @@ test("ranks", async ({ page, view }) => {
   await expect(page.locator(".marked", { hasText: "Odd one out" })).toHaveText(/^Rank 1 /);
 });
 
+test("how a job ended comes first", async ({ page, view }) => {
+  await view(recorded("fault"));
+  const [{ suspects }] = cutraceJson("report", recorded("fault")).findings;
+  await expect(page.locator("main section").first()).toHaveAttribute("id", "ending");
+  await expect(page.locator("#ending summary")).toContainText("faulted on the devicea guess");
+  await expect(page.locator("#ending details li")).toHaveCount(suspects.length);
+  await expect(page.locator("#ending details li").first()).toContainText("faulty_own");
+});
+
 test("diff", async ({ page, view }) => {
   await view("--diff", fixture("item"), fixture("healthy"));
   await page.keyboard.press("6");
