@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import ranks
 from harness import (
     CUTRACE,
     LIBRARY,
@@ -20,6 +21,7 @@ from harness import (
     cutrace_json,
     environment,
     execute,
+    output_of,
     run_in,
 )
 
@@ -189,6 +191,20 @@ def show_many_names_and_ranks():
         show("report of 400 small ranks", time_report(Path(folder) / "job")[0], "s", 2)
 
 
+def show_collectives():
+    def each_ns(setting):
+        env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY, "CUTRACE_COLLECTIVES": setting}
+        with tempfile.TemporaryDirectory() as folder:
+            return float(output_of(PROGRAMS / "bench", "collectives", env=env, cwd=folder))
+
+    added = statistics.median(each_ns("auto") - each_ns("off") for _ in range(PAIRS))
+    show("added to a collective, with its share of timing", added, "ns", 300)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        live, stored = ranks.seconds_of_hang(Path(folder))
+    show("hang of 1,024 running ranks", live, "s", 5)
+    show("the same from their files alone", stored, "s", 5)
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         checks = cutrace_json("doctor", cwd=folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
@@ -230,6 +246,7 @@ def main():
     show_allocations()
     show_report()
     show_many_names_and_ranks()
+    show_collectives()
     show("longest time between flushes", 1e3 * longest_flush_gap(), "ms", 1000)
     start_up = statistics.median(start_up_ms(LIBRARY) - start_up_ms(None) for _ in range(200))
     show("added to the start of a process without CUDA", 1e3 * start_up, "us")
