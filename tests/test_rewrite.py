@@ -99,20 +99,45 @@ def on_machine(start, tmp_path):
     if execute([*unshare, "true"]).returncode:
         pytest.skip("needs to make namespaces, a time namespace among them")
 
-    def begin(rank, seconds_ahead):
+    def begin(rank, seconds_ahead, scenario="obeys"):
         (tmp_path / f"boot-{rank}").write_text(f"boot-{rank}\n")
         script = f"""hostname node{rank}
             mount --bind {tmp_path}/boot-{rank} /proc/sys/kernel/random/boot_id
-            exec env LD_PRELOAD={LIBRARY} {PROGRAMS}/linked obeys"""
+            exec env LD_PRELOAD={LIBRARY} {PROGRAMS}/linked {scenario}"""
         command = [*unshare, f"--boottime={seconds_ahead}", "sh", "-ec", script]
-        return start(command=command, LD_PRELOAD=None, RANK=rank).do("leak 10", "range job")
+        return start(command=command, LD_PRELOAD=None, RANK=rank)
 
     return begin
 
 
+def test_merge_follows_communicators_to_a_machine_that_shares_none_with_the_first(
+    on_machine, tmp_path
+):
+    ranks = [on_machine(rank, ahead, "is_a_rank") for rank, ahead in enumerate((7000, 2000, 500))]
+    pairs = {11: ranks[:2], 12: ranks[1:]}
+    for communicator, pair in pairs.items():
+        for position, rank in enumerate(pair):
+            rank.do(f"init {communicator} 2 {position}")
+    for _ in range(5):
+        for communicator, pair in pairs.items():
+            for rank in pair:
+                rank.do(f"AllReduce {communicator} 64 100000")
+            for rank in pair:
+                rank.do("sync")
+    for rank in ranks:
+        rank.finish()
+    merged = json.loads(write("merge", tmp_path / "merged", "--json", ranks[0].folder))
+    first, *others = sorted(merged["processes"], key=lambda each: each["method"] != "same_clock")
+    ahead = {"node0": 7000, "node1": 2000, "node2": 500}
+    assert [process["method"] for process in others] == ["collectives"] * 2
+    for process in others:
+        behind = ahead[first["host"]] - ahead[process["host"]]
+        assert abs(process["shift_ns"] - behind * SECOND) <= process["error_ns"] < SECOND
+
+
 @pytest.mark.parametrize("method", ["collectives", "wall_clock"])
 def test_merge_puts_machines_on_one_clock(on_machine, tmp_path, method):
-    workers = [on_machine(0, 7000), on_machine(1, 2000)]
+    workers = [on_machine(*own).do("leak 10", "range job") for own in ((0, 7000), (1, 2000))]
     for _ in range(5):
         for worker in workers:
             worker.send("collective 400" if method == "collectives" else "launch 1")
