@@ -62,6 +62,8 @@ $(T)/lib%.so: $(BUILD)/obj/tests/libraries/%.o
 $(T)/libplugin.so: $(SIM)
 $(T)/libplugin.so: private LDFLAGS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/private'
 $(T)/libearly_late.so $(T)/libc10_cuda.so $(T)/libcublas.so $(T)/librelay.so: $(SIM)
+$(T)/xla_cuda_plugin.so: $(call objects,tests/libraries/xla_cuda_plugin) $(SIM)
+	$(link) -shared
 $(T)/libc10_cuda.so: $(T)/libc10.so
 $(T)/libc10.so: private LDFLAGS += -Wl,-soname,libc10.so
 $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
@@ -78,7 +80,7 @@ $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(UNITS_OF_LIBRARY
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
 	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks refuser
 test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo graph_model cupti/client.so whole_api unit old/libcuda.so.1 \
-	private/libprivate.so $(TEST_LIBRARIES:%=lib%.so))
+	private/libprivate.so xla_cuda_plugin.so $(TEST_LIBRARIES:%=lib%.so))
 
 # -Og builds in half the time of -O1 under these two, and -g1 still gives a report its lines.
 asan-programs: page

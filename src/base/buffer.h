@@ -4,6 +4,8 @@
 
 #include "base/common.h"
 
+#include <stdlib.h>
+
 #include <string.h>
 
 struct buffer {
@@ -59,3 +61,17 @@ static inline void buffer_pop(struct buffer *buffer, void *out, size_t size)
 #define BUFFER_FOR_EACH(type, name, buffer)                                                        \
     for (type *name = BUFFER_ITEMS(buffer, type);                                                  \
          name && name < BUFFER_ITEMS(buffer, type) + BUFFER_COUNT(buffer, type); name++)
+
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static inline void buffer_sort(struct buffer *buffer, size_t size,
+                               int (*compare)(const void *, const void *))
+{
+    if (buffer->size)
+        qsort(buffer->data, buffer->size / size, size, compare);
+}
+
+#define BUFFER_SORT(buffer, type, compare) buffer_sort(buffer, sizeof(type), compare)

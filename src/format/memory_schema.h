@@ -24,7 +24,8 @@ enum kind_class {
     X(multicast, HANDLE) \
     X(double_free, INCIDENT) X(unknown_free, INCIDENT) X(wrong_free, INCIDENT) \
     X(out_of_memory, INCIDENT) \
-    X(dla_device, HANDLE) X(dla_module, HANDLE) X(dla_memory, VIEW)
+    X(dla_device, HANDLE) X(dla_module, HANDLE) X(dla_memory, VIEW) \
+    X(pinning, INCIDENT)
 // clang-format on
 
 enum memory_kind {
@@ -54,6 +55,7 @@ enum {
     MAX_DEVICES = 64,
     DEVICE_NONE = MAX_DEVICES, // Host memory, or a handle that belongs to no device.
     MAX_SITES = 1 << 17,
+    MAX_PINS = 5, // Reported before each time that a pool runs out.
 };
 
 // Whether the driver's count of used memory includes it. Managed memory may be anywhere.
@@ -84,6 +86,7 @@ enum {
     LEDGER_HISTORY = 5,
     LEDGER_SUMS = 6,
     LEDGER_READING = 7,
+    LEDGER_TREND = 8, // Only on the way from a ring to `top`.
 };
 enum {
     DEFINITION_ID = 1,
@@ -110,6 +113,7 @@ enum {
     SITE_FIRST_FREE = 7,
     SITE_IS_CACHE = 8,
     SITE_WAS_TORN_DOWN = 9,
+    SITE_IS_REST = 10,
 };
 enum {
     HISTORY_START = 1,
@@ -125,4 +129,8 @@ enum {
     READING_USED = 3,
     READING_CAPACITY = 4,
     READING_UNEXPLAINED = 5,
+
+    TREND_SITE = 1, // Or else it is of all the tensors of a device.
+    TREND_DEVICE = 2,
+    TREND_STRUCTURE = 3,
 };

@@ -185,6 +185,7 @@ struct trace_identity {
 #define NOTE_UNFINISHED "Unfinished work"
 #define NOTE_ENDING "Ending"
 #define NOTE_INIT "CUDA started"
+#define NOTE_UNKNOWN_POOL "Unknown pool"
 #define NOTE_LOADER "Driver loaded"
 #define NOTE_CORE "Core dumps"
 #define NOTE_COMMUNICATOR "Communicator"
@@ -233,6 +234,7 @@ static inline const char *sampled_state_name(enum sampled_state state)
 
 // In a stack, between the frames of a backward pass and those of the forward call that caused it.
 #define REMARK_OF_BACKWARD "(backward of)"
+#define REMARK_OF_BACKWARD_CALL "(in the backward pass that was started by)"
 
 // Arguments that cutrace adds to the driver's own.
 #define KEY_SYMBOL "symbol"

@@ -1,6 +1,8 @@
 #include "output/stack_format.h"
 
+#include "analysis/stacks/operators.h"
 #include "analysis/stacks/owners.h"
+#include "format/schema.h"
 #include "output/text.h"
 #include "support/diagnostic.h"
 #include "support/heap.h"
@@ -36,22 +38,41 @@ static void append_frame(struct buffer *out, const struct source_frame *frame, i
     append_word(out, "\n");
 }
 
-void format_stack_text(struct buffer *out, const struct stack *stack, int indent, bool is_whole)
+static void append_part(struct buffer *out, const struct source_frame *const *frames, size_t count,
+                        int indent)
 {
-    bool has_users = innermost_users_frame(stack) != NULL;
+    bool has_users = false;
+    for (size_t i = 0; i < count; i++)
+        has_users |= frames[i]->is_users;
     size_t limit = has_users ? USERS_FRAMES_SHOWN : OTHER_FRAMES_SHOWN, wanted = 0;
-    for (size_t i = 0; i < stack->count; i++) {
-        const struct source_frame *frame = stack->frames[i];
-        bool is_wanted = frame->kind != FRAME_REMARK &&
-                         (has_users ? frame->is_users : !frame_is_plumbing(frame));
-        if (is_whole || (is_wanted && wanted++ < limit))
-            append_frame(out, frame, indent);
+    for (size_t i = 0; i < count; i++) {
+        bool is_wanted = frames[i]->kind != FRAME_REMARK &&
+                         (has_users ? frames[i]->is_users : !frame_is_plumbing(frames[i]));
+        if (is_wanted && wanted++ < limit)
+            append_frame(out, frames[i], indent);
     }
     if (wanted > limit)
         buffer_printf(out, "%*s... and %zu more\n", indent, "", wanted - limit);
-    for (size_t i = 0; i < stack->count && !is_whole; i++)
-        if (stack->frames[i]->kind == FRAME_REMARK || (i == 0 && !wanted))
-            append_frame(out, stack->frames[i], indent);
+    for (size_t i = 0; i < count; i++)
+        if (frames[i]->kind == FRAME_REMARK ? !frame_starts_forward(frames[i]) : i == 0 && !wanted)
+            append_frame(out, frames[i], indent);
+}
+
+void format_stack_text(struct buffer *out, const struct stack *stack, int indent, bool is_whole)
+{
+    size_t end = 0;
+    for (; end < stack->count && (is_whole || !frame_starts_backward_call(stack->frames[end]));
+         end++)
+        if (is_whole)
+            append_frame(out, stack->frames[end], indent);
+    if (!is_whole)
+        append_part(out, stack->frames, end, indent);
+    if (end < stack->count) {
+        append_frame(out, stack->frames[end], indent);
+        append_part(out, stack->frames + end + 1, stack->count - end - 1, indent + 2);
+    } else if (!is_whole && stack_is_backward(stack)) {
+        buffer_printf(out, "%*s%s\n", indent, "", REMARK_OF_BACKWARD);
+    }
     if (!stack->count)
         buffer_printf(out, "%*s(no stack was recorded: see CUTRACE_STACKS)\n", indent, "");
 }

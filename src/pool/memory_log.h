@@ -4,11 +4,14 @@
 #pragma once
 
 #include "base/arena/frames.h"
+#include "base/floors.h"
 #include "format/memory_schema.h"
 
 enum {
     LOG_CAPACITY = 1 << 16,
-    NO_CALL = UINT16_MAX
+    NO_CALL = UINT16_MAX,
+    CALL_OF_REST = NO_CALL - 1, // The site stands for all of a pool that is not followed.
+    TRENDED_SITES = 1 << 13
 };
 
 // Counted from 1; zero is no site.
@@ -33,7 +36,7 @@ struct shared_tally {
 
 struct site {
     struct site_key key;
-    _Atomic bool is_cache; // PyTorch carves tensors out of what is allocated here.
+    _Atomic bool is_cache; // A framework carves tensors out of what is allocated here.
     struct shared_tally totals[CHANGE_COUNT];
     struct shared_tally folded[CHANGE_COUNT]; // The part of `totals` that never entered the ring.
 };
@@ -67,6 +70,9 @@ struct memory_log {
     _Alignas(64) _Atomic uint64_t taken;
     struct log_entry ring[LOG_CAPACITY];
     struct site sites[MAX_SITES];
+    // The writer keeps the last minutes of these for `top`: the first sites, and all the tensors of
+    // each device.
+    struct trend site_trends[TRENDED_SITES], tensor_trends[MAX_DEVICES];
 };
 
 static inline struct tally tally_load(const struct shared_tally *tally)

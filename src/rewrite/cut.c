@@ -219,9 +219,9 @@ static void take_instant(struct cut *cut, struct event_reader *reader, struct by
                          const struct trace_event *event)
 {
     static const char *const lasting[] = {
-        NOTE_PROCESS, NOTE_DRIVER, NOTE_DEVICE,      NOTE_UNKNOWN_PYTHON, NOTE_UNKNOWN_TORCH,
-        NOTE_SEGMENT, NOTE_ENDING, NOTE_GRAPH,       NOTE_GRAPH_NODES,    NOTE_INIT,
-        NOTE_LOADER,  NOTE_CORE,   NOTE_COMMUNICATOR};
+        NOTE_PROCESS, NOTE_DRIVER,       NOTE_DEVICE, NOTE_UNKNOWN_PYTHON, NOTE_UNKNOWN_TORCH,
+        NOTE_SEGMENT, NOTE_ENDING,       NOTE_GRAPH,  NOTE_GRAPH_NODES,    NOTE_INIT,
+        NOTE_LOADER,  NOTE_UNKNOWN_POOL, NOTE_CORE,   NOTE_COMMUNICATOR};
     const char *name = event_title(reader, event->sequence, event->fields).name;
     if (strcmp(name, NOTE_PROCESS) == 0)
         start_process(cut, reader, event);

@@ -121,7 +121,9 @@ static const char *owner_name(const struct leaks *leaks, const struct viewed_sit
     struct owner owner = owner_of(stack);
     char name[300];
     if (viewed->is_cache)
-        return "PyTorch's cache, beyond its tensors";
+        return "The framework's pool, beyond its tensors";
+    if (site->is_rest)
+        return "Tensors that were not sampled";
     if (frame && frame->file[0])
         snprintf(name, sizeof name, "%.200s:%" PRIu64, basename(frame->file), frame->line);
     else
@@ -191,14 +193,15 @@ static void print_leaks(struct view_names *names, const struct leaks *leaks)
     size_t shown = 0;
     json_array(json, "leaks");
     BUFFER_FOR_EACH(const struct leak, leak, &leaks->rows) {
-        if (!holds_memory(leak->kind) || shown++ >= MOST_LEAKS)
+        if (!holds_memory(leak->kind) || leak->is_cache || shown++ >= MOST_LEAKS)
             continue;
         json_object(json, NULL);
         json_text(json, "kind", kind_name(leak->kind));
         json_number(json, "bytes", leak->amount.all.bytes);
         json_number(json, "count", leak->amount.all.count);
         json_text_if_any(json, "owner", leak->owner.name);
-        json_flag(json, "kept", leak->is_kept);
+        json_flag(json, "kept", leak->is_kept && !leak->is_pooled);
+        json_flag(json, "sampled", leak->unsampled_bytes);
         json_flag(json, "growing", leak->is_growing);
         print_stack(names, leak->stack);
         json_end(json);

@@ -43,19 +43,5 @@ static inline void *must_row(struct buffer *rows, struct map *positions, uint64_
     return must_push(rows, size);
 }
 
-static inline int compare_u64(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-static inline void buffer_sort(struct buffer *buffer, size_t size,
-                               int (*compare)(const void *, const void *))
-{
-    if (buffer->size)
-        qsort(buffer->data, buffer->size / size, size, compare);
-}
-
-#define BUFFER_SORT(buffer, type, compare) buffer_sort(buffer, sizeof(type), compare)
-
 // Like asprintf.
 char *must_format(const char *format, ...) PRINTF_LIKE(1);

@@ -19,7 +19,7 @@ SCRIPTS = {
     "tensors": (TORCH, "forward", TENSORS),
     "expandable": (TORCH, "forward", {**TENSORS, **EXPANDABLE}),
     "async": (TORCH, "forward", ASYNC),
-    "segments": (TORCH, "forward", {}),
+    "segments": (TORCH, "forward", {"CUTRACE_TENSORS": "off"}),
     "backward": (TORCH, "backward", TENSORS),
     "out": (TORCH, "out", TENSORS),
     "healthy": (TORCH, "healthy", {}),

@@ -89,6 +89,7 @@ export interface Leak {
   count: number;
   owner: string | null;
   kept: boolean;
+  sampled: boolean;
   growing: boolean;
   stack: Stack;
 }

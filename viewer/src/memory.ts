@@ -149,7 +149,13 @@ function flamePanel({ state, names, slice }: Context): HTMLElement {
 
 function leakPanel({ names }: Context): HTMLElement {
   const marks = (leak: Leak) =>
-    h("span", {}, leak.growing && badge("growing", "bad"), leak.kept && badge("kept by a library"));
+    h(
+      "span",
+      {},
+      leak.growing && badge("growing", "bad"),
+      leak.kept && badge("kept by a library"),
+      leak.sampled && badge("sampled: at least this"),
+    );
   const leaks = table<Leak>(
     "leaks",
     names.leaks,

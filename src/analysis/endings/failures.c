@@ -1,10 +1,5 @@
 #include "analysis/endings/failures.h"
 
-enum {
-    // A program that has caught an error may still save its state, or print some.
-    MOST_LAUNCHES_AFTER = 100
-};
-
 static enum failure_kind kind_of(const char *result)
 {
     static const struct {

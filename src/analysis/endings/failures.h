@@ -4,6 +4,11 @@
 
 #include "analysis/hang/unfinished.h"
 
+enum {
+    // A program that has caught an error may still save its state, or print some.
+    MOST_LAUNCHES_AFTER = 100
+};
+
 enum failure_kind {
     FAILED_ON_DEVICE,
     FAILED_BEFORE_INIT,

@@ -297,7 +297,9 @@ void findings_add(struct buffer *findings, const struct finding *finding)
     BUFFER_FOR_EACH(struct finding, known, findings) {
         if (known->rule != finding->rule || !places_are_equal(&known->place, &finding->place))
             continue;
-        struct finding sum = finding->worst_ns > known->worst_ns ? *finding : *known;
+        bool is_worse =
+            finding->worst_ns > known->worst_ns || finding->has_resumed < known->has_resumed;
+        struct finding sum = is_worse ? *finding : *known;
         sum.cost_ns = known->cost_ns + finding->cost_ns;
         sum.count = known->count + finding->count;
         sum.among_ns = known->among_ns + finding->among_ns;
@@ -307,7 +309,7 @@ void findings_add(struct buffer *findings, const struct finding *finding)
     }
     // The last places are kept for how the job ended.
     if (BUFFER_COUNT(findings, struct finding) <
-        MAX_FINDINGS - (rule_is_ending(finding->rule) ? 0 : 32))
+        MAX_FINDINGS - (finding_is_ending(finding) ? 0 : 32))
         *(struct finding *)must_push(findings, sizeof *finding) = *finding;
 }
 
@@ -323,7 +325,7 @@ void findings_remove(struct buffer *findings, enum rule_id rule)
 static int compare_findings(const void *a, const void *b)
 {
     const struct finding *first = a, *second = b;
-    return rule_is_ending(second->rule) - rule_is_ending(first->rule)
+    return finding_is_ending(second) - finding_is_ending(first)
                ?: (first->cost_ns < second->cost_ns) - (first->cost_ns > second->cost_ns)
                ?: (first->rule > second->rule) - (first->rule < second->rule);
 }

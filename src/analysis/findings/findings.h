@@ -52,6 +52,9 @@ struct finding {
     char evidence[800];
     struct place place;
 
+    // Of running out of memory.
+    uint64_t lack_case, has_resumed;
+
     // Of a device's fault. The first two are from a core dump.
     char fault[64];
     struct place_frame source;
@@ -79,6 +82,10 @@ void rules_conclude(const struct rule_runner *runner, const struct model *model,
                     struct buffer *findings);
 void growing_memory_conclude(const struct leaks *leaks, const struct model *model,
                              struct buffer *findings);
+// After that. `late_launch_ns` is when the last run of launches began that is too long to be only
+// the handling of an error.
+void out_of_memory_conclude(const struct leaks *leaks, const struct model *model,
+                            uint64_t late_launch_ns, struct buffer *findings);
 
 // Sets its framework, and says why it has no line. `stack` is that of its place, and may be NULL.
 void finding_set_origin(struct finding *finding, const struct model *model,
@@ -86,8 +93,15 @@ void finding_set_origin(struct finding *finding, const struct model *model,
 
 static inline const char *finding_remedy(const struct finding *finding)
 {
-    const char *const *remedies = rules[finding->rule]->remedies;
+    const struct rule *rule = rules[finding->rule];
+    const char *const *remedies =
+        rule->case_remedies ? rule->case_remedies[finding->lack_case] : rule->remedies;
     return remedies[finding->framework] ?: remedies[FRAMEWORK_NONE];
+}
+
+static inline bool finding_is_ending(const struct finding *finding)
+{
+    return finding->rule > RULE_growing_memory && !finding->has_resumed;
 }
 
 // What `among_ns` is.

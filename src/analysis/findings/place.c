@@ -21,7 +21,9 @@ void place_frame_set(struct place_frame *out, const struct source_frame *frame)
 void place_frames_set(struct place_frame out[PLACE_FRAMES], const struct stack *stack)
 {
     size_t count = 0;
-    for (size_t i = first_frame_outside_compilers(stack); i < stack->count && count < PLACE_FRAMES;
+    for (size_t i = first_frame_outside_compilers(stack);
+         i < stack->count && count < PLACE_FRAMES &&
+         !(count && frame_starts_backward_call(stack->frames[i]));
          i++)
         if (stack->frames[i]->is_users)
             place_frame_set(&out[count++], stack->frames[i]);

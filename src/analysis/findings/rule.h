@@ -16,8 +16,8 @@
     X(failed_calls) X(growing_memory) ENDINGS(X)
 // These watch no calls, and come first in a report: see analysis/endings. Causes precede effects.
 #define ENDINGS(X) \
-    X(unfit_driver) X(no_kernel_image) X(init_before_fork) X(device_fault) X(ruined_capture) \
-    X(gil_deadlock) X(stuck_collective) X(stuck_call)
+    X(unfit_driver) X(no_kernel_image) X(init_before_fork) X(device_fault) X(out_of_memory) \
+    X(ruined_capture) X(gil_deadlock) X(stuck_collective) X(stuck_call)
 // clang-format on
 
 enum rule_id {
@@ -28,11 +28,6 @@ enum rule_id {
 };
 
 _Static_assert(RULE_COUNT <= 32, "sets of rules are 32 bits wide");
-
-static inline bool rule_is_ending(uint64_t rule)
-{
-    return rule > RULE_growing_memory;
-}
 
 // The parts of a device's time that belong to one operation: the gap before it, by cause, and its
 // work.
@@ -96,8 +91,9 @@ struct rule {
         COUNTS_IN_PAUSES, // And when steady.
         COUNTS_ALWAYS
     } phases;
-    bool is_of_one_subject; // Only the costliest counts.
-    enum doing doing;       // For watch_doing().
+    bool is_of_one_subject;                        // Only the costliest counts.
+    enum doing doing;                              // For watch_doing().
+    const char *(*case_remedies)[FRAMEWORK_COUNT]; // In place of `remedies`.
 };
 
 #define X(name) extern const struct rule name##_rule;

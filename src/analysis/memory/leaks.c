@@ -53,6 +53,8 @@ static bool take_item(void *state, const struct model *model, const struct item 
     struct leaks *leaks = state;
     if (note->kind == ITEM_NOTE && strcmp(note->name, NOTE_UNKNOWN_PYTHON) == 0) {
         current(leaks)->unknown_python = text_argument(leaks, *note, "version");
+    } else if (note->kind == ITEM_NOTE && strcmp(note->name, NOTE_UNKNOWN_POOL) == 0) {
+        current(leaks)->unknown_pool = text_argument(leaks, *note, "framework");
     } else if (note->kind == ITEM_NOTE && strcmp(note->name, NOTE_MEMORY_JUMP) == 0) {
         struct attributes jump = item_attributes(note);
         if (!leaks->replay.view.has_device || leaks->replay.view.device == jump.device)
@@ -63,10 +65,21 @@ static bool take_item(void *state, const struct model *model, const struct item 
     return process_count(leaks) <= MAX_PROCESSES;
 }
 
+// Memory grows as the host runs, and that is ahead of the device.
+static double step_seconds(const struct model *model)
+{
+    uint64_t ns = 0, last_ns = model->catalog->last_launch_ns;
+    BUFFER_FOR_EACH(const struct phase_span, span, &model->phases.spans)
+        if (span->phase == PHASE_STEADY || span->phase == PHASE_PAUSE)
+            ns += min_u64(span->to_ns, last_ns) - min_u64(span->from_ns, last_ns);
+    return model->steps.steady_count ? (double)ns / 1e9 / (double)model->steps.steady_count : 0;
+}
+
 static void end(void *state, struct model *model)
 {
     struct leaks *leaks = state;
     current(leaks)->facts = process_copy(model->process);
+    current(leaks)->step_seconds = step_seconds(model);
     leaks_group_process(leaks, current(leaks));
     leaks->folded_changes += leaks->replay.folded_changes;
     leaks->lost_objects += leaks->replay.lost_objects;
@@ -167,6 +180,7 @@ struct leak_totals leaks_add_up(const struct leaks *leaks)
         } else if (is_memory) {
             tally_add(&totals.leaked, leak->amount.all);
             tally_add(&totals.kept, leak->is_kept ? leak->amount.all : (struct tally){0});
+            totals.pooled_bytes += leak->is_pooled ? leak->amount.all.bytes : 0;
         } else if (leak->kind == KIND_tensor) {
             totals.tensor_bytes += leak->amount.all.bytes;
             totals.growing_tensor_bytes += leak->is_growing ? leak->amount.all.bytes : 0;

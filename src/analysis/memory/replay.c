@@ -22,9 +22,14 @@ static struct tally live_part(const struct tally tallies[CHANGE_COUNT])
     return live;
 }
 
+static struct tally counted(const struct replayed_site *site, struct tally tally)
+{
+    return site->is_rest ? (struct tally){tally.bytes, tally.bytes > 0} : tally;
+}
+
 struct tally site_live(const struct replayed_site *site)
 {
-    return live_part(site->tallies);
+    return counted(site, live_part(site->tallies));
 }
 
 struct tally site_at_peak(const struct replay *replay, const struct replayed_site *site)
@@ -57,6 +62,7 @@ static bool define_site(struct replay *replay, struct bytes message)
     site->first_free = proto_find(message, SITE_FIRST_FREE).value;
     site->allocation = proto_find(message, SITE_ALLOCATION).value;
     site->was_torn_down = proto_find(message, SITE_WAS_TORN_DOWN).value;
+    site->is_rest = proto_find(message, SITE_IS_REST).value;
     struct bytes call = proto_find(message, SITE_CALL).bytes;
     if (call.size)
         memcpy(site->call, call.data, min_u64(call.size, sizeof site->call - 1));
@@ -80,7 +86,11 @@ static void find_holders(struct replay *replay, unsigned device, struct occurren
         struct holder holder = {id, site_live(site)};
         bool holds = site->kind == KIND_tensor ||
                      (kind_class(site->kind) == CLASS_MEMORY && !site->is_cache);
-        if (!holds || site->device != device || !holder.live.bytes)
+        if (site->device != device || !holder.live.bytes)
+            continue;
+        out->pool_bytes += site->is_cache ? holder.live.bytes : 0;
+        out->unsampled_bytes += site->is_rest ? holder.live.bytes : 0;
+        if (!holds)
             continue;
         size_t at = out->holder_count;
         out->holder_count += at < MAX_HOLDERS;
@@ -95,13 +105,32 @@ static void find_holders(struct replay *replay, unsigned device, struct occurren
 static void take_occurrence(struct replay *replay, struct replayed_site *site, uint64_t time_ns,
                             uint64_t bytes, uint64_t address)
 {
+    struct replayed_pool *pool = &replay->pools[site->device];
+    if (site->kind == KIND_pinning) {
+        if (pool->pins.count < MAX_PINS && address)
+            pool->pins.each[pool->pins.count++] =
+                (struct pin){(uint32_t)(site - replay_site(replay, 0)), bytes, address};
+        return;
+    }
     site->occurrence = site->occurrence ?: must_have(malloc(sizeof *site->occurrence));
     const struct memory_usage *device = &replay->devices[site->device];
-    *site->occurrence =
-        (struct occurrence){time_ns, bytes, address, device->allocated + device->unexplained,
-                            .capacity = device->capacity};
-    if (site->kind == KIND_out_of_memory)
-        find_holders(replay, site->device, site->occurrence);
+    *site->occurrence = (struct occurrence){time_ns,
+                                            bytes,
+                                            address,
+                                            device->allocated + device->unexplained,
+                                            device->capacity,
+                                            device->unexplained,
+                                            .tensor_bytes = pool->tensor_bytes,
+                                            .refused_ns = pool->refused_ns};
+    if (site->kind != KIND_out_of_memory)
+        return;
+    find_holders(replay, site->device, site->occurrence);
+    if (site->call[0]) {
+        pool->refused_ns = time_ns;
+    } else {
+        site->occurrence->pins = pool->pins;
+        pool->pins.count = 0;
+    }
 }
 
 // The peak that counts is that of the tensors, once there are any.
@@ -139,7 +168,16 @@ static void apply(struct replay *replay, struct replayed_site *site, struct site
         site->device != DEVICE_NONE && is_in_view(replay, site))
         move_level(replay, level, level->bytes + step, change.time_ns);
 
+    struct replayed_pool *pool = &replay->pools[site->device];
+    if (site->kind == KIND_tensor)
+        trend_set(&pool->trend, change.time_ns, pool->tensor_bytes += step, UINT64_MAX);
+    pool->peak_bytes = max_u64(pool->peak_bytes, pool->tensor_bytes);
+    if (after.count > site->most_count) {
+        site->most_count = after.count;
+        site->most_count_ns = change.time_ns;
+    }
     if (change.change == CHANGE_MADE) {
+        site->last_made_ns = change.time_ns;
         replay->last_work_ns = max_u64(replay->last_work_ns, change.time_ns);
         replay->devices[site->device].allocated_at_last_work =
             replay->devices[site->device].allocated;
@@ -147,7 +185,7 @@ static void apply(struct replay *replay, struct replayed_site *site, struct site
     if (view->wants_trends && kind_class(site->kind) != CLASS_INCIDENT) {
         site->trend = site->trend ?: must_have(calloc(1, sizeof *site->trend));
         trend_set(site->trend, change.time_ns,
-                  kind_class(site->kind) == CLASS_HANDLE ? after.count : after.bytes);
+                  kind_class(site->kind) == CLASS_HANDLE ? after.count : after.bytes, UINT64_MAX);
     }
 }
 
@@ -216,6 +254,23 @@ static bool take_reading(struct replay *replay, struct bytes message)
     return true;
 }
 
+// It comes from a running process's own memory, and so may be torn.
+static void take_trend(struct replay *replay, struct bytes message)
+{
+    struct bytes structure = proto_find(message, TREND_STRUCTURE).bytes;
+    uint64_t id = proto_find(message, TREND_SITE).value;
+    uint64_t device = proto_find(message, TREND_DEVICE).value;
+    struct replayed_site *site = defined_site(replay, id);
+    struct trend trend, *place = site ? site->trend
+                                 : id ? NULL
+                                      : &replay->pools[device % MAX_DEVICES].trend;
+    if (!place || structure.size != sizeof trend)
+        return;
+    memcpy(&trend, structure.data, sizeof trend);
+    if (trend.last < TREND_BUCKETS && trend.width_ns >= NS_PER_US)
+        *place = trend;
+}
+
 static bool take_ledger(struct replay *replay, struct bytes fields)
 {
     struct proto_field field;
@@ -228,6 +283,9 @@ static bool take_ledger(struct replay *replay, struct bytes fields)
         return take_sums(replay, field.bytes);
     case LEDGER_READING:
         return take_reading(replay, field.bytes);
+    case LEDGER_TREND:
+        take_trend(replay, field.bytes);
+        return true;
     default:
         return true;
     }
@@ -265,11 +323,12 @@ struct selection replay_select(const struct replay *replay, const struct replaye
     if (!site->is_defined || !is_in_view(replay, site) || kind_class(site->kind) == CLASS_INCIDENT)
         return (struct selection){0};
     if (replay->view.kind == VIEW_LIVE)
-        return (struct selection){.all = live_part(site->selected)};
+        return (struct selection){.all = counted(site, live_part(site->selected))};
     if (replay->view.kind == VIEW_PEAK)
         return (struct selection){.all = site_at_peak(replay, site)};
-    return (struct selection){tally_less(site->selected[CHANGE_MADE], site->selected[CHANGE_FREED]),
-                              site->selected[CHANGE_BY_CONTEXT], site->selected[CHANGE_BY_EXIT]};
+    return (struct selection){
+        counted(site, tally_less(site->selected[CHANGE_MADE], site->selected[CHANGE_FREED])),
+        site->selected[CHANGE_BY_CONTEXT], counted(site, site->selected[CHANGE_BY_EXIT])};
 }
 
 static void release(void *state, struct model *model)

@@ -26,11 +26,25 @@ enum {
     MAX_HOLDERS = 32
 };
 
+// Sites whose blocks keep free bytes of a pool from going back to the driver.
+struct pins {
+    size_t count;
+    struct pin {
+        uint32_t site;
+        uint64_t free_bytes, own_bytes;
+    } each[MAX_PINS];
+};
+
 // The latest time that a site's error happened.
 struct occurrence {
     uint64_t time_ns;
     uint64_t bytes, address;
     uint64_t used, capacity; // Of the device, if they were read.
+    uint64_t unexplained;
+    // Of a framework's pool on the device.
+    uint64_t pool_bytes, tensor_bytes, unsampled_bytes;
+    uint64_t refused_ns; // When the driver last had no room there.
+    struct pins pins;
     size_t holder_count;
     struct holder {
         uint32_t site;
@@ -40,6 +54,7 @@ struct occurrence {
 
 struct replayed_site {
     bool is_defined, is_cache, was_torn_down;
+    bool is_rest; // All of a pool that is not followed. It has bytes, but no count.
     enum memory_kind kind;
     unsigned device;
     char call[64];
@@ -48,6 +63,7 @@ struct replayed_site {
     struct tally selected[CHANGE_COUNT];
     struct tally at_peak; // Valid if `peak_number` is the current one; otherwise it is unchanged.
     uint64_t peak_number;
+    uint64_t last_made_ns, most_count, most_count_ns;
     struct trend *trend;
     struct occurrence *occurrence;
 };
@@ -57,10 +73,17 @@ struct memory_usage {
     uint64_t used, capacity, unexplained; // At the last reading.
 };
 
+struct replayed_pool {
+    uint64_t tensor_bytes, peak_bytes, refused_ns;
+    struct trend trend; // Of the tensors.
+    struct pins pins;   // For the next time that it runs out.
+};
+
 struct replay {
     struct memory_view view;
     struct buffer sites;
     struct memory_usage devices[DEVICE_NONE + 1];
+    struct replayed_pool pools[DEVICE_NONE + 1];
     uint64_t start_ns, recorded_from_ns, last_work_ns;
     // On devices: what was allocated, and what tensors take of it.
     struct level {

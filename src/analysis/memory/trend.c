@@ -1,5 +1,7 @@
 #include "analysis/memory/trend.h"
 
+#include <stdlib.h>
+
 #define SHORTEST_GROWTH_NS (10 * NS_PER_MS)
 enum {
     PARTS = 8,
@@ -8,44 +10,18 @@ enum {
     SHORTEST_SHARE_OF_RUN = 50
 };
 
-static size_t bucket_at(const struct trend *trend, uint64_t time_ns)
-{
-    return (max_u64(time_ns, trend->origin_ns) - trend->origin_ns) / max_u64(1, trend->width_ns);
-}
-
-static uint64_t floor_at(const struct trend *trend, size_t bucket)
-{
-    return bucket <= trend->last ? trend->floors[bucket] : trend->value;
-}
-
-void trend_set(struct trend *trend, uint64_t time_ns, uint64_t value)
-{
-    if (!trend->width_ns)
-        *trend = (struct trend){time_ns, NS_PER_US, .value = value, .floors = {value}};
-    while (bucket_at(trend, time_ns) >= TREND_BUCKETS) {
-        for (size_t i = 0; i <= trend->last / 2; i++)
-            trend->floors[i] = min_u64(floor_at(trend, 2 * i), floor_at(trend, 2 * i + 1));
-        trend->last /= 2;
-        trend->width_ns *= 2;
-    }
-    while (trend->last < bucket_at(trend, time_ns))
-        trend->floors[++trend->last] = trend->value;
-    trend->value = value;
-    trend->floors[trend->last] = min_u64(trend->floors[trend->last], value);
-}
-
 // The bucket that holds the run's end is left out, since the program may clean up in it.
 static uint64_t floor_between(const struct trend *trend, uint64_t from_ns, uint64_t to_ns,
                               uint64_t end_ns)
 {
     if (!trend->width_ns || from_ns < trend->origin_ns)
         return 0;
-    size_t limit = max_u64(1, bucket_at(trend, end_ns));
-    size_t first = min_u64(bucket_at(trend, from_ns), limit - 1);
-    size_t end = min_u64(min_u64(bucket_at(trend, to_ns), limit), TREND_BUCKETS + 1);
-    uint64_t floor = floor_at(trend, first);
+    size_t limit = max_u64(1, trend_bucket_at(trend, end_ns));
+    size_t first = min_u64(trend_bucket_at(trend, from_ns), limit - 1);
+    size_t end = min_u64(min_u64(trend_bucket_at(trend, to_ns), limit), TREND_BUCKETS + 1);
+    uint64_t floor = trend_floor_at(trend, first);
     for (size_t bucket = first; bucket < end; bucket++)
-        floor = min_u64(floor, floor_at(trend, bucket));
+        floor = min_u64(floor, trend_floor_at(trend, bucket));
     return floor;
 }
 
@@ -84,6 +60,23 @@ static double slope_per_second(const struct eighths *eighths)
         spread += distance * distance;
     }
     return covariance / spread * (double)NS_PER_SECOND / (double)eighths->part_ns;
+}
+
+static int compare_steps(const void *a, const void *b)
+{
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+double trend_usual_rate(const struct trend *trend, uint64_t from_ns, uint64_t end_ns)
+{
+    struct eighths eighths = measure(&trend, 1, from_ns, end_ns);
+    double steps[PARTS - 1];
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        steps[i] = (double)eighths.floors[i + 1] - (double)eighths.floors[i];
+    qsort(steps, COUNT_OF(steps), sizeof *steps, compare_steps);
+    double middle = (steps[2] + steps[3] + steps[4]) / 3;
+    return middle * (double)NS_PER_SECOND / (double)max_u64(eighths.part_ns, 1);
 }
 
 // The highest that it stayed before a time.

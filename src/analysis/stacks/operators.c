@@ -87,6 +87,12 @@ struct layer layer_of(const struct stack *stack)
     return layer;
 }
 
+const char *layer_name_of(const struct stack *stack)
+{
+    const struct source_frame *forward = layer_of(stack).forward;
+    return forward && forward->class_name[0] ? forward->class_name : NULL;
+}
+
 bool stack_is_backward(const struct stack *stack)
 {
     for (size_t i = 0; i < stack->count; i++)

@@ -16,4 +16,6 @@ struct layer {
 };
 
 struct layer layer_of(const struct stack *stack);
+// Its class. NULL if that is unknown.
+const char *layer_name_of(const struct stack *stack);
 bool stack_is_backward(const struct stack *stack);

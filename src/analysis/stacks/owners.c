@@ -17,7 +17,7 @@ static const char *const library_names[] = {
     "libcuda.*", "libcudart*", "libcublas*", "libcudnn*", "libcufft*", "libcufile*", "libcupti*",
     "libcurand*", "libcusolver*", "libcusparse*", "libcutensor*", "libnccl*", "libnpp*", "libnv*",
     "libtorch*", "libc10*", "libtensorflow*", "libonnxruntime*", "libstdc++*", "libgomp*",
-    "libffi*"};
+    "libffi*", "xla_cuda*"};
 // Inductor names its files by a hash of 52 letters, wherever its cache is.
 static const char *const generated_paths[] = {
     "*/torchinductor*/*", "*/c???????????????????????????????????????????????????.*",
@@ -87,6 +87,11 @@ bool frame_belongs_to_user(const struct source_frame *frame)
 bool frame_starts_forward(const struct source_frame *frame)
 {
     return frame->kind == FRAME_REMARK && strcmp(frame->function, REMARK_OF_BACKWARD) == 0;
+}
+
+bool frame_starts_backward_call(const struct source_frame *frame)
+{
+    return frame->kind == FRAME_REMARK && strcmp(frame->function, REMARK_OF_BACKWARD_CALL) == 0;
 }
 
 bool frame_is_plumbing(const struct source_frame *frame)

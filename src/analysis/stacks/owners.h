@@ -14,6 +14,8 @@ struct owner {
 bool frame_belongs_to_user(const struct source_frame *frame);
 // Whether it is the remark after which a backward stack goes on with its forward call.
 bool frame_starts_forward(const struct source_frame *frame);
+// In a tensor's stack, the frames of the call of backward() follow this one.
+bool frame_starts_backward_call(const struct source_frame *frame);
 // It says nothing of why the call was made.
 bool frame_is_plumbing(const struct source_frame *frame);
 // NULL if there is none.

@@ -192,6 +192,8 @@ static void walk_finding(struct walk *walk, void *item)
             &finding->worst_ns);
     TEXT(walk, finding->evidence);
     walk_place(walk, &finding->place);
+    number_below(walk, &finding->lack_case, LACK_CASES);
+    number(walk, &finding->has_resumed);
     TEXT(walk, finding->fault);
     walk_frames(walk, &finding->source, 1);
     number(walk, &finding->suspect_count);

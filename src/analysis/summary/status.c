@@ -84,11 +84,20 @@ static void end(void *state, struct model *model)
     }
 }
 
+static struct status_row *holder_for(struct status *status, const struct leak *leak)
+{
+    const char *owner = leak->is_rest         ? "(not sampled)"
+                        : leak->owner.name[0] ? leak->owner.name
+                                              : "(unknown)";
+    return row_for(status, &status->holders, name_line(status, leak->stack, owner),
+                   kind_name(leak->kind));
+}
+
 static void add_holder(struct status *status, const struct leak *leak)
 {
-    const char *place =
-        name_line(status, leak->stack, leak->owner.name[0] ? leak->owner.name : "(unknown)");
-    struct status_row *row = row_for(status, &status->holders, place, kind_name(leak->kind));
+    struct status_row *row = holder_for(status, leak);
+    row->is_in_pool = leak->kind == KIND_tensor;
+    row->is_sampled |= leak->unsampled_bytes > 0;
     row->bytes += leak->amount.all.bytes;
     row->count += leak->amount.all.count;
 }
@@ -113,6 +122,9 @@ void status_read(struct item_reader *items, const char *path, void *context)
         if ((is_memory && !leak->is_cache) || leak->kind == KIND_tensor)
             add_holder(status, leak);
     }
+    BUFFER_FOR_EACH(const struct rising, rising, &status->leaks.risings)
+        if (rising->leak.kind == KIND_tensor)
+            holder_for(status, &rising->leak)->rate += rising->growth.per_second;
 }
 
 static void index_rows(struct status *status, const struct buffer *rows)
@@ -221,10 +233,12 @@ void status_compare(struct status *status, const struct status *earlier)
     }
     share_out(status, earlier, busy);
     add_long_work(status, seconds);
+    // A pool's tensors swing with each step, so two moments say nothing of their growth.
     BUFFER_FOR_EACH(struct status_row, row, &status->holders)
-        row->rate =
-            ((double)row->bytes - (double)earlier_row(earlier, &earlier->holders, row).bytes) /
-            seconds;
+        if (!row->is_in_pool)
+            row->rate =
+                ((double)row->bytes - (double)earlier_row(earlier, &earlier->holders, row).bytes) /
+                seconds;
     rate_lines(status);
     sort_rows(status, &status->work);
     sort_rows(status, &status->holders);

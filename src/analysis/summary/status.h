@@ -11,6 +11,7 @@ struct status_row {
     uint64_t timed, measured_ns;
     uint64_t placed_ns; // Of that, what came with a stack.
     uint64_t bytes;
+    bool is_in_pool, is_sampled;
     double rate; // Since the earlier status: a share of the time, or bytes a second.
 };
 
@@ -41,6 +42,11 @@ void status_free(struct status *status);
 static inline const struct process_state *status_process(const struct status *status)
 {
     return BUFFER_ITEMS(&status->hang.processes, struct process_state);
+}
+
+static inline const struct buffer *status_devices(const struct status *status)
+{
+    return &BUFFER_ITEMS(&status->leaks.processes, struct process_memory)->devices;
 }
 
 // For all its calls, from those that were timed.

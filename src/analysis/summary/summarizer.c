@@ -5,6 +5,10 @@
 
 static void take_event(void *state, const struct model *model, const struct activity *launch)
 {
+    struct summarizer *summarizer = state;
+    if (launch->event->kind == EVENT_OF_CALL && is_work(launch))
+        summarizer->late_launches_ns[summarizer->launches++ % MOST_LAUNCHES_AFTER] =
+            launch->event->time_ns;
     const struct verdicts *verdicts = verdicts_on(launch);
     for (size_t i = 0; UNLIKELY(launch->host_gap_ns) && i < verdicts->count; i++) {
         // These places are the calls around a gap, and not the sampled line.
@@ -12,7 +16,7 @@ static void take_event(void *state, const struct model *model, const struct acti
         verdict.stack = 0;
         struct cost cost = {totals_whole(verdicts->each[i].share * (double)launch->host_gap_ns),
                             .count = i == 0};
-        costs_add(&((struct summarizer *)state)->host_gaps,
+        costs_add(&summarizer->host_gaps,
                   &(struct claim){culprit_of_gap(model, launch, &verdict),
                                   .device = (uint8_t)launch->device, .cost = cost});
     }
@@ -99,6 +103,15 @@ static void keep_costliest_lines(const struct hotspots *table, struct buffer *li
     BUFFER_SORT(lines, struct rank_line, compare_lines);
 }
 
+static uint64_t late_launch_ns(const struct summarizer *summarizer, const struct model *model)
+{
+    const uint64_t few_steps = 3 * model->steps.launches;
+    uint64_t back = min_u64(few_steps ?: UINT64_MAX, MOST_LAUNCHES_AFTER);
+    return summarizer->launches < back
+               ? 0
+               : summarizer->late_launches_ns[(summarizer->launches - back) % MOST_LAUNCHES_AFTER];
+}
+
 static void end(void *state, struct model *model)
 {
     struct summarizer *summarizer = state;
@@ -125,6 +138,9 @@ static void end(void *state, struct model *model)
         charges_conclude(&summarizer->charges, model, grouping, &part->hotspots[grouping]);
     slow_ranges_conclude(&summarizer->slow_ranges, model, &part->slow_ranges);
     endings_conclude(&summarizer->hang, model, &part->findings);
+    out_of_memory_conclude(&summarizer->leaks, model, late_launch_ns(summarizer, model),
+                           &part->findings);
+    summarizer->launches = 0;
     process->rank = hang_current(&summarizer->hang)->rank;
     hang_current(&summarizer->hang)->rank = (struct rank){0};
     if (process->rank.number != NO_RANK || process->rank.memberships.size)

@@ -15,6 +15,7 @@ struct summarizer {
     struct slow_ranges slow_ranges;
     struct charges charges;
     struct rule_runner rules;
+    uint64_t launches, late_launches_ns[MOST_LAUNCHES_AFTER];
     struct costs host_gaps;
     struct summary part;
 };

@@ -65,6 +65,16 @@ static bool parse_switch(const struct setting *setting, const char *value, void 
                         problem);
 }
 
+static bool parse_tensors(const struct setting *setting, const char *value, void *field,
+                          char *problem)
+{
+    int is_on;
+    if (!parse_switch(setting, value, &is_on, problem))
+        return parse_keyword(setting, value, field, problem);
+    *(int *)field = is_on ? TENSORS_ON : TENSORS_OFF;
+    return true;
+}
+
 static bool refuse(char *problem, const char *remedy)
 {
     snprintf(problem, SETTING_PROBLEM_MAX, "%s", remedy);
@@ -188,8 +198,9 @@ const struct setting setting_table[] = {
      offsetof(struct settings, host), parse_keyword},
     {"CUTRACE_ARGS", "args", "api|kernel", "kernel: also the parameters of each kernel",
      offsetof(struct settings, args), parse_keyword},
-    {"CUTRACE_TENSORS", "tensors", "off|on", "track each block inside PyTorch's cache",
-     offsetof(struct settings, tensors), parse_switch},
+    {"CUTRACE_TENSORS", "tensors", "auto|off|on",
+     "follow a sample of the blocks in PyTorch's and JAX's pools, none, or all",
+     offsetof(struct settings, tensors), parse_tensors},
     {"CUTRACE_NVTX", "nvtx", "auto|all|off",
      "auto: take ranges, unless that changes the program or displaces its tool",
      offsetof(struct settings, nvtx), parse_keyword},

@@ -37,6 +37,11 @@ enum args_mode {
     ARGS_API,
     ARGS_KERNEL
 };
+enum tensors_mode {
+    TENSORS_AUTO,
+    TENSORS_OFF,
+    TENSORS_ON
+};
 enum nvtx_mode {
     NVTX_AUTO,
     NVTX_ALL,

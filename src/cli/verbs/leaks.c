@@ -171,6 +171,8 @@ static int run(int argc, char **argv)
     struct gate gate = {.failures = FAIL_ON_LEAKS | FAIL_ON_ERRORS};
     bool as_json = false;
     leaks_add_passes(&report.leaks, &report.analysis);
+    // Growth is given for each step, and only the calls show those.
+    analysis_add_pass(&report.analysis, (struct pass){.depth = READS_EVENTS});
     int status = parse_options(&report, &gate, &as_json, argc, argv)
                      ? analysis_read(&report.analysis, argv + optind, argc - optind)
                      : EXIT_USAGE;

@@ -47,7 +47,8 @@ static void write_definition(struct encoder *encoder, const struct memory_log *l
                                 [SITE_ALLOCATION] = key->allocation,
                                 [SITE_FIRST_FREE] = key->first_free,
                                 [SITE_IS_CACHE] = is_cache,
-                                [SITE_WAS_TORN_DOWN] = key->was_torn_down};
+                                [SITE_WAS_TORN_DOWN] = key->was_torn_down,
+                                [SITE_IS_REST] = key->call == CALL_OF_REST};
     for (uint32_t field = 1; field < COUNT_OF(numbers); field++)
         if (numbers[field])
             proto_put_varint(packet.out, field, numbers[field]);
@@ -86,6 +87,7 @@ static void take_change(struct encoder *encoder, const struct memory_log *log,
         return;
     const struct site *site = &log->sites[entry->subject];
     apply(encoder, site, view, entry->kind, (struct tally){entry->bytes, 1}, entry->time_ns);
+    trends_take_change(encoder, entry->subject, view, entry->time_ns);
     if (!memory->changes.size)
         memory->changes_start_ns = memory->changes_end_ns = entry->time_ns;
     proto_append_varint(&memory->changes, (uint64_t)entry->subject * CHANGE_COUNT + entry->kind);
@@ -146,8 +148,10 @@ static void take_folds_of(struct encoder *encoder, const struct memory_log *log,
     }
     for (size_t change = 0; has_any && change < CHANGE_COUNT; change++)
         apply(encoder, &log->sites[id], view, change, sums[change], time_ns);
-    if (has_any)
+    if (has_any) {
+        trends_take_change(encoder, id, view, time_ns);
         write_sums(encoder, id, sums, time_ns, false);
+    }
 }
 
 void encode_memory_changes(struct encoder *encoder, uint64_t end)
@@ -220,10 +224,7 @@ void encode_memory_recall(struct encoder *encoder)
         }
     }
     for (site_id id = 1; id <= count; id++) {
-        const struct tally *written = view_of(encoder, id)->written;
-        uint64_t live = written[CHANGE_MADE].bytes;
-        for (size_t change = CHANGE_FREED; change < CHANGE_COUNT; change++)
-            live -= written[change].bytes;
+        uint64_t live = site_view_live_bytes(view_of(encoder, id));
         if (live && kind_class(log->sites[id].key.kind) < CLASS_HANDLE)
             counters_recall(encoder, log->sites[id].key, (int64_t)live);
     }

@@ -13,7 +13,16 @@ struct site_view {
     bool is_defined_as_cache;
     bool is_in_profile;
     bool has_changed; // Since the last heap profile.
+    bool has_trend;
 };
+
+static inline uint64_t site_view_live_bytes(const struct site_view *view)
+{
+    uint64_t live = view->written[CHANGE_MADE].bytes;
+    for (size_t change = CHANGE_FREED; change < CHANGE_COUNT; change++)
+        live -= view->written[change].bytes;
+    return live;
+}
 
 // A track gets a few points for each millisecond, with the highest value among them.
 struct counter {
@@ -35,7 +44,7 @@ struct device_view {
     struct counter counters[COUNTERS_PER_DEVICE];
     int64_t allocated; // What the driver's count should include.
 
-    bool has_used_pool;
+    bool has_used_pool, has_trend;
     uint64_t suspect_count; // Since the last reading. These are the latest:
     struct log_entry suspects[MAX_SUSPECTS];
 };
@@ -80,6 +89,12 @@ void counters_flush(struct encoder *encoder);
 void counters_restate(struct encoder *encoder, uint64_t time_ns);
 // Adds to a counter without showing it.
 void counters_recall(struct encoder *encoder, struct site_key site, int64_t bytes);
+
+// encode_trends.c
+void trends_take_change(struct encoder *encoder, site_id id, struct site_view *view,
+                        uint64_t time_ns);
+// After the totals, in a copy of a ring.
+void encode_memory_trends(struct encoder *encoder);
 
 // encode_heap.c. Unless it is the last, a profile is written only now and then.
 void encode_heap_profile(struct encoder *encoder, bool is_last);

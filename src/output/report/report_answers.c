@@ -95,7 +95,7 @@ static size_t count_endings(const struct summary *summary)
 {
     size_t count = 0;
     BUFFER_FOR_EACH(const struct finding, finding, &summary->findings)
-        count += rule_is_ending(finding->rule);
+        count += finding_is_ending(finding);
     return count;
 }
 

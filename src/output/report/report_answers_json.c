@@ -1,3 +1,4 @@
+#include "analysis/memory/lacks.h"
 #include "output/json.h"
 #include "output/report/places.h"
 #include "output/report/report.h"
@@ -154,7 +155,9 @@ static void print_finding(struct json *json, const struct finding *finding)
     json_text(json, "no_line", no_line_texts[finding->why_no_line]);
     json_text(json, "setting",
               finding->why_no_line == NO_LINE_STACKS_OFF ? "CUTRACE_STACKS=auto" : NULL);
-    json_flag(json, "ending", rule_is_ending(finding->rule));
+    json_flag(json, "ending", finding_is_ending(finding));
+    if (finding->rule == RULE_out_of_memory)
+        json_text(json, "case", lack_case_names[finding->lack_case]);
     if (finding->rule == RULE_device_fault)
         print_fault(json, finding);
     json_end(json);

@@ -1,6 +1,10 @@
+#include "analysis/memory/lacks.h"
+#include "analysis/stacks/operators.h"
 #include "output/report/report.h"
 #include "output/stack_format.h"
 #include "output/state/leaks.h"
+#include "output/table.h"
+#include "output/terminal.h"
 #include "output/text.h"
 #include "reader/totals.h"
 
@@ -17,6 +21,7 @@ enum {
 enum section {
     SECTION_MEMORY,
     SECTION_HANDLES,
+    SECTION_POOLED,
     SECTION_KEPT,
     SECTION_NONE
 };
@@ -38,6 +43,12 @@ static void print_origin(FILE *out, const struct leak *leak)
     print_plain(out, leak->call);
     fputs(leak->call[0] && leak->owner.name[0] ? " in " : "", out);
     print_plain(out, leak->call[0] ? leak->owner.name : "");
+    struct operator_name operator= operator_of(leak->stack);
+    const char *layer = layer_name_of(leak->stack);
+    fputs(operator.text[0] ? ", by " : "", out);
+    print_plain(out, operator.text);
+    fputs(layer ? ", in the layer " : "", out);
+    print_plain(out, layer ?: "");
 }
 
 static void print_pid(FILE *out, const struct leak_report *report, size_t process)
@@ -69,12 +80,20 @@ static void print_leak(FILE *out, const struct leak_report *report, const struct
     if (class == CLASS_HANDLE)
         fprintf(out, "%*s  %s handle%s", 11 + extra_indent, format_count(count).text,
                 kind_name(leak->kind), plural(count));
+    else if (leak->is_rest)
+        fprintf(out, "%*s  in tensors", 11 + extra_indent,
+                format_bytes(leak->amount.all.bytes).text);
     else
         fprintf(out, "%*s  %s %s%s%s", 11 + extra_indent, format_bytes(leak->amount.all.bytes).text,
                 format_count(count).text, kind_name(leak->kind),
                 class == CLASS_MEMORY ? " allocation" : "", plural(count));
+    if (leak->kind == KIND_tensor && !leak->is_rest && count > 1)
+        fprintf(out, " of %s", format_bytes(leak->amount.all.bytes / count).text);
     print_devices(out, leak->devices);
     print_origin(out, leak);
+    if (leak->unsampled_bytes)
+        fprintf(out, "; sampled, so up to %s",
+                format_bytes(leak->amount.all.bytes + leak->unsampled_bytes).text);
     print_release(out, leak);
     fputs(leak->is_growing ? "; growing\n" : "\n", out);
     print_stack_text(out, leak->stack, INDENT + extra_indent + 2, report->shows_whole_stacks);
@@ -92,7 +111,7 @@ static enum section section_of(const struct leak *leak)
     if (leak->suppressed_by || (leak->is_kept && !is_memory) || leak->is_cache)
         return SECTION_NONE;
     if (leak->is_kept)
-        return SECTION_KEPT;
+        return leak->is_pooled ? SECTION_POOLED : SECTION_KEPT;
     return is_memory || leak->kind == KIND_tensor ? SECTION_MEMORY : SECTION_HANDLES;
 }
 
@@ -121,6 +140,23 @@ static struct short_text format_rate(double per_second, bool is_count)
     return out;
 }
 
+static void print_pace(FILE *out, const struct rising *rising)
+{
+    struct buffer text = {0};
+    if (rising->per_step >= 1 && kind_class(rising->leak.kind) != CLASS_HANDLE)
+        buffer_printf(&text, " About %s a step.",
+                      format_bytes(totals_whole(rising->per_step)).text);
+    if (rising->block_bytes)
+        buffer_printf(&text, " In blocks of %s.", format_bytes(rising->block_bytes).text);
+    if (rising_is_estimate(rising))
+        buffer_printf(&text, " Sampled: between %s and %s.",
+                      format_rate(rising->least_per_second, false).text,
+                      format_rate(rising->most_per_second, false).text);
+    if (text.size)
+        fprintf(out, "%*s%s\n", INDENT - 1, "", (char *)text.data);
+    buffer_free(&text);
+}
+
 static void print_growth(FILE *out, const struct leak_report *report)
 {
     size_t count = 0;
@@ -130,8 +166,10 @@ static void print_growth(FILE *out, const struct leak_report *report)
             continue;
         bool is_handle = kind_class(leak->kind) == CLASS_HANDLE;
         fprintf(out, "%s%11s  %s%s", count == 1 ? "\nGrowing steadily\n" : "",
-                format_rate(rising->growth.per_second, is_handle).text, kind_name(leak->kind),
-                is_handle ? " handles" : " memory");
+                cell_printf("%s%s", rising_is_estimate(rising) ? "~" : "",
+                            format_rate(rising->growth.per_second, is_handle).text)
+                    .text,
+                kind_name(leak->kind), is_handle ? " handles" : " memory");
         print_devices(out, leak->devices);
         print_pid(out, report, rising->process);
         print_origin(out, leak);
@@ -139,6 +177,7 @@ static void print_growth(FILE *out, const struct leak_report *report)
                 format_long_duration(
                     since_start(report_process(report, rising->process), rising->growth.since_ns))
                     .text);
+        print_pace(out, rising);
         print_stack_text(out, leak->stack, INDENT + 2, report->shows_whole_stacks);
     }
     print_rest(out, count, report->rows);
@@ -165,10 +204,10 @@ static void print_bad_free(FILE *out, const struct leak_report *report,
 static void print_holders(FILE *out, const struct leak_report *report,
                           const struct incident *incident)
 {
-    if (incident->latest.capacity)
-        fprintf(out, "%*s%s of %s were in use.\n", INDENT, "",
-                format_bytes(incident->latest.used).text,
-                format_bytes(incident->latest.capacity).text);
+    struct buffer text = {0};
+    lack_explain(incident, &text);
+    print_wrapped(out, cell_printf("%*s", INDENT, "").text, "%s", (char *)must_have(text.data) + 1);
+    buffer_free(&text);
     size_t count = BUFFER_COUNT(&incident->holders, struct leak);
     if (count)
         fprintf(out, "%*sThe largest holders then:\n", INDENT, "");
@@ -203,7 +242,7 @@ static void print_incident(FILE *out, const struct leak_report *report,
     (titles[leak->kind] ? print_bad_free : print_holders)(out, report, incident);
 }
 
-// A caching allocator fails, empties its cache, fails again, and then reports it itself.
+// A caching allocator fails, empties its cache, and fails again.
 static bool is_retry(const struct incident *incident, const struct incident *before)
 {
     const struct source_frame *line = innermost_users_frame(incident->leak.stack);
@@ -218,7 +257,8 @@ static void print_incidents(FILE *out, const struct leak_report *report, bool ar
     const struct incident *before = NULL;
     BUFFER_FOR_EACH(const struct incident, incident, &report->leaks.incidents) {
         if (incident->leak.suppressed_by ||
-            (incident->leak.kind == KIND_out_of_memory) != are_lacks || is_retry(incident, before))
+            (incident->leak.kind == KIND_out_of_memory) != are_lacks || incident->lack.is_retry ||
+            is_retry(incident, before))
             continue;
         before = incident;
         if (count++ == 0)
@@ -241,8 +281,8 @@ static void print_device(FILE *out, const struct device_memory *device)
                 format_bytes(usage->unexplained).text);
     if (device->has_cache)
         fprintf(
-            out, "GPU %-4u PyTorch's cache holds %s: %s in tensors, and %s beyond them\n",
-            device->device, format_bytes(device->cache_bytes).text,
+            out, "GPU %-4u %s holds %s: %s in tensors, and %s beyond them\n", device->device,
+            pool_name(device->framework), format_bytes(device->cache_bytes).text,
             format_bytes(device->tensor_bytes).text,
             format_bytes(device->cache_bytes - min_u64(device->cache_bytes, device->tensor_bytes))
                 .text);
@@ -296,6 +336,36 @@ static void print_jumps(FILE *out, const struct leak_report *report, size_t posi
     }
 }
 
+static void print_blind_spots(FILE *out, const struct leak_report *report)
+{
+    const struct leak *pool = NULL;
+    const char *unknown = NULL;
+    BUFFER_FOR_EACH(const struct leak, leak, &report->leaks.rows)
+        pool = pool ?: !leak->is_cache && leak_is_of_array_pool(leak) ? leak : NULL;
+    bool has_tensors = false;
+    BUFFER_FOR_EACH(const struct process_memory, process, &report->leaks.processes) {
+        unknown = unknown ?: process->unknown_pool;
+        has_tensors |= process->tensors.peak_bytes > 0;
+    }
+    if (unknown)
+        print_wrapped(out, "",
+                      "This version of %s is unknown to cutrace, which sees only the lines that "
+                      "grew its pool.",
+                      unknown);
+    else if (pool && (!has_tensors || framework_of(pool->stack) == FRAMEWORK_CUPY))
+        print_wrapped(out, "",
+                      "cutrace did not see inside the pool of %s, only the lines that grew it. %s",
+                      pool->owner.name,
+                      framework_of(pool->stack) == FRAMEWORK_CUPY
+                          ? "cupy.cuda.set_allocator(None) turns it off."
+                          : "Either CUTRACE_TENSORS was off, or this version or kind of pool is "
+                            "unknown to it.");
+    else if (!report->totals.risings)
+        fputs("cutrace cannot see inside a kernel's own heap, or a pool other than PyTorch's and "
+              "JAX's.\n",
+              out);
+}
+
 static void print_verdict(FILE *out, const struct leak_report *report, const char *state)
 {
     const struct leak_totals *totals = &report->totals;
@@ -303,22 +373,16 @@ static void print_verdict(FILE *out, const struct leak_report *report, const cha
     fprintf(out, "%s %s, in %s allocation%s.", format_bytes(totals->leaked.bytes).text, state,
             format_count(totals->leaked.count).text, plural(totals->leaked.count));
     uint64_t in_tensors = min_u64(totals->tensor_bytes, totals->kept.bytes);
+    uint64_t pooled = max_u64(totals->pooled_bytes, in_tensors);
     if (in_tensors)
         fprintf(out, " Tensors hold %s of that.", format_bytes(in_tensors).text);
-    if (totals->kept.bytes > in_tensors)
-        fprintf(out, " Libraries keep %s of that.",
-                format_bytes(totals->kept.bytes - in_tensors).text);
+    if (pooled > in_tensors)
+        fprintf(out, " Pools hold %s %s.", format_bytes(pooled - in_tensors).text,
+                in_tensors ? "beyond them" : "of that, for the program's arrays");
+    if (totals->kept.bytes > pooled)
+        fprintf(out, " Libraries keep %s of that.", format_bytes(totals->kept.bytes - pooled).text);
     fputs(totals->risings ? "\n" : " Nothing grows steadily.\n", out);
-    bool has_pytorch = false, has_tensors = false;
-    BUFFER_FOR_EACH(const struct leak, leak, &leaks->rows)
-        has_pytorch |=
-            leak->owner.is_pool && strncmp(leak->owner.name, "libc10", strlen("libc10")) == 0;
-    BUFFER_FOR_EACH(const struct process_memory, process, &leaks->processes)
-        has_tensors |= process->tensors.peak_bytes > 0;
-    if (has_pytorch && !has_tensors)
-        fputs("PyTorch's memory is charged to the lines that grew its cache. CUTRACE_TENSORS=on "
-              "finds each tensor's line.\n",
-              out);
+    print_blind_spots(out, report);
     if (leaks->folded_changes)
         fprintf(out,
                 "The writer fell behind, and %s changes were folded into sums. Totals are "
@@ -353,6 +417,7 @@ void leaks_print_text(FILE *out, const struct leak_report *report)
     print_growth(out, report);
     print_section(out, report, SECTION_MEMORY, headings[view]);
     print_section(out, report, SECTION_HANDLES, "Handles, mappings and reservations");
+    print_section(out, report, SECTION_POOLED, "Taken by pools for the program's arrays");
     print_section(out, report, SECTION_KEPT, "Allocated once and kept by libraries");
     for (size_t i = 0; i < count && i < PROCESSES_SHOWN; i++)
         print_jumps(out, report, i);

@@ -35,7 +35,22 @@ static void print_rows(struct json *json, const struct status *status, size_t ro
         json_number(json, "count", row->count);
         json_text_if_any(json, "kind", row->detail);
         json_text_if_any(json, "place", row->name);
+        json_flag(json, "sampled", row->is_sampled);
         json_fixed(json, "bytes_per_second", row->rate, 0);
+        json_end(json);
+    }
+    json_end(json);
+    json_array(json, "pools");
+    BUFFER_FOR_EACH(const struct device_memory, device, status_devices(status)) {
+        if (!device->has_cache && !device->tensor_bytes)
+            continue;
+        json_object(json, NULL);
+        json_number(json, "device", device->device);
+        json_number(json, "cache_bytes", device->cache_bytes);
+        json_number(json, "tensor_bytes", device->tensor_bytes);
+        json_number(json, "bytes_per_second", totals_whole(device->bytes_per_second));
+        json_number_if(json, "full_in_ns", totals_whole(device->seconds_until_full * 1e9),
+                       device->seconds_until_full >= 0);
         json_end(json);
     }
     json_end(json);

@@ -24,6 +24,9 @@ enum metric {
     KERNEL_BUSY,
     STACK_BYTES,
     STACK_GROWTH,
+    POOL_BYTES,
+    POOL_GROWTH,
+    FULL_IN,
     COLLECTIVES,
     COLLECTIVE_BYTES,
     COLLECTIVE_SEQUENCE
@@ -42,7 +45,11 @@ static const char *const metrics[][3] = {
      "The estimated share of the time that the device ran this process's work."},
     {"kernel_busy_ratio", "gauge", "The same, for each of the costliest kernels."},
     {"stack_memory_bytes", "gauge", "Live memory, by the line that allocated it."},
-    {"stack_growth_bytes_per_second", "gauge", "How fast that memory changed."},
+    {"stack_growth_bytes_per_second", "gauge",
+     "How fast that memory changed. For tensors, how fast it rises steadily."},
+    {"pool_tensor_bytes", "gauge", "Live tensors inside the pools of PyTorch and JAX."},
+    {"pool_growth_bytes_per_second", "gauge", "How fast they rise steadily."},
+    {"device_full_in_seconds", "gauge", "The time until that growth fills the device."},
     {"collectives_total", "counter", "NCCL's operations, by communicator."},
     {"collective_bytes_total", "counter", "Their sizes, as NCCL counts them for one rank."},
     {"collective_sequence", "gauge",
@@ -104,6 +111,18 @@ static void print_collectives(FILE *out, enum metric metric, const struct watche
     }
 }
 
+static void print_pools(FILE *out, enum metric metric, const struct watched *watched)
+{
+    BUFFER_FOR_EACH(const struct device_memory, device, status_devices(watched->status)) {
+        const double values[] = {(double)device->tensor_bytes, device->bytes_per_second,
+                                 device->seconds_until_full};
+        if ((device->has_cache || device->tensor_bytes) && values[metric - POOL_BYTES] >= 0)
+            print_sample(out, metric, watched,
+                         (const char *[4]){"device", format_count(device->device).text},
+                         values[metric - POOL_BYTES]);
+    }
+}
+
 static void print_samples(FILE *out, enum metric metric, const struct watched *watched, size_t rows)
 {
     const struct status *status = watched->status;
@@ -148,6 +167,8 @@ void top_print_metrics(FILE *out, const struct buffer *processes, struct top_lay
         BUFFER_FOR_EACH(const struct watched, watched, processes)
             if (metric >= COLLECTIVES)
                 print_collectives(out, metric, watched);
+            else if (metric >= POOL_BYTES)
+                print_pools(out, metric, watched);
             else
                 print_samples(out, metric, watched, layout.rows);
     }

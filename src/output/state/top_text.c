@@ -83,10 +83,15 @@ static void print_details(FILE *out, const struct status *status, size_t rows, s
     print_shares(out, "line", &status->lines, rows, columns);
     print_shares(out, "device", &status->work, rows, columns);
     shown = 0;
+    BUFFER_FOR_EACH(const struct device_memory, device, status_devices(status))
+        if (device->seconds_until_full >= 0 && shown++ < rows)
+            fprintf(out, "%11s %-9s %12s  GPU %u\n", "", "full in",
+                    format_long_duration(totals_whole(1e9 * device->seconds_until_full)).text,
+                    device->device);
     BUFFER_FOR_EACH(const struct status_row, row, &status->holders) {
         if (shown++ < rows) {
-            fprintf(out, "%11s %-9s %12s  ", "", format_bytes(row->bytes).text,
-                    format_growth(row->rate).text);
+            fprintf(out, "%10s%2s%-9s %12s  ", "", row->is_sampled ? ">=" : "",
+                    format_bytes(row->bytes).text, format_growth(row->rate).text);
             end_line(out, row->name, columns, DETAIL_INDENT);
         }
     }

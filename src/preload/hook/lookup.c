@@ -4,6 +4,7 @@
 #include "preload/driver/driver.h"
 #include "preload/hook/slots.h"
 #include "preload/sources/hot_path.h"
+#include "preload/sources/jax/jax.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/modules.h"
 
@@ -92,6 +93,11 @@ static void *wrap_mlockall(void *handle, const char *name)
     return found && found == module_function(&next, name) ? module_function(&own, name) : found;
 }
 
+static void *wrap_jax(void *handle, const char *name)
+{
+    return jax_wrap_entry_point(next_dlsym(handle, name));
+}
+
 // Forgets the addresses in any module that has been unloaded.
 static void notice_unloads(void)
 {
@@ -136,8 +142,11 @@ RUNS_FIRST void *choose_dlsym(const struct abi_frame *frame)
     find_dlsym();
     const char *name = as_pointer(frame->words[1]);
     void *handle = as_pointer(frame->words[0]);
-    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT && name && is_same_text(name, "mlockall"))
+    bool is_of_handle = handle != RTLD_DEFAULT && handle != RTLD_NEXT && name;
+    if (is_of_handle && is_same_text(name, "mlockall"))
         return wrap_mlockall;
+    if (is_of_handle && is_same_text(name, JAX_ENTRY_POINT))
+        return wrap_jax;
     if (name && after_prefix(name, "cupti"))
         rival_check_lookup(name);
     return api_is_traced_name(name) ? choose_for_driver_name(frame) : (void *)next_dlsym;

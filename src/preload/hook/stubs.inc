@@ -20,7 +20,7 @@ hidden_function divert_\name
     .size divert_\name, . - divert_\name
 .endm
 
-#define X(name, symbol, step, device_at) diverted_hidden name;
+#define X(name, symbol, step) diverted_hidden name;
 #include "preload/sources/torch/calls.def"
 
 // torch::autograd::Engine::execute. See sources/backward/backward.c.

@@ -69,11 +69,25 @@ static bool append(struct memory_log *log, const struct log_entry *entry)
     return true;
 }
 
+static uint64_t next_time_ns(struct accounts *accounts)
+{
+    if (!accounts->holds_time)
+        accounts->time_ns = max_u64(clock_now_ns(), accounts->time_ns + 1);
+    return accounts->time_ns;
+}
+
+void accounts_hold_time(struct accounts *accounts, bool holds)
+{
+    if (holds)
+        next_time_ns(accounts);
+    accounts->holds_time = holds;
+}
+
 uint64_t accounts_post(struct accounts *accounts, site_id site, enum change change, uint64_t bytes,
                        uint64_t detail)
 {
     struct memory_log *log = accounts->log;
-    struct log_entry entry = {clock_now_ns(), bytes, detail, site, .kind = (uint8_t)change};
+    struct log_entry entry = {next_time_ns(accounts), bytes, detail, site, .kind = (uint8_t)change};
     if (!site)
         return entry.time_ns;
     add_to(&log->sites[site].totals[change], bytes);
@@ -86,6 +100,6 @@ uint64_t accounts_post(struct accounts *accounts, site_id site, enum change chan
 
 void accounts_remark(struct accounts *accounts, struct log_entry entry)
 {
-    entry.time_ns = clock_now_ns();
+    entry.time_ns = next_time_ns(accounts);
     append(accounts->log, &entry);
 }

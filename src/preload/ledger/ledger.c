@@ -29,6 +29,15 @@ void ledger_lock(void)
                                  .recent = memory_zeroed(RECENT_COUNT * sizeof *ledger.recent)};
 }
 
+bool ledger_try_lock(void)
+{
+    shield_raise_briefly();
+    bool is_taken = pthread_mutex_trylock(&lock) == 0;
+    if (!is_taken)
+        shield_lower();
+    return is_taken;
+}
+
 void ledger_unlock(void)
 {
     lock_release(&lock);

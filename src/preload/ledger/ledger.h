@@ -38,6 +38,8 @@ void ledger_after_fork(void);
 
 // Only while the session has a pool. Everything below expects the lock.
 void ledger_lock(void);
+// Only once this process has taken the lock before.
+bool ledger_try_lock(void);
 void ledger_unlock(void);
 
 static inline struct object *ledger_at(object_id id)

@@ -13,7 +13,7 @@ static bool has_addresses(const struct object *object)
 {
     return session_settings()->args == ARGS_KERNEL && object->bytes && object->key &&
            (objects_key_space(object->kind) == KIND_device || object->kind == KIND_mapping ||
-            object->kind == KIND_tensor);
+            (object->kind == KIND_tensor && session_settings()->tensors == TENSORS_ON));
 }
 
 static uint64_t key_for(uint64_t roundest, bool is_tensor)
@@ -58,5 +58,6 @@ static object_id find(uint64_t address, bool is_tensor)
 
 object_id spans_find(uint64_t address)
 {
-    return (session_settings()->tensors ? find(address, true) : 0) ?: find(address, false);
+    return (session_settings()->tensors == TENSORS_ON ? find(address, true) : 0)
+               ?: find(address, false);
 }

@@ -13,8 +13,8 @@
 // clang-format off
 #define SOURCES(X) \
     X(memory) X(places) X(dla) X(graphs) X(callbacks) X(waits) X(cupti) X(timing) X(capture) \
-    X(kernel_names) X(kernel_params) X(devices) X(profiler) X(nvtx) X(torch) X(backward) X(host) \
-    X(collectives) X(faults) X(lookup)
+    X(kernel_names) X(kernel_params) X(devices) X(profiler) X(nvtx) X(torch) X(jax) X(pools) \
+    X(backward) X(host) X(collectives) X(faults) X(lookup)
 // clang-format on
 
 #define DECLARE(name) extern HIDDEN const struct source name##_source;

@@ -151,6 +151,9 @@ static bool fetch_names(struct copy *copy)
     fetch_collectives(copy, &pool->collectives);
     pool->memory.site_count = (uint32_t)min_u64(pool->memory.site_count, MAX_SITES - 1);
     fetch(copy, pool->memory.sites, (pool->memory.site_count + 1) * sizeof(struct site));
+    fetch(copy, pool->memory.site_trends,
+          min_u64(pool->memory.site_count + 1, TRENDED_SITES) * sizeof(struct trend));
+    fetch(copy, pool->memory.tensor_trends, sizeof pool->memory.tensor_trends);
     fetch(copy, &pool->functions.count, sizeof pool->functions.count);
     fetch(copy, pool->functions.each,
           min_u64(pool->functions.count, MAX_NAMED_FRAMES) * sizeof *pool->functions.each);

@@ -174,6 +174,8 @@ static bool write_stream(const struct ring *ring, enum stream_content content, c
         encode_memory_totals(&sweep->encoder, true);
     else
         segment_start(&sweep->encoder);
+    if (content == STREAM_STATUS)
+        encode_memory_trends(&sweep->encoder);
     return drain_and_end(sweep, is_live);
 }
 

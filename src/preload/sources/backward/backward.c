@@ -32,7 +32,8 @@ enum {
     MOST_MISSES = 256,
     // Each node shifts the context by this much, so it holds the last 16.
     CONTEXT_SHIFT = 4,
-    MOST_FORWARD_FRAMES = 160
+    MOST_FORWARD_FRAMES = 160,
+    MOST_CALL_FRAMES = 32
 };
 
 // No name says what a function returns. So the type of a node's pointer is told by the name of a
@@ -148,24 +149,42 @@ static bool is_remark(frame_id id)
     return !frame->binary && !frame->file;
 }
 
-static stack_id extend_stack(stack_id stack)
+static stack_id join(stack_id first, const char *remark, stack_id second, size_t most_of_second)
 {
-    struct node_name node;
-    if (!stack || !name_current_node(&node))
-        return stack;
-    stack_id forward = forward_of(node) ?: atomic_load(&backward_call);
     size_t inner_count, outer_count = 0;
-    const frame_id *inner = stack_frames(stack, &inner_count),
-                   *outer = forward ? stack_frames(forward, &outer_count) : inner;
-    outer_count = min_u64(outer_count, MOST_FORWARD_FRAMES);
+    const frame_id *inner = stack_frames(first, &inner_count),
+                   *outer = second ? stack_frames(second, &outer_count) : inner;
+    outer_count = min_u64(outer_count, most_of_second);
     inner_count = min_u64(inner_count, STACK_MAX_FRAMES - 1 - outer_count);
     inner_count -= inner_count && is_remark(inner[inner_count - 1]);
     frame_id frames[STACK_MAX_FRAMES];
     memcpy(frames, inner, inner_count * sizeof *frames);
-    frames[inner_count] = frame_add_remark(REMARK_OF_BACKWARD);
+    frames[inner_count] = frame_add_remark(remark);
     memcpy(frames + inner_count + 1, outer, outer_count * sizeof *frames);
     size_t size = (inner_count + 1 + outer_count) * sizeof *frames;
-    return frames[inner_count] ? intern(frames, size, STACKS_ARENA_LIMIT) ?: stack : stack;
+    return frames[inner_count] ? intern(frames, size, STACKS_ARENA_LIMIT) ?: first : first;
+}
+
+static stack_id extend(stack_id stack, bool adds_call)
+{
+    struct node_name node;
+    if (!stack || !name_current_node(&node))
+        return stack;
+    stack_id call = atomic_load(&backward_call), forward = forward_of(node) ?: call;
+    stack = join(stack, REMARK_OF_BACKWARD, forward, MOST_FORWARD_FRAMES);
+    return adds_call && call && call != forward
+               ? join(stack, REMARK_OF_BACKWARD_CALL, call, MOST_CALL_FRAMES)
+               : stack;
+}
+
+static stack_id extend_stack(stack_id stack)
+{
+    return extend(stack, false);
+}
+
+stack_id backward_extend_with_its_call(stack_id stack)
+{
+    return extend(stack, true);
 }
 
 static ALWAYS_INLINE bool wants_stack(void)

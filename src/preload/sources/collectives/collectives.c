@@ -91,9 +91,10 @@ static bool record(struct collective_record *record)
     struct collective_log *log = &session_pool()->collectives;
     struct series_row *series = &log->series[record->series];
     struct communicator_row *communicator = &log->communicators[series->communicator];
-    record->sequence = series->count += record->count;
+    record->sequence = atomic_fetch_add(&series->count, record->count) + record->count;
     if (!collective_has_peer(series->kind))
-        record->sequence = communicator->collectives += record->count;
+        record->sequence =
+            atomic_fetch_add(&communicator->collectives, record->count) + record->count;
     series->bytes += record->count * record->bytes;
     atomic_store_explicit(&series->last_sequence, record->sequence, memory_order_relaxed);
     atomic_store_explicit(&series->last_bytes, record->bytes, memory_order_relaxed);

@@ -41,7 +41,7 @@ static bool name_beside_trace(char path[CORE_PATH_MAX], const char *extension)
 }
 
 // Returns why not, or NULL.
-static const char *ask_for_cores(void)
+static COLD_CODE const char *ask_for_cores(void)
 {
     char file[CORE_PATH_MAX], pipe[CORE_PATH_MAX];
     if (getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") || getenv("CUDA_COREDUMP_FILE") ||
@@ -79,7 +79,8 @@ static void after_init(struct observed_call *observed)
 static void after_look_up(struct observed_call *observed)
 {
     static _Atomic unsigned asked;
-    if (observed->call.succeeded && strcmp(as_pointer(observed->call.words[0]), "cuInit") == 0 &&
+    if (observed->call.succeeded &&
+        strcmp(as_pointer(observed->call.words[0]), api_functions[API_cuInit].name) == 0 &&
         asked++ < MOST_LOADERS)
         notes_post(
             &(struct note){NOTE_LOADER, {{KEY_STACK_ID, .number = observed_stack(observed)}}});

@@ -1,60 +1,77 @@
 #include "preload/sources/torch/tensors.h"
 
-#include "preload/ledger/ledger.h"
-#include "preload/sources/memory/allocations.h"
+#include "preload/session/session.h"
+#include "preload/sources/backward/backward.h"
+#include "preload/sources/memory/usage.h"
+#include "preload/sources/pools/pins.h"
 
-// Under the ledger's lock.
-static uint64_t reserved_bytes[DEVICE_NONE + 1];
-
-static uint8_t index_of(uint64_t device)
-{
-    return device_or_none((uint8_t)(device >> 8));
-}
+static _Atomic bool is_unknown_version;
 
 // If the cache has grown, that was this thread's last allocation. A cache that was emptied may
 // grow again to less than it had, but then a block starts where the new segment does.
-static void notice_growth(uint64_t address, uint8_t device, uint64_t reserved)
+static void notice_growth(uint64_t address, bool has_changed_size)
 {
     object_id segment = ledger_find(KIND_device, address);
-    site_id site = segment ? ledger_at(segment)->site : 0;
-    if (!site && reserved != reserved_bytes[device])
-        site = allocations_last_site;
-    struct site *sites = ledger.accounts.log->sites;
-    if (site && !atomic_load(&sites[site].is_cache) &&
-        (segment || sites[site].key.kind == KIND_virtual)) {
-        atomic_store(&sites[site].is_cache, true);
-        accounts_remark(&ledger.accounts,
-                        (struct log_entry){.subject = site, .kind = ENTRY_SITE_CHANGED});
-    }
+    if (segment)
+        pools_mark_cache(ledger_at(segment)->site);
+    else if (has_changed_size && allocations_last_site &&
+             ledger.accounts.log->sites[allocations_last_site].key.kind == KIND_virtual)
+        pools_mark_cache(allocations_last_site);
+}
+
+static stack_id stack_of_block(struct observed_call *observed)
+{
+    return backward_extend_with_its_call(observed_stack(observed));
 }
 
 void tensors_after_report(struct observed_call *observed)
 {
     const uint64_t *words = observed->call.words;
-    uint8_t device = index_of(words[4]);
-    bool is_made = (int64_t)words[1] > 0;
-    stack_id stack = is_made ? observed_stack(observed) : 0;
+    struct block_pool *pool = tensors_pool(words[4]);
+    uint64_t address = words[0], bytes = words[1], in_use = words[2], reserved = words[3];
+    if (!pool)
+        return;
+    bool is_made = (int64_t)bytes > 0, is_sampled = session_settings()->tensors == TENSORS_AUTO;
+    enum choice choice = is_made ? pool_choose(pool, bytes, reserved > pool->reserved) : NOT_CHOSEN;
+    uint64_t start_ns = choice > CHOSEN ? clock_now_ns() : 0;
+    stack_id stack = choice ? stack_of_block(observed) : 0;
     ledger_lock();
-    object_id live = is_made ? 0 : ledger_find(KIND_tensor, words[0]);
+    pool_begin_change(pool);
     if (is_made) {
-        notice_growth(words[0], device, words[3]);
-        ledger_add(
-            (struct object){words[0], .bytes = words[1], .kind = KIND_tensor, .device = device},
-            stack, NO_CALL);
-    } else if (live) {
-        ledger_settle(live, ledger_change_of_free(), 0);
+        notice_growth(address, reserved != pool->reserved);
+    } else {
+        sampler_see_free(&pool->sampler, -bytes);
+        pool_unfollow(pool, address);
     }
-    reserved_bytes[device] = words[3];
-    allocations_last_site = 0;
+    if (choice)
+        pool_follow(pool, address, bytes, stack);
+    bool is_odd = is_sampled && (pool->followed_bytes > in_use || in_use > reserved);
+    pool_end_change(pool, is_sampled && !is_odd ? in_use : pool->followed_bytes);
     ledger_unlock();
+    pool->reserved = reserved;
+    allocations_last_site = 0;
+    pool_pay(pool, choice, start_ns);
+    if (is_odd) {
+        is_unknown_version = true;
+        pools_give_up(POOL_OF_TORCH);
+    }
+}
+
+bool tensors_are_given_up(void)
+{
+    return is_unknown_version;
 }
 
 void tensors_after_lack(struct observed_call *observed)
 {
     const uint64_t *words = observed->call.words;
-    struct site_key incident = {observed_stack(observed), NO_CALL, KIND_out_of_memory,
-                                .device = index_of(words[3])};
+    struct block_pool *pool = tensors_pool(words[3]);
+    if (!pool)
+        return;
+    stack_id stack = stack_of_block(observed);
+    usage_read_now();
+    uint64_t largest_free = pins_report(pool_device(pool));
     ledger_lock();
-    ledger_report(incident, words[0], 0);
+    pool_report_lack(pool, stack, words[0], largest_free);
     ledger_unlock();
 }

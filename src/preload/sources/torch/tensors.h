@@ -1,17 +1,41 @@
-// The blocks inside PyTorch's cache. Its allocator reports each one while it holds its own lock.
+// The blocks inside PyTorch's cache. Its allocator reports each one while it holds its own lock,
+// of which each device has one.
 #pragma once
 
-#include "preload/sources/source.h"
+#include "preload/sources/memory/allocations.h"
+#include "preload/sources/pools/pools.h"
+#include "preload/unwind/python.h"
 
 // These are steps, whose words are the arguments of PyTorch's function.
 // (address, size or minus it, allocated, reserved, device)
 void tensors_after_report(struct observed_call *observed);
 // (size, allocated, reserved, device)
 void tensors_after_lack(struct observed_call *observed);
+// Its totals made no sense.
+bool tensors_are_given_up(void);
 
-// c10::Device is a byte for the type and a byte for the index.
-static inline bool tensors_is_on_gpu(uint64_t device)
+// NULL for any device but a GPU. c10::Device is a byte for the type and a byte for the index.
+static ALWAYS_INLINE struct block_pool *tensors_pool(uint64_t device)
 {
-    const uint8_t cuda = 1;
-    return (uint8_t)device == cuda;
+    const uint8_t cuda = 1, index = (uint8_t)(device >> 8);
+    return (uint8_t)device == cuda && index < MAX_DEVICES ? &block_pools[POOL_OF_TORCH][index]
+                                                          : NULL;
+}
+
+// True if the report is dealt with, as nearly all are. Otherwise it needs tensors_after_report().
+static ALWAYS_INLINE bool tensors_pass(const uint64_t words[5])
+{
+    struct block_pool *pool = tensors_pool(words[4]);
+    if (UNLIKELY(!pool || words[3] != pool->reserved))
+        return !pool;
+    if ((int64_t)words[1] > 0) {
+        if (allocations_last_site || !sampler_passes(&pool->sampler, words[1]))
+            return false;
+    } else {
+        if (pools_may_follow(words[0]) || python_is_shutting_down())
+            return false;
+        sampler_see_free(&pool->sampler, -words[1]);
+    }
+    pool_set_total(pool, words[2]);
+    return true;
 }
