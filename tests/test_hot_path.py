@@ -16,6 +16,7 @@ LIMITS = [
     ("fill", {"CUTRACE_GPU": "off"}, 340),
     ("getter", {}, 30),
     ("allocation", {}, 5100),
+    ("tensor", {}, 200),
 ]
 pytestmark = pytest.mark.skipif(
     not shutil.which("valgrind") or platform.machine() != "x86_64",
@@ -27,6 +28,8 @@ def instructions(run, call, count, env):
     tool = ["--tool=callgrind", "--separate-threads=yes", "--compress-strings=no"]
     options = [*tool, "--compress-pos=no", "--callgrind-out-file=counts"]
     program = [LIBRARY.parent / "tests/linked", "repeats", call, count]
+    if call == "tensor":
+        program = [LIBRARY.parent / "tests/tensors", "makes_tensors", 10_000 + count]
     env = {**env, "CUTRACE_RINGS": "none"}
     done = run.traced(shutil.which("valgrind"), *options, *program, env=env)
     assert done.returncode == 0, done.stderr

@@ -87,7 +87,7 @@ def longest_flush_gap():
 
 
 def run_for_json(command, traced=True):
-    env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY if traced else None}
+    env = {"LD_LIBRARY_PATH": f"{SIMULATOR}:{PROGRAMS}", "LD_PRELOAD": LIBRARY if traced else None}
     with tempfile.TemporaryDirectory() as folder:
         run = run_in(Path(folder) / "run", command, env)
         assert run.returncode == 0, run.stdout + run.stderr
@@ -114,6 +114,16 @@ def show_allocations():
     assert leaks["leaked_bytes"] == 8 * MILLION
     growth = (traced["peak_kib"] - bare["peak_kib"]) / 1024
     show("added memory, a million live allocations", growth, "MiB", 100)
+
+
+def show_tensors():
+    def run(count, traced=True):
+        return run_for_json([PROGRAMS / "tensors", "makes_tensors", count], traced)[0]
+
+    bare, few, many = run(10 * MILLION, False), run(MILLION), run(100 * MILLION)
+    show("added to a tensor and its free", many["each_ns"] - bare["each_ns"], "ns")
+    growth = (many["peak_kib"] - few["peak_kib"]) / 1024
+    show("more memory for 100 million tensors than for one million", growth, "MiB", 4)
 
 
 def time_report(*traces, cores=None):
@@ -244,6 +254,7 @@ def main():
     show("added memory, 8 threads calling without a pause", growth, "MiB", 32)
 
     show_allocations()
+    show_tensors()
     show_report()
     show_many_names_and_ranks()
     show_collectives()

@@ -12,7 +12,7 @@ static const char *const overloads[] = {
     "_out", "_grad_input", "_dim", "_dims", "_int", "_self", "_values", "_default", "_dtype", "_src",
     "_value", "_vec", "_stable", "_generator", "_start", "_step", "_low", "_input", "_mode",
     "_other", "_tensor", "_two", "_reduce", "_from", "_dim_max", "_dim_min", "_correction",
-    "_no_stats", "_output", "_p"};
+    "_no_stats", "_output", "_p", "_memory_format"};
 // These only look as if they ended in one.
 static const char *const whole_names[] = {
     "scatter_reduce", "index_reduce", "segment_reduce", "batch_norm_backward_reduce",

@@ -126,7 +126,7 @@ bool python_runs_bytecode(uintptr_t address)
     return interpreter && address - interpreter->loop_start < interpreter->loop_size;
 }
 
-bool python_is_shutting_down(void)
+HOT_CODE bool python_is_shutting_down(void)
 {
     const struct interpreter *interpreter = atomic_load(&found);
     return interpreter && interpreter->is_finalizing && interpreter->is_finalizing();

@@ -46,8 +46,8 @@ static struct device *device_with(uint64_t handle)
     uint32_t ordinal = (uint32_t)pjrt_answer(PJRT_DEVICE_ORDINAL, handle);
     bool has_pool = ordinal < MAX_DEVICES && pjrt_ask(PJRT_DEVICE_MEMORY, handle, &stats) &&
                     is_set(&stats, PJRT_POOL_BYTES);
-    devices[device_count] =
-        (struct device){handle, .pool = has_pool ? &block_pools[POOL_OF_JAX][ordinal] : NULL};
+    devices[device_count] = (struct device){
+        handle, .pool = has_pool ? pools_find(POOL_OF_JAX, (uint8_t)ordinal) : NULL};
     return &devices[device_count++];
 }
 
@@ -56,7 +56,7 @@ static void mark_regions(const struct block_pool *pool, uint64_t bytes)
 {
     for (object_id id = ledger.objects.last_used; id && bytes; id--) {
         const struct object *object = ledger_at(id);
-        if (object->is_live && object->device == pool_device(pool) && object->bytes <= bytes &&
+        if (object->is_live && object->device == pool->device && object->bytes <= bytes &&
             object->bytes >= bytes / 2 && kind_class(object->kind) == CLASS_MEMORY) {
             pools_mark_cache(object->site);
             bytes -= object->bytes;
@@ -263,7 +263,7 @@ void arrays_before_release(struct jax_call *call)
     ledger_lock();
     object_id id = ledger_find(KIND_tensor, key);
     if (id) {
-        struct block_pool *pool = &block_pools[POOL_OF_JAX][ledger_at(id)->device];
+        struct block_pool *pool = block_pools[POOL_OF_JAX][ledger_at(id)->device];
         pool_begin_change(pool);
         pool_unfollow(pool, key);
         pool_end_change(pool, atomic_load(&pool->in_use));

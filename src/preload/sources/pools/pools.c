@@ -1,26 +1,33 @@
 #include "preload/sources/pools/pools.h"
 
 #include "base/arena/notes.h"
-#include "base/os/shield.h"
+#include "base/os/pages.h"
 #include "format/schema.h"
 #include "preload/budget/budget.h"
 #include "preload/session/session.h"
 #include "preload/sources/source.h"
+
+#include <sched.h>
 
 #define POST_PERIOD_NS (20 * NS_PER_MS)
 enum {
     MOST_SAMPLED_BLOCKS = 1 << 20
 };
 
-struct block_pool block_pools[POOL_OWNERS][MAX_DEVICES];
+_Atomic(struct block_pool *) block_pools[POOL_OWNERS][MAX_DEVICES];
 _Atomic uint8_t followed_filter[1 << FILTER_BITS];
 
 static _Atomic uint64_t used_devices[POOL_OWNERS];
 static _Atomic uint64_t owning_run;
 
-static enum pool_owner owner_of(const struct block_pool *pool)
+struct block_pool *pools_find(enum pool_owner owner, uint8_t device)
 {
-    return (enum pool_owner)((size_t)(pool - block_pools[0]) / MAX_DEVICES);
+    struct block_pool *pool = atomic_load(&block_pools[owner][device]);
+    if (pool || !(pool = pages_map_private(sizeof *pool, PROT_READ | PROT_WRITE)))
+        return pool;
+    pool->owner = owner;
+    pool->device = device;
+    return block_pools[owner][device] = pool;
 }
 
 bool pools_are_followed(void)
@@ -57,11 +64,11 @@ void pools_give_up(enum pool_owner owner)
 static site_id site_of_rest(const struct block_pool *pool)
 {
     frame_id remark =
-        frame_add_remark(owner_of(pool) == POOL_OF_JAX ? "(not sampled, in JAX's pool)"
-                                                       : "(not sampled, in PyTorch's cache)");
+        frame_add_remark(pool->owner == POOL_OF_JAX ? "(not sampled, in JAX's pool)"
+                                                    : "(not sampled, in PyTorch's cache)");
     stack_id stack = remark ? intern(&remark, sizeof remark, STACKS_ARENA_LIMIT) : 0;
     return accounts_site(&ledger.accounts, (struct site_key){stack, CALL_OF_REST, KIND_tensor,
-                                                             .device = pool_device(pool)});
+                                                             .device = pool->device});
 }
 
 // JAX may hand an array out before its pool has counted it.
@@ -93,7 +100,7 @@ void pool_begin_change(struct block_pool *pool)
         post_totals(pool);
     } else {
         atomic_store(&owning_run, recording.run_id);
-        atomic_fetch_or(&used_devices[owner_of(pool)], UINT64_C(1) << pool_device(pool));
+        atomic_fetch_or(&used_devices[pool->owner], UINT64_C(1) << pool->device);
     }
     pool->rest_change = ledger_change_of_free();
     accounts_hold_time(&ledger.accounts, true);
@@ -114,12 +121,23 @@ void pool_make_room(struct block_pool *pool, uint64_t in_use, uint64_t bytes)
               min_u64(in_use - min_u64(in_use, bytes), pool->followed_bytes + pool->posted_bytes));
 }
 
-static void count_in_filter(uint64_t key, int change)
+// `change` is 1 or -1.
+static void count_block(struct block_pool *pool, uint64_t key, uint64_t bytes, int change)
 {
+    pool->followed_bytes += (uint64_t)change * bytes;
+    pool->followed_blocks += (uint64_t)change;
     uint8_t count = atomic_load_explicit(filter_count_of(key), memory_order_relaxed);
     if (count < UINT8_MAX)
         atomic_store_explicit(filter_count_of(key), (uint8_t)(count + change),
                               memory_order_relaxed);
+    size_t class = size_class_of(bytes), hint = hint_of(key);
+    uint8_t *hints = &pool->hint_counts[class][hint];
+    *hints = *hints < UINT8_MAX ? (uint8_t)(*hints + change) : *hints;
+    uint64_t is_set = *hints > 0;
+    _Atomic uint64_t *word = &pool->sampler.classes[class].hints[hint / 64];
+    atomic_store_explicit(word,
+                          (atomic_load(word) & ~(UINT64_C(1) << hint % 64)) | is_set << hint % 64,
+                          memory_order_relaxed);
 }
 
 void pool_unfollow(struct block_pool *pool, uint64_t key)
@@ -127,30 +145,24 @@ void pool_unfollow(struct block_pool *pool, uint64_t key)
     object_id id = pools_may_follow(key) ? ledger_find(KIND_tensor, key) : 0;
     if (!id)
         return;
-    pool->followed_bytes -= ledger_at(id)->bytes;
-    pool->followed_blocks--;
-    count_in_filter(key, -1);
+    count_block(pool, key, ledger_at(id)->bytes, -1);
     ledger_settle(id, pool->rest_change, 0);
 }
 
 void pool_follow(struct block_pool *pool, uint64_t key, uint64_t bytes, stack_id stack)
 {
     pool_unfollow(pool, key);
-    struct object block = {key, .bytes = bytes, .kind = KIND_tensor, .device = pool_device(pool)};
-    if (!ledger_add(block, stack, NO_CALL))
-        return;
-    pool->followed_bytes += bytes;
-    pool->followed_blocks++;
-    count_in_filter(key, 1);
+    struct object block = {key, .bytes = bytes, .kind = KIND_tensor, .device = pool->device};
+    if (ledger_add(block, stack, NO_CALL))
+        count_block(pool, key, bytes, 1);
 }
 
 void pool_report_lack(struct block_pool *pool, stack_id stack, uint64_t bytes,
                       uint64_t largest_free)
 {
     pool_begin_change(pool);
-    ledger_report(
-        (struct site_key){stack, NO_CALL, KIND_out_of_memory, .device = pool_device(pool)}, bytes,
-        largest_free);
+    ledger_report((struct site_key){stack, NO_CALL, KIND_out_of_memory, .device = pool->device},
+                  bytes, largest_free);
     pool_end_change(pool, atomic_load(&pool->in_use));
 }
 
@@ -173,7 +185,7 @@ static bool try_to_post(void)
     bool has_posted = true;
     for (size_t owner = 0; owner < POOL_OWNERS && pools_are_followed(); owner++) {
         for (uint64_t left = atomic_load(&used_devices[owner]); left; left &= left - 1) {
-            struct block_pool *pool = &block_pools[owner][__builtin_ctzll(left)];
+            struct block_pool *pool = block_pools[owner][__builtin_ctzll(left)];
             if (has_news(pool) && (has_posted &= ledger_try_lock())) {
                 post_totals(pool);
                 ledger_unlock();

@@ -22,14 +22,19 @@ struct block_pool {
     uint64_t followed_bytes, followed_blocks, posted_bytes;
     site_id rest_site;
     enum change rest_change; // What a fall of the rest counts as.
+    enum pool_owner owner;
+    uint8_t device;
+    uint8_t hint_counts[SIZE_CLASSES][HINT_BITS];
 };
 
 enum {
     FILTER_BITS = 18
 };
 
-extern HIDDEN struct block_pool block_pools[POOL_OWNERS][MAX_DEVICES];
-// How many followed blocks have each hash. A count that has reached the top stays there.
+// Each is NULL until its first use.
+extern HIDDEN _Atomic(struct block_pool *) block_pools[POOL_OWNERS][MAX_DEVICES];
+// How many followed blocks have each hash. Here and in `hint_counts`, a count that has reached the
+// top stays there.
 extern HIDDEN _Atomic uint8_t followed_filter[1 << FILTER_BITS];
 
 static ALWAYS_INLINE _Atomic uint8_t *filter_count_of(uint64_t key)
@@ -40,6 +45,20 @@ static ALWAYS_INLINE _Atomic uint8_t *filter_count_of(uint64_t key)
 static ALWAYS_INLINE bool pools_may_follow(uint64_t key)
 {
     return atomic_load_explicit(filter_count_of(key), memory_order_relaxed);
+}
+
+static ALWAYS_INLINE size_t hint_of(uint64_t key)
+{
+    return key * GOLDEN_RATIO >> 32 & (HINT_BITS - 1);
+}
+
+// The same, but it seldom touches the filter, which is too large to stay in any cache.
+static ALWAYS_INLINE bool pool_may_follow(const struct block_pool *pool, uint64_t key,
+                                          uint64_t bytes)
+{
+    const _Atomic uint64_t *hints = pool->sampler.classes[size_class_of(bytes)].hints;
+    uint64_t word = atomic_load_explicit(&hints[hint_of(key) / 64], memory_order_relaxed);
+    return UNLIKELY(word >> hint_of(key) % 64 & 1) && pools_may_follow(key);
 }
 
 static ALWAYS_INLINE void pool_set_total(struct block_pool *pool, uint64_t in_use)
@@ -54,6 +73,8 @@ static ALWAYS_INLINE void pool_set_total(struct block_pool *pool, uint64_t in_us
 
 // False with CUTRACE_TENSORS=off, and in a child that has inherited a pool.
 bool pools_are_followed(void);
+// NULL if memory ran out. One thread at a time may ask for any one pool.
+struct block_pool *pools_find(enum pool_owner owner, uint8_t device);
 // Every choice is CHOSEN with CUTRACE_TENSORS=on.
 enum choice pool_choose(struct block_pool *pool, uint64_t bytes, bool grew_the_pool);
 // For a block that was chosen, with the time at which the work for it began.
@@ -75,8 +96,3 @@ void pool_report_lack(struct block_pool *pool, stack_id stack, uint64_t bytes,
                       uint64_t largest_free);
 // The pool carves its blocks out of what this site allocates.
 void pools_mark_cache(site_id site);
-
-static inline uint8_t pool_device(const struct block_pool *pool)
-{
-    return (uint8_t)((size_t)(pool - block_pools[0]) % MAX_DEVICES);
-}

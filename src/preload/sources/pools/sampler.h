@@ -7,7 +7,8 @@
 enum {
     CLASSES_PER_DOUBLING = 4,
     SIZE_CLASSES = 64 * CLASSES_PER_DOUBLING,
-    REMEMBERED_ROUNDS = 8
+    REMEMBERED_ROUNDS = 8,
+    HINT_BITS = 256
 };
 
 // Time is counted in blocks, and cut into rounds. A floor is the least that was live in a round.
@@ -22,8 +23,11 @@ struct sampler {
     struct allowance alerts;
 
     struct size_class {
-        int64_t live, floor;
+        _Alignas(64) int64_t live;
+        int64_t floor;
         uint64_t gate; // A larger block is shown to sampler_choose().
+        // A bit for the hash of each followed block, on the cache line that its free needs anyway.
+        _Atomic uint64_t hints[HINT_BITS / 64];
     } classes[SIZE_CLASSES];
     struct class_history {
         int64_t floor;

@@ -19,6 +19,12 @@ static void notice_growth(uint64_t address, bool has_changed_size)
         pools_mark_cache(allocations_last_site);
 }
 
+static struct block_pool *tensors_pool(uint64_t word)
+{
+    uint8_t device = tensors_device(word);
+    return device < MAX_DEVICES ? pools_find(POOL_OF_TORCH, device) : NULL;
+}
+
 static stack_id stack_of_block(struct observed_call *observed)
 {
     return backward_extend_with_its_call(observed_stack(observed));
@@ -70,7 +76,7 @@ void tensors_after_lack(struct observed_call *observed)
         return;
     stack_id stack = stack_of_block(observed);
     usage_read_now();
-    uint64_t largest_free = pins_report(pool_device(pool));
+    uint64_t largest_free = pins_report(pool->device);
     ledger_lock();
     pool_report_lack(pool, stack, words[0], largest_free);
     ledger_unlock();
