@@ -309,7 +309,7 @@ print(torch.tensor_refuse(), hasattr(ctypes.CDLL(None), hook))
 
 def test_tensors_are_charged_to_their_own_lines(run):
     python = conda.install("python-3.13") / "bin/python3"
-    off = run.same(python, "-c", TENSORS)
+    off = run.same(python, "-c", TENSORS, env={"CUTRACE_TENSORS": "off"})
     on = run.same(python, "-c", TENSORS, env={"CUTRACE_TENSORS": "on"})
     assert on.stdout == f"{40 * 4096 + 1} False\n"
 

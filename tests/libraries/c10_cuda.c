@@ -40,9 +40,9 @@ static struct block *add_segment(size_t size)
         char *bytes;
     } segment;
     CUcontext context;
-    cuDevicePrimaryCtxRetain(&context, 0);
-    cuCtxSetCurrent(context);
-    cuDevicePrimaryCtxRelease_v2(0);
+    if (cuCtxGetCurrent(&context) == SUCCESS && !context &&
+        cuDevicePrimaryCtxRetain(&context, 0) == SUCCESS)
+        cuCtxSetCurrent(context);
     if (reserved + rounded > limit || cuMemAlloc_v2(&segment.address, rounded) != SUCCESS)
         return NULL;
     reserved += rounded;

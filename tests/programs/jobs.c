@@ -201,9 +201,10 @@ static void *play(void *context)
     return NULL;
 }
 
+// The file may end a whole flush period before the kill, and must still show a long wait.
 static void *end_soon(void *unused)
 {
-    sleep_ms(500);
+    sleep_ms(900);
     raise(SIGKILL);
     return unused;
 }

@@ -244,8 +244,12 @@ void finding_set_origin(struct finding *finding, const struct model *model,
                         const struct stack *stack)
 {
     finding->why_no_line = why_no_line(finding, model->process, stack);
-    finding->framework =
-        (stack ? framework_of(stack) : FRAMEWORK_NONE) ?: framework_of_process(model->stacks);
+    // A native frame has the binary of the first process that had it, which may be another program.
+    enum framework loaded = framework_of_process(model->stacks);
+    bool is_sure = stack && loaded;
+    for (size_t i = 0; stack && i < stack->count; i++)
+        is_sure |= stack->frames[i]->kind == FRAME_PYTHON;
+    finding->framework = (is_sure ? framework_of(stack) : FRAMEWORK_NONE) ?: loaded;
 }
 
 static void describe(struct finding *finding, struct evidence evidence, const struct buffer *claims,

@@ -33,7 +33,8 @@ static bool has_grown(struct incident *incident, const struct rising *risings, s
     const struct occurrence *then = &incident->latest;
     struct lack *lack = &incident->lack;
     uint64_t all = 0;
-    for (const struct rising *rising = risings; rising < risings + count; rising++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct rising *rising = &risings[i];
         if (rising->device != incident->device || kind_class(rising->leak.kind) == CLASS_HANDLE ||
             rising->growth.since_ns >= then->time_ns)
             continue;

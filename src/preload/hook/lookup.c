@@ -4,7 +4,6 @@
 #include "preload/driver/driver.h"
 #include "preload/hook/slots.h"
 #include "preload/sources/hot_path.h"
-#include "preload/sources/jax/jax.h"
 #include "preload/unwind/capture.h"
 #include "preload/unwind/modules.h"
 

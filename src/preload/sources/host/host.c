@@ -241,7 +241,8 @@ static uint64_t sample_if_due(struct encoder *encoder)
     // The period is random, so that it keeps step with no loop.
     uint64_t luck = hash_integer(hash_integer(++sampler->ticks) + now_ns), cost_ns = 0;
     uint64_t quiet_ns = now_ns - min_u64(now_ns, sampler->worked_until_ns);
-    bool is_working = encoder->done.operations && schedule_is_on(&header->schedule);
+    bool is_recording = schedule_is_on(&header->schedule),
+         is_working = is_recording && encoder->done.operations;
     if (quiet_ns >= STALLED_NS || (is_working && (!is_fed || luck % FEEDING_ONE_IN == 0))) {
         uint64_t start_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID);
         take_samples(encoder, now_ns);
@@ -249,7 +250,7 @@ static uint64_t sample_if_due(struct encoder *encoder)
         budget_pay(is_fed ? cost_ns / PAID_ONE_IN : 0);
     }
     uint64_t period_ns =
-        min_u64(max_u64(is_working ? PERIOD_NS : STALLED_NS / 4, quiet_ns / QUIET_ONE_IN),
+        min_u64(max_u64(is_recording ? PERIOD_NS : STALLED_NS / 4, quiet_ns / QUIET_ONE_IN),
                 LONGEST_PERIOD_NS);
     sampler->rested_ns =
         max_u64(sampler->rested_ns, now_ns - min_u64(now_ns, REFRESH_NS)) + cost_ns * CORE_ONE_IN;

@@ -260,6 +260,7 @@ void arrays_before_release(struct jax_call *call)
         lock_and_read_devices();
     if (!pools_may_follow(key) || has_seen_shutdown)
         return;
+    lock_take(&lock);
     ledger_lock();
     object_id id = ledger_find(KIND_tensor, key);
     if (id) {
@@ -269,6 +270,7 @@ void arrays_before_release(struct jax_call *call)
         pool_end_change(pool, atomic_load(&pool->in_use));
     }
     ledger_unlock();
+    lock_release(&lock);
     call->wants_reading = id;
 }
 

@@ -27,7 +27,8 @@ struct block_pool *pools_find(enum pool_owner owner, uint8_t device)
         return pool;
     pool->owner = owner;
     pool->device = device;
-    return block_pools[owner][device] = pool;
+    atomic_store(&block_pools[owner][device], pool);
+    return pool;
 }
 
 bool pools_are_followed(void)
