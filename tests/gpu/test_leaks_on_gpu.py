@@ -115,9 +115,10 @@ def test_a_pytorch_leak_is_charged_to_its_line(scripts, name):
         assert (device["tensor_bytes"], device["cache_bytes"]) == (allocated, reserved)
 
 
-def test_the_backward_thread_is_named(scripts):
+def test_a_tensor_of_the_backward_pass_has_a_line(scripts):
     (row,) = scripts["backward"].leaks()["growth"]
-    assert row["stack"][-1]["function"] == "(no Python frames in thread pt_autograd_0)"
+    assert place_of(row)[0] == TORCH
+    assert "(backward of)" in [frame["function"] for frame in row["stack"]]
 
 
 def test_running_out_names_the_request_and_the_holder(scripts):

@@ -28,7 +28,7 @@ PLANS = {
         TOOLS,
         (40, 8, 3),
         {"control": 5, "cutrace": 16, "cutrace, off": 14, "cutrace, stopped": 10}
-        | {"cutrace, tensors": 3, "memory history": 3},
+        | {"cutrace, no tensors": 14, "cutrace, tensors": 3, "memory history": 3},
     ),
     "decoding": (GPU_MODES, (10, 5, 3), {"control": 1, "cutrace": 3}),
     "launch": (MAIN_TOOLS, (20, 20, 5), {"control": 0.3, "cutrace": 0.5}),

@@ -73,7 +73,13 @@ def judge_tool(samples, workload, tool):
         yield f"{figures} of nsys, at most {limit:.2f}", verdict_of_both(*shares, limit)
     if tool == "cutrace, tensors":
         theirs = cost(samples, workload, "memory history", "switched")
-        yield "under the memory history", switched.verdict(theirs.value - theirs.margin)
+        yield "half the memory history", switched.verdict((theirs.value - theirs.margin) / 2)
+    if tool == "cutrace, no tensors":
+        default = cost(samples, workload, "cutrace", "switched")
+        added = Estimate(
+            default.value - switched.value, math.hypot(default.margin, switched.margin)
+        )
+        yield "auto adds at most 0.5 points", added.verdict(0.5)
 
 
 def show(samples):

@@ -23,6 +23,7 @@ CUTRACE = {
     "cutrace, all": {"CUTRACE_GPU": "all"},
     "cutrace, cupti": {"CUTRACE_GPU": "cupti"},
     "cutrace, stopped": {"CUTRACE_START": "manual"},
+    "cutrace, no tensors": {"CUTRACE_TENSORS": "off"},
     "cutrace, tensors": {"CUTRACE_TENSORS": "on"},
 }
 PEERS = ["nsys", "torch.profiler", "torch.profiler, stopped", "memory history", "CUPTI"]

@@ -216,14 +216,14 @@ static void explain_case(const struct incident *incident, struct buffer *text)
         explain_fragmentation(incident, text);
         return;
     case LACK_OUTSIDE:
-        buffer_printf(text,
-                      " The memory is elsewhere: %s had no allocation in this process, as that of "
-                      "other processes has not",
-                      format_bytes(then->unexplained).text);
-        if (lack_is_of_pool(incident))
-            buffer_printf(text, ", and %s was allocated outside the pool",
+        if (lack_is_of_pool(incident) && bytes_beside_pool(then))
+            buffer_printf(text, " This process held %s outside the pool.",
                           format_bytes(bytes_beside_pool(then)).text);
-        buffer_printf(text, ".");
+        if (then->unexplained)
+            buffer_printf(
+                text,
+                " %s was in use with no allocation here: other processes, contexts or modules.",
+                format_bytes(then->unexplained).text);
         break;
     case LACK_IDLE_POOL:
         buffer_printf(
