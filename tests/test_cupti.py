@@ -127,7 +127,7 @@ def test_spells_give_exact_times_and_end_with_cupti_finalized(job, queues):
     assert pick(row, "count in_graphs") == (launches, 2 * launches)
     assert 6 <= row["timed"] < 3 * launches
     assert row["total_ns"] == 3 * launches * 1500
-    assert report["dropped_events"] == 0
+    assert (report["dropped_events"], "cuDeviceGetCount" in traced.counts()) == (0, False)
     assert report["graphs"][0]["obstacle"] is None
     assert max(gap["duration_ns"] for gap in traced.slices("gpu_gap")) >= 500 * MS
     graphs = traced.slices("gpu_graph")

@@ -89,6 +89,7 @@ def fault_with_core(run, folder, core):
         (ILLEGAL_ADDRESS, "thread", "an illegal address"),
         (ILLEGAL_ADDRESS, "multiprocessor", "an illegal address"),
         (ASSERTION, "caller", "a failed assertion"),
+        (ASSERTION, "call", "a failed assertion"),
     ],
 )
 def test_a_core_names_the_kernel_the_fault_and_its_line(
@@ -104,6 +105,14 @@ def test_a_core_names_the_kernel_the_fault_and_its_line(
     assert ("block (3, 0, 0), thread (37, 0, 0)" in finding["evidence"]) == (
         how != "multiprocessor"
     )
+
+
+def test_a_core_tells_of_a_fault_that_no_call_reported(run, tmp_path, kernel):
+    (tmp_path / "core").write_bytes(cores.core_of(*kernel, ILLEGAL_ADDRESS))
+    env = {"CUTRACE_FAULTS": "core", "SIM_CORE": tmp_path / "core", "SIM_HIDES_FAULTS": 1}
+    traced = run.traced("linked", "faults", "new_kernel", env=env)
+    finding = first_finding(traced, "device_fault", "new_kernel")
+    assert (finding["certain"], traced.report()["errors"]) == (True, [])
 
 
 def test_a_core_of_code_without_lines_still_names_the_kernel(run, tmp_path):
@@ -133,20 +142,6 @@ def test_cores_are_never_the_default_and_give_way_to_the_users_own(run, tmp_path
         options = {"env": {"SIM_CORE": tmp_path / "core", **env}, "warns": bool(env)}
         traced = run.same("linked", "faults", "new_kernel", **options)
         assert list(traced.folder.iterdir()) == [traced.trace]
-
-
-def test_only_hang_with_core_has_a_core_dumped(start, tmp_path, kernel):
-    (tmp_path / "core").write_bytes(cores.core_of(*kernel, 0))
-    worker = start(CUTRACE_FAULTS="core", SIM_CORE=tmp_path / "core").do("spin 3600000")
-    assert "core" not in cutrace_json("hang", worker.pid)["processes"][0]
-    assert not list(worker.folder.glob("*.cudacore"))
-    (running,) = cutrace_json("hang", "--core", worker.pid)["processes"][0]["core"]
-    assert (running["name"], running["fault"], running["line"]) == ("faulty_own", None, 4)
-    worker.do("launch 1").murder()
-    done = cutrace("hang", "--core", worker.folder)
-    assert (done.returncode, "nothing reads its pipe" in done.stderr) == (1, True)
-    done = cutrace("hang", "--core", start().do("launch 1").pid)
-    assert (done.returncode, "CUTRACE_FAULTS=core" in done.stderr) == (1, True)
 
 
 def test_a_childs_failure_names_the_parents_line(run):

@@ -89,7 +89,7 @@ def test_a_kernel_that_dominates_a_graph_is_found_at_its_line(run):
     ("obstacle", "env"),
     [
         *((name, {}) for name in ("collectives", "memory_nodes", "conditional", "device_control")),
-        *((name, {}) for name in ("memory", "room", "driver", "profiler", "rare")),
+        *((name, {}) for name in ("memory", "room", "driver", "profiler", "rare", "busy")),
         ("profiler", {"CUDA_INJECTION64_PATH": "tool.so"}),
         ("setting", {"CUTRACE_GRAPHS": "counts"}),
         ("queues", {"CUDA_DEVICE_MAX_CONNECTIONS": 1}),
@@ -158,9 +158,11 @@ def test_user_objects_are_released_when_they_would_have_been(run):
     assert len(twins_of(traced)) == 2
 
 
-def test_a_twin_keeps_programmatic_edges(run):
-    traced = run.same("linked", "graph_with_programmatic_edges")
-    assert traced.stdout == "sim_programmatic_edges() = 15\n"
+@pytest.mark.parametrize(("env", "edges"), [({}, 15), ({"SIM_HOPPER": 1}, 15 + 3)])
+def test_a_twin_keeps_programmatic_edges(run, env, edges):
+    """Where a stamp can relay, each of the twin's three becomes two."""
+    traced = run.traced("linked", "graph_with_programmatic_edges", env=env)
+    assert traced.stdout == f"sim_programmatic_edges() = {edges}\n"
     (twin,) = twins_of(traced)
     nodes = traced.slices("gpu_kernel")
     assert len(nodes) == 4

@@ -23,8 +23,9 @@
     X(MEMORY, "memory", "the device is short of memory") \
     X(ROOM, "room", "a timed copy of it did not fit in 32 MiB with the others") \
     X(BUDGET, "budget", "timing it would have cost too much") \
-    X(DRIVER, "driver", "the driver refused a timed copy of it") \
-    X(RARE, "rare", "it ran too seldom to be sampled")
+    X(DRIVER, "driver", "the driver refused a timed copy of it, or is older than CUDA 12.5") \
+    X(RARE, "rare", "it ran too seldom to be sampled") \
+    X(BUSY, "busy", "the device was never idle, so cutrace could not safely load its own kernel")
 // clang-format on
 
 enum obstacle {

@@ -59,12 +59,11 @@ void process_take_note(struct process_facts *process, const struct item *note)
         process->has_unknown_torch = true;
     } else if (strcmp(note->name, NOTE_CORE) == 0) {
         uint64_t pid = 0;
-        const struct fact_field fields[] = {NUMBER("pid", pid), TEXT("path", process->core_path),
-                                            TEXT("pipe", process->core_pipe)};
+        const struct fact_field fields[] = {NUMBER("pid", pid), TEXT("path", process->core_path)};
         read_facts(*note, fields, COUNT_OF(fields));
         // A forked child repeats its parent's note.
         if (pid != process->pid)
-            process->core_path[0] = process->core_pipe[0] = '\0';
+            process->core_path[0] = '\0';
     } else if (strcmp(note->name, NOTE_SEGMENT) == 0) {
         process->ending[0] = '\0';
     } else if (strcmp(note->name, NOTE_DRIVER) == 0) {

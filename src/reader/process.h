@@ -22,7 +22,7 @@ struct process_facts {
     char boot_id[40];
     uint64_t wall_ns; // The real-time clock at its start, or zero.
     char driver_path[512];
-    char core_path[1024], core_pipe[1024]; // With CUTRACE_FAULTS=core.
+    char core_path[1024]; // With CUTRACE_FAULTS=core.
     uint64_t pid;
     int64_t rank;
     char ending[16];           // One of the ENDING_ words, or empty.

@@ -6,13 +6,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void use(void *input)
 {
-    static struct core core;
+    static struct core_kernel core;
     const struct bytes *bytes = input;
     struct buffer text = {0};
-    if (core_parse(&core, (char *)bytes->data, bytes->size) && core.count)
+    if (core_parse(&core, (char *)bytes->data, bytes->size) && core.fault)
         abort();
-    for (size_t i = 0; i < core.count; i++)
-        core_kernel_append_place(&text, &core.kernels[i]);
+    core_kernel_append_place(&text, &core);
     buffer_free(&text);
 }
 

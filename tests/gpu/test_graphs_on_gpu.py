@@ -53,7 +53,11 @@ def test_nodes_read_as_cupti_reads_them(start, job, mode):
 @pytest.mark.parametrize("mode", ["auto", "cupti", "cupti-sampled"])
 def test_pytorchs_profiler_sees_the_same_graph(start, mode):
     command = [*JOBS, "profiled", 20]
-    assert start(command, mode).stdout == start(command).stdout != "\n"
+    seen = [start(command, each).stdout.splitlines() for each in (mode, None)]
+    if mode != "auto":
+        # The driver turns a small copy into a kernel, unless CUPTI sees the graph instantiated.
+        seen = [[row for row in rows if "memcpy" not in row.lower()] for rows in seen]
+    assert seen[0] == seen[1] != []
 
 
 @pytest.mark.parametrize("job", ["torch_captures", "cupy_captures", "jax_updates"])
@@ -61,7 +65,11 @@ def test_frameworks_give_the_same_results(start, job):
     command = [*JOBS, job, 3000]
     traced = start(command, "auto")
     assert traced.stdout == start(command).stdout != ""
-    assert node_times(traced)
+    if job == "jax_updates":
+        # XLA replaces a child graph for each matrix product, which no twin follows.
+        assert traced.report()["graphs"][0]["obstacle"] == "updates"
+    else:
+        assert node_times(traced)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -83,3 +91,10 @@ def test_a_job_with_one_queue_gets_times(start, folder, mode, lengths):
     report = start([program], mode, CUDA_DEVICE_MAX_CONNECTIONS=1).report()
     means = {r["name"]: r["total_ns"] / r["count"] / 1000 for r in report["kernels"] if r["timed"]}
     assert means == pytest.approx(lengths, rel=0.05)
+
+
+def test_a_graph_that_is_made_while_a_kernel_waits_for_the_host(start, folder):
+    program = compile_with_nvcc(folder / "waits", HERE / "workloads/graph_beside_waiter.cu")
+    traced = start([program], "auto")
+    assert traced.stdout == start([program]).stdout == "released\n"
+    assert node_times(traced)

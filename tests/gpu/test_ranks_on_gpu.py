@@ -47,7 +47,8 @@ def test_a_healthy_job_is_clean(job):
     report, hang = job("healthy")
     assert (hang["odd_ranks"], hang["stuck"], report["stragglers"]) == ([], [], [])
     assert [finding for finding in report["findings"] if finding["ending"]] == []
-    assert counts(report) == {(0, 1, 2, 3): 60, (0, 1, 2): 30, (2, 3): 30}
+    # DDP reduces the first step's gradients in one bucket, and each later step's in two.
+    assert counts(report) == {(0, 1, 2, 3): 30 + 1 + 2 * 29, (0, 1, 2): 30, (2, 3): 30}
 
 
 @pytest.mark.parametrize(("case", "rank"), [("absent", 3), ("mismatch", 1), ("killed", 3)])

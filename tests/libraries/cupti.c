@@ -82,10 +82,14 @@ DEFINE(int, cuptiUnsubscribe, void)
     return 0;
 }
 
-// The manual asks for the end of a call, with nothing left to flush.
+// The manual asks for the end of a call, with nothing left to flush. A graph that is still running
+// would fault. Like the real one, it calls the driver as a program does.
 DEFINE(int, cuptiFinalize, void)
 {
-    if (!is_at_exit || enabled_kinds)
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    unsigned long (*running_graphs)(void) = dlsym(driver, "sim_running_graphs");
+    int (*count_devices)(int *count) = dlsym(driver, "cuDeviceGetCount");
+    if (!is_at_exit || enabled_kinds || running_graphs() || count_devices(&(int){0}))
         abort();
     finalizations++;
     return cuptiUnsubscribe();

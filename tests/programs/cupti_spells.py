@@ -45,6 +45,9 @@ executable = make("cuGraphInstantiateWithFlags", graph, c_uint64(0))
 
 launches, deadline = 0, time.monotonic() + 60
 while cupti.sim_cupti_finalizations() < 2 and time.monotonic() < deadline:
+    # So a graph is nearly always waiting to run.
+    cuda.cuStreamSynchronize(stream)
+    cuda.cuLaunchHostFunc(stream, ctypes.CDLL(None).usleep, c_void_p(8000))
     alone = launch()
     assert cuda.cuGraphLaunch(executable, stream) == 0
     launches += 1
@@ -58,4 +61,5 @@ while cupti.sim_cupti_finalizations() < 2 and time.monotonic() < deadline:
             assert ctypes.CDLL(sys.argv[1]).start_profiling() == 0
         assert not cupti.sim_cupti_is_recording()
         deadline = time.monotonic() + 1
+cuda.cuStreamSynchronize(stream)
 print(launches, cupti.sim_cupti_finalizations())

@@ -104,6 +104,15 @@ static void start_profiler(void)
     EXPECT(cupti && dlsym(cupti, "cuptiActivityEnable"));
 }
 
+static _Atomic bool has_ended;
+
+static void wait_for_end(void *unused)
+{
+    (void)unused;
+    while (!has_ended)
+        sleep_ms(1);
+}
+
 // Each has two runs of sleep_short.
 SCENARIO(untwinned_graph)
 {
@@ -125,6 +134,10 @@ SCENARIO(untwinned_graph)
     OK(cuGraphGetNodes(graph, &first, &count));
     if (strcmp(obstacle, "conditional") == 0)
         add_conditional(graph);
+    CUstream other;
+    if (strcmp(obstacle, "busy") == 0)
+        OK(cuStreamCreate(&other, STREAM_NON_BLOCKING) ||
+           cuLaunchHostFunc(other, wait_for_end, NULL));
     if (strcmp(obstacle, "device_control") == 0)
         OK(cuGraphKernelNodeSetAttribute(first, ATTRIBUTE_DEVICE_UPDATABLE, &(unsigned){1}));
     CUgraph executable = instantiate(graph);
@@ -135,8 +148,10 @@ SCENARIO(untwinned_graph)
         sim_inject_error("cuGraphInstantiateWithFlags", OUT_OF_MEMORY, 1);
     if (strcmp(obstacle, "profiler") == 0)
         start_profiler();
-    replay(executable, strcmp(obstacle, "rare") == 0 ? 2 : 8);
+    for (int i = strcmp(obstacle, "rare") == 0 ? 2 : 8; i > 0; i--)
+        OK(cuGraphLaunch(executable, stream) || cuStreamSynchronize(stream));
     SHOW(sim_executables());
+    has_ended = true;
 }
 
 static _Atomic int running, overlaps;

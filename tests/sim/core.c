@@ -215,6 +215,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
     ENTER(cuDeviceGetAttribute, NEEDS_INIT);
     PASS_ON(check_device_query(value, device));
     *value = attribute == major || attribute == minor ? attribute - 68 : attribute;
+    *value = attribute == major && getenv("SIM_HOPPER") ? 9 : *value;
     *value = attribute == unified_addressing ? 1 : *value;
     return SUCCESS;
 }

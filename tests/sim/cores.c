@@ -5,17 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     ON_EXCEPTION = 1,
-    ON_REQUEST = 4,
-    FILE_NAME,
-    PIPE_NAME
+    FILE_NAME = 5
 };
 
-static char *file_name, *pipe_name;
+static char *file_name;
 static bool dumps_on_exception;
 
 static void dump(void)
@@ -29,29 +26,28 @@ static void dump(void)
     close(to);
 }
 
-void sim_dump_core_of_fault(void)
+static void *dump_late(void *unused)
 {
-    if (dumps_on_exception)
-        dump();
+    usleep(300000);
+    dump();
+    return unused;
 }
 
-static void *serve(void *unused)
+// With SIM_HIDES_FAULTS it dumps a while later, and no call fails, as with the real one at first.
+void sim_dump_core_of_fault(void)
 {
-    static char request[1 << 16];
-    for (int fd = open(pipe_name, O_RDWR); read(fd, request, sizeof request) > 0;)
+    if (dumps_on_exception && getenv("SIM_HIDES_FAULTS"))
+        pthread_create(&(pthread_t){0}, NULL, dump_late, NULL);
+    else if (dumps_on_exception)
         dump();
-    return unused;
 }
 
 int cuCoredumpSetAttributeGlobal(int attribute, void *value, size_t *size)
 {
     ENTER(cuCoredumpSetAttributeGlobal, NEEDS_INIT);
-    if (attribute == FILE_NAME || attribute == PIPE_NAME)
-        *(attribute == FILE_NAME ? &file_name : &pipe_name) = strndup(value, *size);
+    if (attribute == FILE_NAME)
+        file_name = strndup(value, *size);
     if (attribute == ON_EXCEPTION)
         dumps_on_exception = *(bool *)value;
-    if (attribute == ON_REQUEST)
-        REQUIRE(!mkfifo(pipe_name, 0600) && !pthread_create(&(pthread_t){0}, NULL, serve, NULL),
-                INVALID_VALUE);
     return SUCCESS;
 }

@@ -219,7 +219,8 @@ int cuLinkAddData_v2(uint64_t state, int type, const char *text, size_t size);
 int cuLinkAddFile_v2(uint64_t state, int type, const char *path);
 int cuLinkComplete(uint64_t state, const void **image, size_t *size);
 int cuModuleLoadDataEx(CUmodule *module, const void *image);
-int cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module);
+int cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module, const char *name);
+int cuCtxRecordEvent(CUcontext context, CUevent event);
 int cuGetExportTable(const void **table, const void *id);
 int cuDeviceGet(int *device, int ordinal);
 int cuDeviceGetCount(int *count);
@@ -358,10 +359,10 @@ int cuGraphAddEventRecordNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
                               size_t count, CUevent event);
 int cuGraphConditionalHandleCreate(uint64_t *handle, CUgraph graph, CUcontext context,
                                    unsigned value, unsigned flags);
-int cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
-                           size_t count);
-int cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
-                              size_t count);
+int cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                              const struct edge_data *data, size_t count);
+int cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                 const struct edge_data *data, size_t count);
 int cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, struct edge_data *data,
                        size_t *count);
 int cuGraphClone(CUgraph *clone, CUgraph graph);
@@ -388,7 +389,7 @@ int cuGraphKernelNodeGetParams_v2(CUgraphNode node, struct kernel_node *params);
 int cuGraphHostNodeGetParams(CUgraphNode node, struct host_node *params);
 int cuGraphMemAllocNodeGetParams(CUgraphNode node, struct allocation_node *params);
 int cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *pointer);
-int cuGraphGetEdges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, size_t *count);
+
 int cuGraphKernelNodeGetParams(CUgraphNode node, struct kernel_node *params);
 int cuStreamGetCaptureInfo_v2(CUstream stream, int *status, uint64_t *id, CUgraph *graph,
                               const CUgraphNode **tails, size_t *count);
@@ -420,6 +421,7 @@ void sim_take_memory(size_t size);
 void sim_after_each_release(void (*function)(void));
 // How many executable graphs there are.
 unsigned long sim_executables(void);
+unsigned long sim_running_graphs(void);
 // In all launches of graphs so far.
 unsigned long sim_programmatic_edges(void);
 // For benchmarks, where threads must not share a counter.

@@ -96,6 +96,19 @@ int cuEventRecord(CUevent event, CUstream stream)
     return sim_record(sim_stream(stream, false), event);
 }
 
+// It follows only one of the streams that are busy.
+int cuCtxRecordEvent(CUcontext context, CUevent event)
+{
+    ENTER(cuCtxRecordEvent, NEEDS_INIT);
+    REQUIRE(!sim_active_captures, CAPTURE_UNSUPPORTED);
+    struct stream *last = context->legacy_stream;
+    for (struct object *object = sim_objects; object; object = object->next)
+        if (object->kind == STREAM && object->context == context &&
+            !sim_is_idle((struct stream *)object))
+            last = (struct stream *)object;
+    return sim_record(last, event);
+}
+
 int cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 {
     (void)flags;

@@ -3,7 +3,12 @@
 
 #include <stdlib.h>
 
-static _Atomic unsigned long executables, programmatic_edges;
+static _Atomic unsigned long executables, programmatic_edges, running_graphs;
+
+unsigned long sim_running_graphs(void)
+{
+    return running_graphs;
+}
 
 unsigned long sim_programmatic_edges(void)
 {
@@ -174,11 +179,13 @@ static void finish_launch(const struct operation *operation)
 {
     LOCKED();
     ((struct graph *)operation->target)->finished_launches++;
+    running_graphs--;
 }
 
 static uint64_t count_launch(struct graph *executable)
 {
     LOCKED();
+    running_graphs++;
     return executable->launches++;
 }
 

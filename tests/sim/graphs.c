@@ -211,28 +211,28 @@ static struct edge *find_edge(const struct graph *graph, CUgraphNode from, CUgra
     return NULL;
 }
 
-int cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
-                           size_t count)
+int cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                              const struct edge_data *data, size_t count)
 {
-    ENTER(cuGraphAddDependencies, NEEDS_INIT);
+    ENTER(cuGraphAddDependencies_v2, NEEDS_INIT);
     LOCKED();
     for (size_t i = 0; i < count; i++) {
         REQUIRE(from[i]->graph == graph && to[i]->graph == graph &&
                     !find_edge(graph, from[i], to[i]),
                 INVALID_VALUE);
-        sim_add_edge(graph, (struct edge){from[i], .to = to[i]});
+        sim_add_edge(graph, (struct edge){from[i], to[i], data ? data[i] : (struct edge_data){0}});
     }
     return SUCCESS;
 }
 
-int cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
-                              size_t count)
+int cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                 const struct edge_data *data, size_t count)
 {
-    ENTER(cuGraphRemoveDependencies, NEEDS_INIT);
+    ENTER(cuGraphRemoveDependencies_v2, NEEDS_INIT);
     LOCKED();
     for (size_t i = 0; i < count; i++) {
         struct edge *edge = find_edge(graph, from[i], to[i]);
-        REQUIRE(edge && !edge->data.type, INVALID_VALUE);
+        REQUIRE(edge && edge->data.type == (data ? data[i].type : 0), INVALID_VALUE);
         *edge = graph->edges[--graph->edge_count];
     }
     return SUCCESS;
@@ -252,11 +252,6 @@ int cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, struct
             data[i] = graph->edges[i].data;
     }
     return SUCCESS;
-}
-
-int cuGraphGetEdges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, size_t *count)
-{
-    return cuGraphGetEdges_v2(graph, from, to, NULL, count);
 }
 
 int cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)

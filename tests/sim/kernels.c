@@ -4,6 +4,7 @@
 //   sleep(uint64_t ns)    keeps its stream busy, as does any name that starts with nccl
 //   trap()                leaves a sticky error in the context
 //   faulty(int *error)    leaves that error, unless it is zero. It may have a prefix too
+//   cutrace_stamp and cutrace_collect do what src/preload/sources/graphs/stamps.c has them do
 // The first two may have a suffix. Any other does nothing, and its launch takes no lock.
 #include "base/os/peek.h"
 #include "sim.h"
@@ -28,6 +29,7 @@ struct module {
     struct object object;
     size_t count;
     struct kernel *handles; // A function and a library kernel for each entry.
+    void *global;           // Its one variable, by any name. It has room for 64 KiB.
 };
 
 // Handles are handed out like a stack, so that they are reused after an unload.
@@ -57,7 +59,20 @@ static void run_faulty(const struct operation *operation)
     if (!error)
         return;
     sim_dump_core_of_fault();
-    operation->stream->object.context->sticky_error = error;
+    if (!getenv("SIM_HIDES_FAULTS"))
+        operation->stream->object.context->sticky_error = error;
+}
+
+static void run_stamp(const struct operation *operation)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    *(uint64_t *)operation->target = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static void run_collect(const struct operation *operation)
+{
+    memcpy(operation->target, operation->source, operation->size * sizeof(uint64_t));
 }
 
 static void add_handle(enum kind kind, const char *name)
@@ -76,6 +91,10 @@ static void add_handle(enum kind kind, const char *name)
         kernel->run = run_trap;
     else if (strstr(kernel->name, "faulty"))
         kernel->run = run_faulty;
+    else if (strcmp(kernel->name, "cutrace_stamp") == 0)
+        kernel->run = run_stamp;
+    else if (strcmp(kernel->name, "cutrace_collect") == 0)
+        kernel->run = run_collect;
 }
 
 int cuModuleLoadData(CUmodule *module, const void *image)
@@ -83,6 +102,8 @@ int cuModuleLoadData(CUmodule *module, const void *image)
     ENTER(cuModuleLoadData, NEEDS_CONTEXT);
     REQUIRE(module && image, INVALID_VALUE);
     LOCKED();
+    if (strstr(image, "cutrace_stamp"))
+        sim_wait_for_context(sim_current_context());
     *module = sim_create(MODULE, sizeof **module, sim_current_context());
     (*module)->handles = &handles[handles_used];
     for (const char *at = image; (at = strstr(at, ENTRY)); (*module)->count++) {
@@ -133,6 +154,17 @@ int cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
     ENTER(cuModuleGetFunction, NEEDS_CONTEXT);
     return find_handle(function, module, name, false);
+}
+
+int cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module, const char *name)
+{
+    ENTER(cuModuleGetGlobal_v2, NEEDS_CONTEXT);
+    REQUIRE(sim_is(module, MODULE) && name, INVALID_HANDLE);
+    if (size)
+        *size = sizeof(int);
+    module->global = module->global ?: calloc(64, KIB);
+    *address = (uintptr_t)module->global;
+    return SUCCESS;
 }
 
 int cuLibraryGetKernel(CUfunction *kernel, CUmodule library, const char *name)
@@ -227,7 +259,11 @@ int sim_describe_launch(const struct launch_config *config, CUfunction function,
     memcpy(operation->shape, config, sizeof operation->shape);
     if (function->run && function->run != run_trap) {
         REQUIRE(arguments, INVALID_VALUE);
-        memcpy(&operation->target, arguments[0], sizeof operation->target);
+        memcpy(&operation->target, arguments[function->run == run_collect], sizeof(void *));
+    }
+    if (function->run == run_collect) {
+        memcpy(&operation->source, arguments[0], sizeof(void *));
+        operation->size = min_u64(operation->size, *(const uint32_t *)arguments[2]);
     }
     return SUCCESS;
 }

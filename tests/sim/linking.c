@@ -44,12 +44,3 @@ int cuModuleLoadDataEx(CUmodule *module, const void *image)
     ENTER(cuModuleLoadDataEx, NEEDS_CONTEXT);
     return cuModuleLoadData(module, image);
 }
-
-int cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module)
-{
-    static int variable;
-    ENTER(cuModuleGetGlobal_v2, NEEDS_CONTEXT);
-    *address = (uintptr_t)&variable;
-    *size = sizeof variable;
-    return sim_is(module, MODULE) ? SUCCESS : INVALID_HANDLE;
-}

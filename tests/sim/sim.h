@@ -195,6 +195,7 @@ INTERNAL int sim_describe_launch(const struct launch_config *config, CUfunction 
 INTERNAL int sim_record(struct stream *stream, CUevent event);
 
 // These expect the lock.
+INTERNAL void sim_wait_for_context(const struct context *context);
 INTERNAL void sim_capture(struct stream *stream, struct operation operation);
 INTERNAL struct node *sim_add_node(struct graph *graph, struct operation work);
 INTERNAL void sim_add_edge(struct graph *graph, struct edge edge);

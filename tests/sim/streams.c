@@ -77,6 +77,11 @@ static void wait_for_streams(const struct context *context, bool blocking_only)
     }
 }
 
+void sim_wait_for_context(const struct context *context)
+{
+    wait_for_streams(context, false);
+}
+
 int sim_enqueue(struct stream *stream, struct operation operation)
 {
     REQUIRE(stream, INVALID_HANDLE);

@@ -73,7 +73,7 @@ struct dump {
     bool is_damaged;
 };
 
-// Where one grid was.
+// Where the faulting grid was.
 struct sighted_grid {
     uint64_t id;
     uint32_t exception;
@@ -130,19 +130,7 @@ static bool owner_entry(struct dump *dump, struct table *table, enum section_typ
     return is_found;
 }
 
-// NULL if there is no room. A fault takes the place of a grid that only ran.
-static struct sighted_grid *place_for(struct sighted_grid *grids, size_t *count, uint64_t id,
-                                      bool has_fault)
-{
-    for (size_t i = 0; i < *count; i++)
-        if (grids[i].id == id)
-            return has_fault && !grids[i].exception ? &grids[i] : NULL;
-    if (*count < MOST_CORE_KERNELS)
-        return &grids[(*count)++];
-    return has_fault && !grids[*count - 1].exception ? &grids[*count - 1] : NULL;
-}
-
-static void sight_threads(struct dump *dump, struct sighted_grid *grids, size_t *count)
+static struct sighted_grid sight_threads(struct dump *dump)
 {
     for (struct table threads = {0}; next_table(dump, THREADS, &threads);) {
         struct table owner = threads;
@@ -151,22 +139,24 @@ static void sight_threads(struct dump *dump, struct sighted_grid *grids, size_t 
         struct thread_entry thread;
         if (!owner_entry(dump, &owner, WARPS, &warp, sizeof warp) ||
             !owner_entry(dump, &owner, BLOCKS, &block, sizeof block))
-            return;
+            break;
         for (size_t lane = 0; lane < 32 && entry_at(dump, &threads, lane, &thread, sizeof thread);
              lane++) {
-            struct sighted_grid *grid = place_for(grids, count, block.grid, thread.exception);
-            if (!grid)
+            if (!thread.exception)
                 continue;
-            *grid = (struct sighted_grid){
-                block.grid,    thread.exception, 1, {warp.has_pc ? warp.pc : thread.pc},
-                threads.index, .lane = lane};
-            memcpy(grid->block, block.index, sizeof grid->block);
-            memcpy(grid->thread, thread.index, sizeof grid->thread);
+            // An assertion is a call, and leaves the address that it would return to.
+            uint64_t pc = (warp.has_pc ? warp.pc : thread.pc) - (thread.exception == ASSERTION);
+            struct sighted_grid grid = {block.grid, thread.exception, 1,
+                                        {pc},       threads.index,    .lane = lane};
+            memcpy(grid.block, block.index, sizeof grid.block);
+            memcpy(grid.thread, thread.index, sizeof grid.thread);
+            return grid;
         }
     }
+    return (struct sighted_grid){0};
 }
 
-// An assertion stops inside the driver's own code.
+// A fault may lie inside the driver's own code.
 static void add_callers(struct dump *dump, struct sighted_grid *grid)
 {
     struct caller_entry caller;
@@ -278,8 +268,6 @@ static const char *fault_in_words(uint32_t exception)
                                         [19] = "a damaged stack",
                                         [30] = "an illegal address",
                                         [35] = "a stack overflow"};
-    if (!exception)
-        return NULL;
     return (exception < COUNT_OF(words) ? words[exception] : NULL) ?: "a hardware exception";
 }
 
@@ -293,11 +281,8 @@ static uint64_t entry_of_grid(struct dump *dump, const struct sighted_grid *sigh
     return 0;
 }
 
-static void add_kernel(struct dump *dump, struct sighted_grid *grid, struct core *core)
+static void describe(struct dump *dump, struct sighted_grid *grid, struct core_kernel *kernel)
 {
-    if (core->count == MOST_CORE_KERNELS)
-        return;
-    struct core_kernel *kernel = &core->kernels[core->count++];
     *kernel =
         (struct core_kernel){.fault = fault_in_words(grid->exception), .has_thread = grid->threads};
     memcpy(kernel->block, grid->block, sizeof kernel->block);
@@ -306,40 +291,34 @@ static void add_kernel(struct dump *dump, struct sighted_grid *grid, struct core
     locate(dump, grid, entry_of_grid(dump, grid), kernel);
 }
 
-const char *core_parse(struct core *core, char *bytes, size_t size)
+const char *core_parse(struct core_kernel *kernel, char *bytes, size_t size)
 {
     elf_version(EV_CURRENT);
     struct dump dump = {bytes, size, .elf = elf_memory(bytes, size)};
     GElf_Ehdr header;
-    core->count = 0;
+    *kernel = (struct core_kernel){0};
     if (!dump.elf || !gelf_getehdr(dump.elf, &header) || header.e_type != ET_CORE ||
         header.e_machine != EM_CUDA) {
         elf_end(dump.elf);
         return size < sizeof header ? DAMAGED : "is no core dump of CUDA's";
     }
-    struct sighted_grid grids[MOST_CORE_KERNELS], ended = sight_multiprocessors(&dump);
-    size_t count = 0;
     dump.is_damaged |= !next_table(&dump, MULTIPROCESSORS, &(struct table){0});
-    sight_threads(&dump, grids, &count);
-    for (size_t i = 0; i < count; i++)
-        if (grids[i].exception)
-            add_kernel(&dump, &grids[i], core);
-    if (!core->count && ended.exception)
-        add_kernel(&dump, &ended, core);
-    for (size_t i = 0; i < count; i++)
-        if (!grids[i].exception)
-            add_kernel(&dump, &grids[i], core);
+    struct sighted_grid grid = sight_threads(&dump);
+    grid = grid.exception ? grid : sight_multiprocessors(&dump);
+    if (grid.exception)
+        describe(&dump, &grid, kernel);
     elf_end(dump.elf);
-    core->count = dump.is_damaged ? 0 : core->count;
+    if (dump.is_damaged)
+        *kernel = (struct core_kernel){0};
     return dump.is_damaged ? DAMAGED : NULL;
 }
 
 // The path comes from a trace, and may name a pipe.
-const char *core_read(struct core *core, const char *path)
+const char *core_read(struct core_kernel *kernel, const char *path)
 {
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    core->count = 0;
+    *kernel = (struct core_kernel){0};
     if (fd < 0)
         return errno == ENOENT ? "is missing" : "cannot be opened";
     size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
@@ -347,7 +326,7 @@ const char *core_read(struct core *core, const char *path)
     close(fd);
     if (bytes == MAP_FAILED)
         return DAMAGED;
-    const char *problem = core_parse(core, bytes, size);
+    const char *problem = core_parse(kernel, bytes, size);
     munmap(bytes, size);
     return problem;
 }

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 struct ending {
     const struct model *model;
@@ -41,21 +42,45 @@ static void append_line(struct ending *ending, const struct stack *stack)
 }
 
 // NULL unless a core dump names it.
-static const struct core_kernel *read_core(const struct process_facts *process, struct core *core)
+static const struct core_kernel *read_core(const struct process_facts *process, bool is_expected,
+                                           struct core_kernel *core)
 {
     char *path = process_core_path(process);
-    const char *problem = path ? core_read(core, path) : NULL;
+    const char *problem =
+        path && (is_expected || access(path, F_OK) == 0) ? core_read(core, path) : NULL;
     if (problem)
         diagnostic("%s %s, so the faulting kernel is only guessed", path, problem);
     free(path);
-    return core->count && core->kernels->fault && core->kernels->name[0] ? core->kernels : NULL;
+    return core->fault && core->name[0] ? core : NULL;
 }
 
+static void append_report_of_fault(struct ending *ending, const struct failure *failure,
+                                   const struct finding *finding)
+{
+    struct buffer *text = &ending->text;
+    buffer_printf(text, "%.60s returned %.60s", failure->call, failure->result);
+    append_line(ending, stack_of(ending, failure->stack));
+    buffer_printf(text, ", but that call only reports the fault. ");
+    if (strstr(failure->result, "UNCORRECTABLE") || strstr(failure->result, "CONTAINED"))
+        buffer_printf(text, "It is one of the hardware, so this work is likely innocent.");
+    else if (finding->fault[0])
+        buffer_printf(text, "That kernel caused it.");
+    else
+        buffer_printf(text, "An earlier kernel caused it. %s",
+                      finding->suspect_count
+                          ? "The suspects were queued and not known to be complete. Their order "
+                            "is a guess."
+                          : "The trace has no work that was unfinished then.");
+}
+
+// While the driver dumps a core, the call that waits for the faulting kernel can succeed.
 static void explain_fault(struct ending *ending, const struct failure *failure)
 {
-    struct core core = {0};
+    struct core_kernel core = {0};
     struct finding finding = {.rule = RULE_device_fault};
-    const struct core_kernel *exact = read_core(ending->model->process, &core);
+    const struct core_kernel *exact = read_core(ending->model->process, failure->call, &core);
+    if (!exact && !failure->call)
+        return;
     const struct stack *stack = suspects_rank(ending->failures, ending->model, exact, &finding);
     struct buffer *text = &ending->text;
     if (exact) {
@@ -69,19 +94,10 @@ static void explain_fault(struct ending *ending, const struct failure *failure)
         finding.source.line = exact->line;
         finding.suspect_count = finding.suspect_count ?: 1;
     }
-    buffer_printf(text, "%.60s returned %.60s", failure->call, failure->result);
-    append_line(ending, stack_of(ending, failure->stack));
-    buffer_printf(text, ", but that call only reports the fault. ");
-    if (strstr(failure->result, "UNCORRECTABLE") || strstr(failure->result, "CONTAINED"))
-        buffer_printf(text, "It is one of the hardware, so this work is likely innocent.");
-    else if (exact)
-        buffer_printf(text, "That kernel caused it.");
+    if (failure->call)
+        append_report_of_fault(ending, failure, &finding);
     else
-        buffer_printf(text, "An earlier kernel caused it. %s",
-                      finding.suspect_count
-                          ? "The suspects were queued and not known to be complete. Their order "
-                            "is a guess."
-                          : "The trace has no work that was unfinished then.");
+        buffer_printf(text, "No call returned an error for it.");
     conclude(ending, &finding, finding.suspects->name, stack);
 }
 
@@ -221,7 +237,7 @@ void endings_conclude(const struct hang *hang, const struct model *model, struct
     struct ending ending = {model, &hang->failures, .findings = findings};
     size_t size = findings->size;
     for (enum failure_kind kind = 0; kind < FAILURE_KINDS; kind++)
-        if (failures_fatal(&hang->failures, model, kind))
+        if (kind == FAILED_ON_DEVICE || failures_fatal(&hang->failures, model, kind))
             explainers[kind](&ending, &hang->failures.each[kind]);
     explain_runtime(&ending);
     if (findings->size > size)

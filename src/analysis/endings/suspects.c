@@ -116,6 +116,28 @@ static void add_operation(struct ranking *ranking, const struct queued_operation
             candidate);
 }
 
+// For a core's kernel that the trace takes to have finished.
+static void add_every_place(struct ranking *ranking)
+{
+    const struct model *model = ranking->model;
+    const struct graphs *graphs = &model->catalog->graphs;
+    BUFFER_FOR_EACH(const struct graph, graph, &graphs->each) {
+        struct buffer held = graphs_nodes_of(graphs, graph);
+        BUFFER_FOR_EACH(const struct graph_nodes, nodes, &held)
+            add(ranking, nodes->group, nodes->stack ?: graph->stack,
+                (struct candidate){.weight = 1, .is_in_graph = true});
+    }
+    BUFFER_FOR_EACH(const struct sighting, sighting, &model->sites.sightings) {
+        uint32_t group = sites_site(&model->sites, sighting->site)->group;
+        if (group == NO_GROUP || !sighting->stack)
+            continue;
+        uint64_t launches = catalog_group(model->catalog, group)->count;
+        add(ranking, group, sighting->stack,
+            (struct candidate){.weight = 1 / (1 + (double)launches),
+                               .completed = launches - (launches > 0)});
+    }
+}
+
 static void count_in(struct map *counts, uint64_t key, uint64_t more)
 {
     if (more)
@@ -144,6 +166,8 @@ const struct stack *suspects_rank(const struct failures *failures, const struct 
     }
     BUFFER_FOR_EACH(const struct queued_operation, operation, &failures->queued)
         add_operation(&ranking, operation);
+    if (exact && !ranking.candidates.size)
+        add_every_place(&ranking);
     BUFFER_SORT(&ranking.candidates, struct candidate, compare_candidates);
     const struct candidate *all = BUFFER_ITEMS(&ranking.candidates, struct candidate);
     finding->suspect_count = BUFFER_COUNT(&ranking.candidates, struct candidate);

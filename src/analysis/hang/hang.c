@@ -223,7 +223,6 @@ void hang_free(struct hang *hang)
         buffer_free(&process->calls);
         buffer_free(&process->streams);
         rank_free(&process->rank);
-        free(process->core);
     }
     buffer_free(&hang->processes);
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "analysis/endings/core.h"
 #include "analysis/endings/failures.h"
 #include "analysis/hang/diagnosis.h"
 #include "analysis/ranks/entries.h"
@@ -41,8 +40,8 @@ struct process_state {
     struct buffer threads, calls, streams;
     struct rank rank;
     int gil_holder, deadlocked_callback; // Threads, or zero.
-    struct core *core;                   // Only if a verb has read one. It is freed with the rest.
-    uint64_t long_wait_ns;               // The third longest of the calls that returned.
+
+    uint64_t long_wait_ns; // The third longest of the calls that returned.
 };
 
 struct hang {

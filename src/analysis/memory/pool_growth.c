@@ -25,12 +25,13 @@ static bool is_rest(const struct replayed_site *site)
     return site->is_rest;
 }
 
-// How many frames lie outside the outermost call of a model or of its loading, with that one.
+// How many frames lie outside the outermost call of a model or of its making, with that one.
 static size_t depth_of_outer_call(const struct stack *stack, bool counts_forward)
 {
     for (size_t depth = 1; depth <= stack->count; depth++) {
         const char *function = stack->frames[stack->count - depth]->function;
         if (strcmp(function, "_apply") == 0 || strcmp(function, "from_pretrained") == 0 ||
+            strcmp(function, "__init__") == 0 ||
             (counts_forward && strcmp(function, "forward") == 0))
             return depth;
     }

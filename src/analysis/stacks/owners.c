@@ -50,6 +50,12 @@ static bool matches_any(const char *const *patterns, size_t count, const char *t
     return false;
 }
 
+// The environment that holds a package is often named after a framework too.
+static const char *from_package(const char *path)
+{
+    return strstr(path, "-packages/") ?: path;
+}
+
 static bool is_in_library(const struct source_frame *frame)
 {
     return MATCHES(installed_paths, frame->module) ||
@@ -97,7 +103,7 @@ bool frame_starts_backward_call(const struct source_frame *frame)
 bool frame_is_plumbing(const struct source_frame *frame)
 {
     return frame->is_nameless || is_runtime(frame) || MATCHES(binding_paths, frame->module) ||
-           MATCHES(array_libraries, frame->module);
+           MATCHES(array_libraries, from_package(frame->module));
 }
 
 static void name_owner(struct owner *owner, const struct source_frame *frame)
@@ -129,7 +135,7 @@ struct owner owner_of(const struct stack *stack)
         owner.is_pool |= MATCHES(pool_functions, stack->frames[at]->function);
         has_names |= stack->frames[at]->module == frame->module && !stack->frames[at]->is_nameless;
     }
-    bool is_for_arrays = MATCHES(array_libraries, frame->module);
+    bool is_for_arrays = MATCHES(array_libraries, from_package(frame->module));
     owner.is_pool |= MATCHES(pool_libraries, frame->module) || (is_for_arrays && !has_names);
     owner.is_library =
         is_in_library(frame) && !is_interpreter(frame) && (!is_for_arrays || owner.is_pool);
@@ -155,7 +161,7 @@ const struct source_frame *innermost_users_frame(const struct stack *stack)
 static enum framework framework_of_path(const char *path)
 {
     for (enum framework each = FRAMEWORK_TORCH; each < FRAMEWORK_COUNT; each++)
-        if (MATCHES(framework_paths[each], path))
+        if (MATCHES(framework_paths[each], from_package(path)))
             return each;
     return FRAMEWORK_NONE;
 }

@@ -1,7 +1,6 @@
 #include "output/state/hang.h"
 
 #include "cli/cli.h"
-#include "cli/cores.h"
 #include "output/stack_format.h"
 #include "output/terminal.h"
 #include "reader/inputs.h"
@@ -34,17 +33,15 @@ static int run(int argc, char **argv)
     static const struct option known[] = {{"all", no_argument, NULL, 'a'},
                                           {"full-stacks", no_argument, NULL, 'S'},
                                           {"debug-dir", required_argument, NULL, 'D'},
-                                          {"core", no_argument, NULL, 'C'},
                                           {"json", no_argument, NULL, 'j'},
                                           HELP_OPTION,
                                           {0}};
     struct hang_report report = {0};
-    bool as_json = false, wants_cores = false;
+    bool as_json = false;
     for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
         report.shows_all |= option == 'a';
         report.shows_whole_stacks |= option == 'S';
         as_json |= option == 'j';
-        wants_cores |= option == 'C';
         if (option == 'D')
             add_debug_folder(&report.analysis.stacks.lines.folders, optarg);
     }
@@ -52,8 +49,6 @@ static int run(int argc, char **argv)
     int status = read_arguments(&report.analysis, argc, argv);
     hang_finish(&report.hang);
     hang_diagnose(&report.hang, &report.diagnosis);
-    if (wants_cores && !cores_take(&report.hang))
-        status = EXIT_FAILED;
     FILE *out = as_json ? stdout : terminal_fit(stdout);
     if (report.hang.processes.size)
         (as_json ? hang_print_json : hang_print_text)(out, &report);
@@ -77,8 +72,6 @@ const struct verb hang_verb = {
     "  --all                every process in full, not one from each group\n"
     "  --full-stacks        every frame, not only your own\n"
     "  --debug-dir FOLDER   look for binaries and debug files here too\n"
-    "  --core               have the driver dump a core, to name the running kernels and lines.\n"
-    "                       It pauses the job, which must run with CUTRACE_FAULTS=core\n"
     "  --json               everything, as one JSON object\n"
     "\n"
     "Example:\n"

@@ -66,23 +66,6 @@ static void print_streams(struct json *json, const struct process_state *process
     json_end(json);
 }
 
-static void print_core(struct json *json, const struct core *core)
-{
-    if (!core)
-        return;
-    json_array(json, "core");
-    for (const struct core_kernel *kernel = core->kernels; kernel < core->kernels + core->count;
-         kernel++) {
-        json_object(json, NULL);
-        json_text_if_any(json, "name", kernel->name);
-        json_text(json, "fault", kernel->fault);
-        json_text_if_any(json, "file", kernel->file);
-        json_number_if(json, "line", kernel->line, kernel->line);
-        json_end(json);
-    }
-    json_end(json);
-}
-
 static void print_ranks(struct json *json, const char *key, const struct job *job,
                         const struct buffer *processes)
 {
@@ -124,7 +107,6 @@ static void print_process(struct json *json, const struct process_state *process
     json_number_if(json, "gil_holder", (uint64_t)process->gil_holder, process->gil_holder);
     json_flag(json, "gil_deadlock", process->deadlocked_callback);
     json_flag(json, "device_fault", process->rank.has_faulted);
-    print_core(json, process->core);
     json_end(json);
 }
 

@@ -124,22 +124,6 @@ static void print_python(FILE *out, const struct hang_report *report,
     }
 }
 
-static void print_core(FILE *out, const struct core *core)
-{
-    fputs(core->count ? "\nKernels in the core dump\n"
-                      : "\nThe core dump shows no kernel running.\n",
-          out);
-    for (const struct core_kernel *kernel = core->kernels; kernel < core->kernels + core->count;
-         kernel++) {
-        struct buffer text = {0};
-        buffer_printf(&text, "%.*s", NAME_WIDTH, kernel->name[0] ? kernel->name : "(unknown)");
-        core_kernel_append_place(&text, kernel);
-        print_wrapped(out, "  ", "%s%s%s", (char *)must_have(text.data), kernel->fault ? ": " : "",
-                      kernel->fault ?: "");
-        buffer_free(&text);
-    }
-}
-
 static void print_last_calls(FILE *out, const struct hang_report *report,
                              const struct process_state *process)
 {
@@ -205,8 +189,6 @@ static void print_process(FILE *out, const struct hang_report *report,
         else if (stream->count == 1 && stream->stack)
             print_stack_text(out, stream->stack, INDENT + 2, report->shows_whole_stacks);
     }
-    if (process->core)
-        print_core(out, process->core);
     print_python(out, report, process);
     print_last_calls(out, report, process);
 }

@@ -1,8 +1,11 @@
 #include "preload/driver/driver.h"
 
 #include "base/arena/notes.h"
+#include "base/os/clock.h"
 #include "format/schema.h"
 #include "preload/unwind/modules.h"
+
+#include <sched.h>
 
 #include <errno.h>
 #include <limits.h>
@@ -87,4 +90,20 @@ void driver_describe(void)
                                {"left_out", .text = lacks},
                                {is_link ? "file" : NULL, .text = file}}});
     errno = saved_errno;
+}
+
+int driver_await_context(uint64_t end_ns)
+{
+    uint64_t context = 0, event = 0;
+    int result =
+        DRIVER(cuCtxGetCurrent, &context) ?: DRIVER(cuEventCreate, &event, EVENT_WITHOUT_TIME);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = DRIVER(cuCtxRecordEvent, context, event) ?: DRIVER(cuEventQuery, event);
+    while (result == CUDA_ERROR_NOT_READY && clock_now_ns() < end_ns) {
+        sched_yield();
+        result = DRIVER(cuEventQuery, event);
+    }
+    DRIVER(cuEventDestroy_v2, event);
+    return result;
 }

@@ -55,3 +55,7 @@ static inline bool driver_is_described(void)
 
 // Puts the driver's version on record, once. It needs no context.
 void driver_describe(void);
+
+// Waits for the work that the current context has now, but gives CUDA_ERROR_NOT_READY at that time.
+// It needs CUDA 12.5, and would ruin a capture.
+int driver_await_context(uint64_t end_ns);

@@ -355,7 +355,8 @@ static COLD_CODE uint64_t unusual_call(uint32_t slot_number, struct abi_frame *f
         return refuse_call(slot ? slot->function : &api_functions[slot_number]);
 
     const struct slot *outer = this_thread.interposed_call;
-    if (outer && outer != slot && is_same_call(outer, slot))
+    if ((const void *)outer == &this_thread ||
+        (outer && outer != slot && is_same_call(outer, slot)))
         return forward(slot, target, frame, false);
     if (!atomic_load(&slot->direct_target))
         this_thread.interposed_call = slot;

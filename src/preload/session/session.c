@@ -270,6 +270,7 @@ bool session_attach_thread(void)
 
 bool session_attach_own_thread(void)
 {
+    this_thread.interposed_call = &this_thread;
     return take_queue(0);
 }
 

@@ -17,7 +17,8 @@ struct thread {
     struct block *block;
     uint8_t *cursor;
     uint8_t *limit;
-    // A slot, while this thread is inside another preload's version of its function.
+    // A slot, while this thread is inside another preload's version of its function. In a thread of
+    // cutrace's own it points here, and the calls that CUPTI makes on it are only forwarded.
     const void *interposed_call;
     // Both are stack addresses, so that a longjmp out of a signal handler can be detected. The
     // first is set while a record is half written: a handler that calls CUDA must not write too.

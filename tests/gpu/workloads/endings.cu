@@ -1,6 +1,4 @@
-// Kernels that fault or run long, picked by the argument. The comments are for the tests.
-#include "spin.cuh"
-
+// Kernels that fault, picked by the argument. The comments are for the tests.
 #include <cassert>
 #include <cstdio>
 #include <string>
@@ -18,12 +16,6 @@ __global__ void strays(int *values, long stride)
 __global__ void insists(int *values)
 {
     assert(values[0] == 0); // insists
-}
-
-__global__ void lingers(int *values)
-{
-    spin_for(20000000000);
-    values[0] = 3;
 }
 
 static void step(cudaStream_t stream, int *values, int blocks)
@@ -54,10 +46,6 @@ int main(int, char **arguments)
         cudaGraphLaunch(executable, stream);
     } else if (job == "assertion") {
         insists<<<1, 1, 0, stream>>>(values); // launch of insists
-    } else if (job == "hang") {
-        lingers<<<1, 1, 0, stream>>>(values);
     }
-    std::puts("queued");
-    std::fflush(stdout);
     std::printf("%d\n", cudaDeviceSynchronize());
 }

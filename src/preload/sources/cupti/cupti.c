@@ -3,11 +3,13 @@
 #include "base/message.h"
 #include "base/os/clock.h"
 #include "preload/driver/driver.h"
+#include "preload/session/own_thread.h"
 #include "preload/session/session.h"
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/activities.h"
 #include "preload/sources/cupti/library.h"
 #include "preload/sources/cupti/rivals.h"
+#include "preload/sources/timing/poller/reading.h"
 #include "preload/sources/timing/timing.h"
 
 #include <unistd.h>
@@ -16,6 +18,9 @@
 #define SPELL_NS (250 * NS_PER_MS)
 // The host may be far ahead of the device when a spell ends.
 #define LONGEST_DRAIN_NS NS_PER_SECOND
+// Launches of graphs wait while CUPTI comes or goes. The second limit is for when it hangs in that.
+#define LONGEST_PAUSE_NS NS_PER_SECOND
+#define LONGEST_HOLD_NS (5 * NS_PER_SECOND)
 // Rests double from the one to the other.
 #define SHORTEST_REST_NS (500 * NS_PER_MS)
 #define LONGEST_REST_NS (30 * NS_PER_SECOND)
@@ -36,10 +41,13 @@ static _Atomic enum phase phase;
 static _Atomic bool is_spell_asked_for;
 static _Atomic uint64_t first_operation_ns, newest_expected;
 static _Atomic pid_t user;
+static _Atomic unsigned launching_graphs;
+static _Atomic bool has_launched_graphs;
+static _Atomic uint64_t held_until_ns;
 
 // The poller's.
 static struct {
-    uint64_t flushed_ns, changed_ns, rest_ns;
+    uint64_t flushed_ns, changed_ns, rest_ns, retry_ns;
     uint64_t newest_seen;
     unsigned asked;
 } spells;
@@ -139,6 +147,47 @@ static bool is_rest_over(uint64_t now_ns)
     return true;
 }
 
+static void before_graph_launch(struct observed_call *observed)
+{
+    (void)observed;
+    has_launched_graphs = true;
+    for (launching_graphs++; held_until_ns && clock_now_ns() < held_until_ns; launching_graphs++) {
+        launching_graphs--;
+        nap_briefly();
+    }
+}
+
+static void after_graph_launch(struct observed_call *observed)
+{
+    (void)observed;
+    launching_graphs--;
+}
+
+// CUPTI has a graph write to memory of its own, so a replay that outlives it faults on the device.
+// False if graphs could not be brought to rest. Either way, let go of them afterwards.
+static bool hold_graphs(bool must_have_finished)
+{
+    uint64_t end_ns = clock_now_ns() + LONGEST_PAUSE_NS;
+    held_until_ns = end_ns + LONGEST_HOLD_NS;
+    while (launching_graphs && clock_now_ns() < end_ns)
+        nap_briefly();
+    return !launching_graphs && !capture_may_be_open() &&
+           (!must_have_finished || !has_launched_graphs || reading_await_queued_work(end_ns));
+}
+
+static enum phase end_spell(void)
+{
+    spells.rest_ns = min_u64(max_u64(2 * spells.rest_ns, SHORTEST_REST_NS), LONGEST_REST_NS);
+    if (!hold_graphs(true)) {
+        spells.retry_ns = clock_now_ns() + LONGEST_REST_NS;
+        return DRAINING;
+    }
+    library_stop();
+    activities_emit(true);
+    library_finalize();
+    return RESTING;
+}
+
 // Neither attaching nor finalizing is known to leave a capture whole.
 static void move_on(uint64_t now_ns)
 {
@@ -146,17 +195,15 @@ static void move_on(uint64_t now_ns)
     uint64_t first_ns = first_operation_ns;
     if (from == ACTIVE && first_ns && now_ns >= first_ns + SPELL_NS) {
         to = DRAINING;
-    } else if (from == DRAINING && !capture_may_be_open() &&
+    } else if (from == DRAINING && !capture_may_be_open() && now_ns >= spells.retry_ns &&
                (spells.newest_seen >= newest_expected ||
                 now_ns - spells.changed_ns > LONGEST_DRAIN_NS)) {
-        library_stop();
-        activities_emit(true);
-        library_finalize();
-        spells.rest_ns = min_u64(max_u64(2 * spells.rest_ns, SHORTEST_REST_NS), LONGEST_REST_NS);
-        to = RESTING;
-    } else if (from == RESTING && !capture_may_be_open() && is_rest_over(now_ns)) {
+        to = end_spell();
+    } else if (from == RESTING && !capture_may_be_open() && is_rest_over(now_ns) &&
+               hold_graphs(false)) {
         to = library_attach() ? UNUSED : ACTIVE;
     }
+    held_until_ns = 0;
     if (to != from) {
         spells.changed_ns = clock_now_ns();
         change_phase(from, to);
@@ -179,6 +226,8 @@ void cupti_collect(bool is_urgent)
 
 static const struct observer *observer_for(const struct api_function *function)
 {
+    if (function->base == API_cuGraphLaunch && is_sampled())
+        return OBSERVER(before_graph_launch, .after = after_graph_launch);
     return function->base == API_cuInit ? OBSERVER(.after = start_if_asked) : NULL;
 }
 

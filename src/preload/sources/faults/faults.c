@@ -9,20 +9,20 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum core_setting {
     CORE_ON_EXCEPTION = 1,
-    CORE_ON_REQUEST = 4,
-    CORE_FILE,
-    CORE_PIPE,
-    CORE_FLAGS
+    CORE_FILE = 5,
+    CORE_FLAGS = 7
 };
 
 enum {
     // No memory and no second copy of the code, and the program is not aborted.
     LIGHT_CORE = 0x3f,
     CORE_PATH_MAX = 1024,
+    LONGEST_DUMP_SECONDS = 120,
     MOST_LOADERS = 4
 };
 
@@ -31,35 +31,55 @@ static bool set(enum core_setting setting, const void *value, size_t size)
     return DRIVER(cuCoredumpSetAttributeGlobal, setting, value, &size) == CUDA_SUCCESS;
 }
 
-static bool name_beside_trace(char path[CORE_PATH_MAX], const char *extension)
+static char core_path[CORE_PATH_MAX];
+static pid_t core_owner;
+
+static bool name_beside_trace(void)
 {
     const char *trace = ring_first_path(&session_pool()->header);
     size_t length = strlen(trace) - (text_ends_with(trace, ".pftrace") ? strlen(".pftrace") : 0);
-    return snprintf(path, CORE_PATH_MAX, "%.*s.%d.%s", (int)length, trace, getpid(), extension) <
+    return snprintf(core_path, sizeof core_path, "%.*s.%d.cudacore", (int)length, trace, getpid()) <
                CORE_PATH_MAX &&
-           !strchr(path, '%');
+           !strchr(core_path, '%');
 }
 
 // Returns why not, or NULL.
 static COLD_CODE const char *ask_for_cores(void)
 {
-    char file[CORE_PATH_MAX], pipe[CORE_PATH_MAX];
     if (getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") || getenv("CUDA_COREDUMP_FILE") ||
         getenv("CUDA_ENABLE_USER_TRIGGERED_COREDUMP"))
         return "the driver's own variables for core dumps are set: unset them";
-    if (!name_beside_trace(file, "cudacore") || !name_beside_trace(pipe, "corepipe"))
+    if (!name_beside_trace())
         return "the trace's path is over 1,000 bytes or has a percent sign: choose another";
     if (!set(CORE_FLAGS, &(unsigned){LIGHT_CORE}, sizeof(unsigned)) ||
-        !set(CORE_FILE, file, strlen(file) + 1) ||
+        !set(CORE_FILE, core_path, strlen(core_path) + 1) ||
         !set(CORE_ON_EXCEPTION, &(bool){true}, sizeof(bool)))
         return "the driver refused: it needs CUDA 12.5 or later, and no debugger";
-    bool has_pipe =
-        set(CORE_PIPE, pipe, strlen(pipe) + 1) && set(CORE_ON_REQUEST, &(bool){true}, sizeof(bool));
-    notes_post(&(struct note){NOTE_CORE,
-                              {{"pid", .number = (uint64_t)getpid()},
-                               {"path", .text = file},
-                               {"pipe", .text = has_pipe ? pipe : ""}}});
+    core_owner = getpid();
+    notes_post(&(struct note){
+        NOTE_CORE, {{"pid", .number = (uint64_t)core_owner}, {"path", .text = core_path}}});
     return NULL;
+}
+
+// The driver dumps on a thread of its own, and calls succeed until it has finished. A program that
+// went on to exit would crash that thread, and leave no dump.
+static void wait_for_dump(void)
+{
+    struct stat before = {0}, now = {0};
+    for (int waited = 0; core_owner == getpid() && waited < LONGEST_DUMP_SECONDS; waited++) {
+        stat(core_path, &before);
+        sleep(1);
+        if (stat(core_path, &now) != 0 || now.st_size == before.st_size)
+            break;
+    }
+}
+
+// The runtime has registered its own handler by now, so this one runs before it.
+static void after_new_context(struct observed_call *observed)
+{
+    static atomic_flag is_done = ATOMIC_FLAG_INIT;
+    if (observed->call.succeeded && core_owner && !atomic_flag_test_and_set(&is_done))
+        atexit(wait_for_dump);
 }
 
 static void after_init(struct observed_call *observed)
@@ -90,6 +110,9 @@ static const struct observer *observer_for(const struct api_function *function)
 {
     if (function->base == API_cuGetProcAddress)
         return OBSERVER(.after = after_look_up);
+    if ((function->base == API_cuDevicePrimaryCtxRetain || function->base == API_cuCtxCreate) &&
+        session_settings()->faults == FAULTS_CORE)
+        return OBSERVER(.after = after_new_context);
     return function->base == API_cuInit ? OBSERVER(.after = after_init) : NULL;
 }
 

@@ -9,6 +9,7 @@
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/cupti.h"
 #include "preload/sources/cupti/rivals.h"
+#include "preload/sources/graphs/stamps.h"
 #include "preload/sources/timing/queues.h"
 #include "preload/sources/timing/timing.h"
 
@@ -20,8 +21,8 @@ enum {
     // Under one launch in a hundred, so that a server's p99 stays as it is.
     SPACING = 128,
     RETRY_SPACING = 16,
-    // What an event node adds to the host's time and the device's. Measured on an H200.
-    MARK_COST_NS = 5200,
+    // What a stamp adds to a replay, with room to spare: 0.8 us on an H200.
+    MARK_COST_NS = 1500,
     SAMPLES_ONE_IN = 1000,
     FREE_CLONED_NODES = 100000
 };
@@ -95,6 +96,9 @@ void replays_start(struct executable *executable, uint64_t graph)
     if (executable->obstacle || !outline_at(executable->contents.outline)->row_count ||
         cupti_is_in_use())
         return;
+    // A device is likelier to be idle now than at any launch.
+    if (!executable->was_updated_whole && !capture_may_be_open())
+        RELAXED(stamper_get(&(struct stamper){0}));
     uint64_t start_ns = clock_now_ns();
     executable->obstacle = twin_clone(&executable->twin, &executable->contents, graph);
     if (executable->obstacle)

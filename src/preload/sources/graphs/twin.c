@@ -1,7 +1,7 @@
 #include "preload/sources/graphs/twin.h"
 
-#include "base/memory.h"
 #include "preload/driver/driver.h"
+#include "preload/sources/graphs/wiring.h"
 
 #define MOST_DEVICE_BYTES (32 * MIB)
 #define LEAST_FREE_BYTES (512 * MIB)
@@ -12,47 +12,35 @@ enum {
     MOST_CLONED_NODES = 100000
 };
 
-// CUgraphEdgeData. All zeros is a plain edge.
-typedef uint64_t edge_data;
-
 static _Atomic uint64_t device_bytes, cloned_nodes;
-
-static struct listed_node *copy_at(const struct twin *twin, size_t position)
-{
-    return &BUFFER_ITEMS(&twin->nodes, struct listed_node)[position];
-}
-
-static size_t count_of(const struct twin *twin)
-{
-    return BUFFER_COUNT(&twin->nodes, struct listed_node);
-}
 
 static bool matches(const struct twin *twin, const struct contents *contents)
 {
-    bool is_same = count_of(twin) == contents_count(contents);
-    for (size_t i = 0; is_same && i < count_of(twin); i++)
-        is_same =
-            copy_at(twin, i)->type == contents_node(contents, i)->listed.type &&
-            node_work_read(copy_at(twin, i)).row.name == contents_node(contents, i)->work.row.name;
+    bool is_same = twin_node_count(twin) == contents_count(contents);
+    for (size_t i = 0; is_same && i < twin_node_count(twin); i++)
+        is_same = twin_node(twin, i)->type == contents_node(contents, i)->listed.type &&
+                  node_work_read(twin_node(twin, i)).row.name ==
+                      contents_node(contents, i)->work.row.name;
     return is_same;
 }
 
 void twin_pair_nodes(const struct twin *twin, struct contents *contents)
 {
-    for (size_t i = 0; i < count_of(twin); i++) {
+    for (size_t i = 0; i < twin_node_count(twin); i++) {
         struct node *node = contents_node(contents, i);
         uint64_t copy = 0;
         node->is_paired = !node->listed.depth && node->work.row.count &&
                           DRIVER(cuGraphNodeFindInClone, &copy, node->listed.handle, twin->graph) ==
                               CUDA_SUCCESS &&
-                          copy == copy_at(twin, i)->handle;
+                          copy == twin_node(twin, i)->handle;
     }
 }
 
 uint64_t twin_copy_of(const struct twin *twin, const struct contents *contents,
                       const struct node *node)
 {
-    return node->is_paired ? copy_at(twin, (size_t)(node - contents_node(contents, 0)))->handle : 0;
+    return node->is_paired ? twin_node(twin, (size_t)(node - contents_node(contents, 0)))->handle
+                           : 0;
 }
 
 enum obstacle twin_clone(struct twin *twin, const struct contents *contents, uint64_t graph)
@@ -65,113 +53,8 @@ enum obstacle twin_clone(struct twin *twin, const struct contents *contents, uin
         return OBSTACLE_DRIVER;
     }
     bool is_listed = graph_nodes_list(twin->graph, &twin->nodes);
-    cloned_nodes += count_of(twin);
+    cloned_nodes += twin_node_count(twin);
     return is_listed && matches(twin, contents) ? NO_OBSTACLE : OBSTACLE_DRIVER;
-}
-
-struct wiring {
-    struct twin *twin;
-    struct map marks_of_nodes;
-    uint64_t *mark_nodes;
-    bool *has_predecessor;
-    uint32_t next_start;
-};
-
-static bool order(struct wiring *wiring, uint32_t before, uint32_t after)
-{
-    struct buffer *pairs = &wiring->twin->marks->order;
-    buffer_append(pairs, &(struct mark_order){before, after}, sizeof(struct mark_order));
-    wiring->has_predecessor[after] = true;
-    return !pairs->failed;
-}
-
-// `node` is zero for a mark that follows nothing.
-static bool add_mark(struct wiring *wiring, uint64_t graph, uint64_t node, uint32_t position)
-{
-    return DRIVER_WIDE(cuGraphAddEventRecordNode, (uintptr_t)&wiring->mark_nodes[position], graph,
-                       node ? (uintptr_t)&node : 0, node != 0,
-                       mark_at(wiring->twin->marks, position)->event) == CUDA_SUCCESS;
-}
-
-static bool put_after_mark(struct wiring *wiring, uint64_t graph, uint32_t mark, uint64_t node)
-{
-    return DRIVER(cuGraphAddDependencies, graph, &wiring->mark_nodes[mark], &node, 1) ==
-           CUDA_SUCCESS;
-}
-
-// The first version of the call fails if it would leave out an edge's data.
-static bool list_edges(uint64_t graph, uint64_t *from, uint64_t *to, edge_data *data, size_t *count)
-{
-    int result = DRIVER_WIDE(cuGraphGetEdges_v2, graph, (uintptr_t)from, (uintptr_t)to,
-                             (uintptr_t)data, (uintptr_t)count);
-    if (result == CUDA_ERROR_NOT_SUPPORTED)
-        result = DRIVER(cuGraphGetEdges, graph, from, to, count);
-    return result == CUDA_SUCCESS;
-}
-
-// A plain edge goes through the mark of the node that it leaves. A programmatic one stays as it is,
-// so that mark holds nothing up, and only shares out the time of the chain.
-static bool reroute(struct wiring *wiring, uint64_t graph, uint64_t from, uint64_t to,
-                    edge_data data)
-{
-    uint32_t before = (uint32_t)map_get(&wiring->marks_of_nodes, from),
-             after = (uint32_t)map_get(&wiring->marks_of_nodes, to);
-    mark_at(wiring->twin->marks, after)->overlaps |= data != 0;
-    return before && after && order(wiring, before, after) &&
-           (data || (DRIVER(cuGraphRemoveDependencies, graph, &from, &to, 1) == CUDA_SUCCESS &&
-                     put_after_mark(wiring, graph, before, to)));
-}
-
-// Its nodes are those of the twin's, from `first` on, that name it as their graph.
-static bool wire_graph(struct wiring *wiring, size_t first, uint32_t start)
-{
-    const struct twin *twin = wiring->twin;
-    uint64_t graph = copy_at(twin, first)->graph;
-    size_t count = 0, end = first;
-    while (end < count_of(twin) && copy_at(twin, end)->depth >= copy_at(twin, first)->depth)
-        end++;
-    bool is_good = list_edges(graph, NULL, NULL, NULL, &count);
-    uint64_t *edges = memory_zeroed(3 * count * sizeof *edges);
-    is_good =
-        is_good && edges &&
-        (!count || list_edges(graph, edges, edges + count, edges + 2 * count, &(size_t){count})) &&
-        add_mark(wiring, graph, 0, start);
-    for (size_t i = first; is_good && i < end; i++)
-        if (copy_at(twin, i)->graph == graph)
-            is_good = add_mark(wiring, graph, copy_at(twin, i)->handle, (uint32_t)i + 1);
-    for (size_t i = 0; is_good && i < count; i++)
-        is_good = reroute(wiring, graph, edges[i], edges[count + i], edges[2 * count + i]);
-    for (size_t i = first; is_good && i < end; i++)
-        if (copy_at(twin, i)->graph == graph && !wiring->has_predecessor[i + 1])
-            is_good = order(wiring, start, (uint32_t)i + 1) &&
-                      put_after_mark(wiring, graph, start, copy_at(twin, i)->handle);
-    memory_free(edges);
-    return is_good;
-}
-
-static bool starts_graph(const struct twin *twin, size_t position)
-{
-    return !position || copy_at(twin, position)->depth > copy_at(twin, position - 1)->depth;
-}
-
-static bool wire(struct twin *twin)
-{
-    size_t marks = count_of(twin);
-    for (size_t i = 0; i < count_of(twin); i++)
-        marks += starts_graph(twin, i);
-    struct wiring wiring = {twin, .mark_nodes = memory_zeroed(marks * sizeof(uint64_t)),
-                            memory_zeroed(marks), (uint32_t)count_of(twin) + 1};
-    bool is_good =
-        wiring.mark_nodes && wiring.has_predecessor && marks_create_events(twin->marks, marks);
-    for (size_t i = 0; is_good && i < count_of(twin); i++)
-        is_good = map_put(&wiring.marks_of_nodes, copy_at(twin, i)->handle, i + 1);
-    for (size_t i = 0; is_good && i < count_of(twin); i++)
-        if (starts_graph(twin, i))
-            is_good = wire_graph(&wiring, i, i ? wiring.next_start++ : 0);
-    map_free(&wiring.marks_of_nodes);
-    memory_free(wiring.mark_nodes);
-    memory_free(wiring.has_predecessor);
-    return is_good;
 }
 
 static uint64_t free_bytes(void)
@@ -203,18 +86,19 @@ static bool take_room(struct twin *twin, uint64_t bytes)
 
 enum obstacle twin_build(struct twin *twin, uint64_t stream)
 {
-    uint64_t free_before = free_bytes(), usual_bytes = count_of(twin) * USUAL_NODE_BYTES;
+    uint64_t free_before = free_bytes(), usual_bytes = twin_node_count(twin) * USUAL_NODE_BYTES;
     if (free_before < LEAST_FREE_BYTES)
         return OBSTACLE_MEMORY;
-    if (!take_room(twin, usual_bytes))
+    struct stamper stamper;
+    enum obstacle obstacle = stamper_get(&stamper);
+    if (obstacle)
+        return obstacle;
+    if (!twin->device_bytes && !take_room(twin, usual_bytes))
         return OBSTACLE_ROOM;
-    if (!(twin->marks = memory_zeroed(sizeof *twin->marks)))
-        return OBSTACLE_DRIVER;
-    twin->marks->users = 1;
-    DRIVER(cuCtxGetCurrent, &twin->marks->context);
-    DRIVER(cuCtxGetId, twin->marks->context, &twin->marks->context_id);
-    if (!wire(twin) || DRIVER(cuGraphInstantiateWithFlags, &twin->executable, twin->graph,
-                              twin->flags) != CUDA_SUCCESS) {
+    if ((obstacle = wiring_add_stamps(twin, &stamper)))
+        return obstacle;
+    if (DRIVER(cuGraphInstantiateWithFlags, &twin->executable, twin->graph, twin->flags) !=
+        CUDA_SUCCESS) {
         twin->executable = 0;
         return OBSTACLE_DRIVER;
     }
@@ -250,10 +134,11 @@ bool twin_prepare(struct twin *twin, const struct contents *contents)
     gpu_lock();
     bool is_read = twin->marks->users == 1;
     gpu_unlock();
-    for (size_t i = 0; is_read && i < count_of(twin); i++) {
+    for (size_t i = 0; is_read && i < twin_node_count(twin); i++) {
         const struct node *node = contents_node(contents, i);
-        mark_at(twin->marks, i + 1)->work = record_of(&node->work);
-        mark_at(twin->marks, i + 1)->is_timed = node->work.row.count && !node->is_disabled;
+        mark_at(twin->marks, twin_mark_of(i))->work = record_of(&node->work);
+        mark_at(twin->marks, twin_mark_of(i))->is_timed =
+            node->work.row.count && !node->is_disabled;
     }
     return is_read;
 }
@@ -271,7 +156,7 @@ void twin_destroy(struct twin *twin)
         gpu_unlock();
     }
     device_bytes -= twin->device_bytes;
-    cloned_nodes -= count_of(twin);
+    cloned_nodes -= twin_node_count(twin);
     buffer_free(&twin->nodes);
     *twin = (struct twin){.flags = twin->flags};
 }

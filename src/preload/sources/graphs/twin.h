@@ -1,7 +1,5 @@
-// A twin is a copy of an executable graph with an event node after each of its nodes. It is
-// launched in the graph's place now and then. Kernels that read the clock would be quicker, but
-// loading their module can wait for the device, and so hang a program whose kernels wait for its
-// host.
+// A twin is a copy of an executable graph with a stamp (stamps.h) after each of its nodes. It is
+// launched in the graph's place now and then.
 //
 // One thread at a time, without the lock. All zeros is none.
 #pragma once
@@ -15,10 +13,10 @@ struct twin {
     uint64_t flags;      // For instantiating it.
     uint64_t executable; // Zero until it is built.
     uint64_t device_bytes;
-    struct marks *marks; // One for the start, one for each node, and one for each child's start.
+    struct marks *marks;
 };
 
-// These return what kept them from it. Only OBSTACLE_ROOM and OBSTACLE_MEMORY are worth a retry.
+// These return what kept them from it. OBSTACLE_DRIVER is not worth a retry.
 enum obstacle twin_clone(struct twin *twin, const struct contents *contents, uint64_t graph);
 // With a stream, it is uploaded too.
 enum obstacle twin_build(struct twin *twin, uint64_t stream);
@@ -33,3 +31,18 @@ bool twins_lack_memory(void);
 // Lets its marks say what the nodes do now. False while its last launch has not been read.
 bool twin_prepare(struct twin *twin, const struct contents *contents);
 void twin_destroy(struct twin *twin);
+
+static inline struct listed_node *twin_node(const struct twin *twin, size_t position)
+{
+    return &BUFFER_ITEMS(&twin->nodes, struct listed_node)[position];
+}
+
+static inline size_t twin_node_count(const struct twin *twin)
+{
+    return BUFFER_COUNT(&twin->nodes, struct listed_node);
+}
+
+static inline uint32_t twin_mark_of(size_t position)
+{
+    return (uint32_t)position + LEADING_MARKS;
+}

@@ -197,6 +197,9 @@ static bool is_asked_by_loader(const char *name, struct registers caller)
     struct module module = module_holding(as_pointer(caller.pc));
     bool follows_initialize = module_segment_at(&module, (uintptr_t)initializer) != NULL;
     initializer = NULL;
+    // The driver's debugger marks millions of its own steps as it dumps a core.
+    if (module.path && strstr(module.path, "/libcudadebugger."))
+        return false;
     struct nvtx_globals *globals = find_globals(&module);
     if (!globals)
         return has_older_loader(&module, name);

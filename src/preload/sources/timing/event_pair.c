@@ -10,8 +10,6 @@ enum {
     BUSY_OVERHEAD = 235,
     IDLE_OVERHEAD = 110,
     OVERHEAD_AFTER_WORK = 100,
-    // What event nodes add to a node between them. Measured on an H200 against CUPTI: 3.17 us.
-    NODE_OVERHEAD = 248,
     // A side stream's events take none of the work's time, but the first one comes late: it queues
     // behind the last pair's second. Measured on an H100: 1.55 us.
     SIDE_OVERHEAD = -120,
@@ -140,13 +138,4 @@ struct device_span event_pair_work(struct device_clock *clock, const struct oper
     }
     return (struct device_span){
         end_ns - (uint64_t)(duration > SHORTEST_WORK_NS ? duration : SHORTEST_WORK_NS), end_ns};
-}
-
-struct device_span event_pair_node(const struct device_clock *clock, uint64_t start_ns,
-                                   uint64_t end_ns, bool overlaps)
-{
-    uint64_t overhead = overlaps ? 0 : (uint64_t)share_of_gap(clock, NODE_OVERHEAD);
-    start_ns += overhead / 2;
-    return (struct device_span){
-        start_ns, max_u64(end_ns, start_ns + overhead / 2 + SHORTEST_WORK_NS) - overhead / 2};
 }

@@ -11,6 +11,3 @@ struct device_span {
 // `previous` is the stream's event before them. Each pair also teaches the clock about its device.
 struct device_span event_pair_work(struct device_clock *clock, const struct operation *operation,
                                    struct event_time previous, uint64_t end_ns, int64_t pair_ns);
-// The same for a node of a twin, from the times of the event nodes around it.
-struct device_span event_pair_node(const struct device_clock *clock, uint64_t start_ns,
-                                   uint64_t end_ns, bool overlaps);

@@ -186,7 +186,7 @@ static bool read_oldest(struct context *context, struct stream *stream)
     emit_gap(gap(work.stream, stream_gap, work.start_ns));
     emit(&work);
     if (timed.marks) {
-        marks_emit(timed.marks, &context->clock, &work);
+        marks_emit(timed.marks, &work);
         gpu_lock();
         marks_release(timed.marks);
         gpu_unlock();
@@ -199,29 +199,58 @@ static bool has_clock(struct context *context)
     return chain_is_needed() || device_clock_refresh(&context->clock);
 }
 
-static bool read_context(struct context *context)
+// False if the context is not to be touched. Otherwise it is current until leave().
+static bool enter(struct context *context, bool needs_pending)
 {
     gpu_lock();
     uint64_t handle = context->handle;
-    unsigned stream_count = gpu.stream_count;
-    bool is_due = handle && context->pending && !context->pauses && !context->has_failed;
+    bool is_due =
+        handle && (context->pending || !needs_pending) && !context->pauses && !context->has_failed;
     context->is_being_read = is_due;
     atomic_store(&context->is_off_limits, !is_due);
     gpu_unlock();
-    if (!is_due)
-        return false;
+    if (is_due) {
+        driver_is_off_limits = &context->is_off_limits;
+        if (DRIVER(cuCtxSetCurrent, handle) != CUDA_SUCCESS)
+            atomic_store(&context->is_off_limits, true);
+    }
+    return is_due;
+}
 
-    driver_is_off_limits = &context->is_off_limits;
-    if (DRIVER(cuCtxSetCurrent, handle) == CUDA_SUCCESS && has_clock(context))
-        for (struct stream *stream = gpu.streams; stream < gpu.streams + stream_count; stream++)
-            while (read_oldest(context, stream) && has_clock(context))
-                continue;
+static void leave(struct context *context)
+{
     driver_is_off_limits = NULL;
     DRIVER(cuCtxSetCurrent, 0);
     gpu_lock();
     context->is_being_read = false;
     gpu_unlock();
+}
+
+static bool read_context(struct context *context)
+{
+    if (!enter(context, true))
+        return false;
+    gpu_lock();
+    unsigned stream_count = gpu.stream_count;
+    gpu_unlock();
+    if (!context->is_off_limits && has_clock(context))
+        for (struct stream *stream = gpu.streams; stream < gpu.streams + stream_count; stream++)
+            while (read_oldest(context, stream) && has_clock(context))
+                continue;
+    leave(context);
     return true;
+}
+
+bool reading_await_queued_work(uint64_t end_ns)
+{
+    bool is_done = true;
+    for (struct context *context = gpu.contexts; context < gpu.contexts + MAX_CONTEXTS; context++) {
+        if (!is_done || !enter(context, false))
+            continue;
+        is_done = driver_await_context(end_ns) != CUDA_ERROR_NOT_READY;
+        leave(context);
+    }
+    return is_done;
 }
 
 void reading_list_unmeasured(struct context *context, struct buffer *gaps)

@@ -12,3 +12,5 @@ void reading_list_unmeasured(struct context *context, struct buffer *gaps);
 void reading_emit_gaps(struct buffer *gaps);
 // For work that CUPTI timed, in order of time. It takes the lock.
 void reading_emit_exact(const struct work_record *work, uint32_t burst);
+// False if some context has not yet finished, by that time, the work that it has now.
+bool reading_await_queued_work(uint64_t end_ns);
