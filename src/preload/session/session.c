@@ -175,7 +175,11 @@ static void prepare_once(void)
 void session_prepare(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Atomic bool is_prepared;
+    if (atomic_load(&is_prepared))
+        return;
     run_once(&once, prepare_once);
+    atomic_store(&is_prepared, true);
 }
 
 bool session_leaves_rank_out(void)

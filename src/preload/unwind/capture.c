@@ -1,7 +1,9 @@
 #include "preload/unwind/capture.h"
 
+#include "base/map.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/python_frames.h"
+#include "preload/unwind/walks.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -19,6 +21,7 @@ struct builder {
     bool is_cut;
     bool lacks_room;
     struct python_frames python;
+    struct walk_trail trail;
 };
 
 static THREAD_LOCAL frame_id thread_remark;
@@ -44,6 +47,9 @@ static void add_native_frames(struct builder *builder, struct registers at)
             return;
         uintptr_t frame_start = at.sp;
         bool has_caller = native_step(&point->rule, &at);
+        builder->trail.is_unfit |= point->is_guess || (!has_caller && point->rule.cfa != CFA_NONE);
+        if (has_caller)
+            walk_trail_add(&builder->trail, at.sp + (uintptr_t)(intptr_t)point->rule.return_offset);
         if (point->runs_bytecode && builder->python_taken < python->count &&
             !python->anchors[builder->python_taken])
             take_python_frame(builder);
@@ -73,6 +79,16 @@ static __attribute__((noinline)) frame_id remark_on_thread(const struct other_th
     return remark;
 }
 
+static uint64_t key_of_walk(struct registers from, const struct python_frames *python,
+                            uint64_t interpreter_state)
+{
+    uint64_t key =
+        hash_integer(from.pc ^ from.sp << 20) ^ native_generation() << 32 ^ thread_remark;
+    for (size_t i = 0; i < python->count; i++)
+        key = (key ^ key >> 29 ^ python->frames[i] ^ python->anchors[i] << 24) * GOLDEN_RATIO;
+    return hash_integer(key ^ interpreter_state << 1 ^ python->is_cut);
+}
+
 static stack_id capture_with(const struct interpreter *interpreter, struct registers from,
                              const struct other_thread *other)
 {
@@ -85,6 +101,14 @@ static stack_id capture_with(const struct interpreter *interpreter, struct regis
         python_read_others_frames(interpreter, thread_state, other->pthread, &builder.python);
     else if (is_running && thread_state)
         python_read_frames(interpreter, thread_state, &builder.python);
+    uint64_t key = key_of_walk(from, &builder.python, (interpreter != NULL) + is_running);
+    builder.trail.sp = from.sp;
+    builder.trail.count = 0;
+    // Until a thread has its remark, the key does not tell it from another with the same stack.
+    builder.trail.is_unfit = other || (is_running && !builder.python.count && !thread_remark);
+    stack_id stack = builder.trail.is_unfit ? 0 : walks_recall(key, from.sp);
+    if (stack)
+        return stack;
     add_native_frames(&builder, from);
     while (builder.python_taken < builder.python.count)
         take_python_frame(&builder);
@@ -96,9 +120,10 @@ static stack_id capture_with(const struct interpreter *interpreter, struct regis
     else if (interpreter && !is_running)
         builder.frames[builder.count++] = frame_add_remark("(Python is shutting down)");
     builder.lacks_room |= builder.count && !builder.frames[builder.count - 1];
-    return builder.lacks_room
-               ? 0
-               : intern(builder.frames, builder.count * sizeof(frame_id), STACKS_ARENA_LIMIT);
+    if (!builder.lacks_room &&
+        (stack = intern(builder.frames, builder.count * sizeof(frame_id), STACKS_ARENA_LIMIT)))
+        walks_remember(key, &builder.trail, stack);
+    return stack;
 }
 
 stack_id stack_capture(struct registers from, const struct other_thread *other)

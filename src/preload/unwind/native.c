@@ -16,6 +16,7 @@ enum {
 
 static _Atomic arena_id cache[(1 << CACHE_BITS) + CACHE_WAYS];
 static _Atomic bool cache_is_used;
+static _Atomic uint64_t generation;
 
 // Whole pages of the stack that this thread last walked, which are known to be readable.
 // pthread_getattr_np() would call malloc, and knows nothing of coroutines' stacks.
@@ -84,10 +85,15 @@ static __attribute__((noinline)) bool extend_readable(uintptr_t sp, uintptr_t ad
     return true;
 }
 
+bool native_is_readable(uintptr_t sp, uintptr_t address)
+{
+    return sp >= readable.start && address >= sp && address < readable.end;
+}
+
 // Not instrumented: it may read the red zones that AddressSanitizer puts between stack variables.
 RUNS_FIRST static ALWAYS_INLINE bool load(uintptr_t sp, uintptr_t address, uintptr_t *value)
 {
-    bool is_known = sp >= readable.start && address >= sp && address < readable.end;
+    bool is_known = native_is_readable(sp, address);
     if (UNLIKELY(address % sizeof *value) || (UNLIKELY(!is_known) && !extend_readable(sp, address)))
         return false;
     *value = *(const uintptr_t *)as_pointer(address);
@@ -115,6 +121,7 @@ void native_forget(void)
 {
     if (!atomic_exchange(&cache_is_used, false))
         return;
+    generation++;
     binaries_forget();
     for (size_t i = 0; i < COUNT_OF(cache); i++)
         if (atomic_load_explicit(&cache[i], memory_order_relaxed))
@@ -124,4 +131,9 @@ void native_forget(void)
 void native_forget_readable(void)
 {
     readable.start = readable.end = 0;
+}
+
+uint64_t native_generation(void)
+{
+    return atomic_load(&generation);
 }

@@ -36,3 +36,7 @@ bool native_step(const struct frame_rule *rule, struct registers *registers);
 void native_forget_readable(void);
 // After an unload, or when the interpreter has been found.
 void native_forget(void);
+// Grows with each of those.
+uint64_t native_generation(void);
+// Whether an earlier walk of this thread's has shown that it can read from the one to the other.
+bool native_is_readable(uintptr_t sp, uintptr_t address);

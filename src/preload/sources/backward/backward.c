@@ -66,6 +66,12 @@ static _Atomic stack_id backward_call;
 static _Atomic uint64_t backward_caller;
 static _Atomic bool has_several_callers;
 
+// The latest, each interned.
+struct joining {
+    stack_id own, forward, call, whole;
+};
+static _Atomic arena_id joinings[1 << 12];
+
 static THREAD_LOCAL uint64_t own_number, own_context;
 
 static void give_up(void)
@@ -171,10 +177,18 @@ static stack_id extend(stack_id stack, bool adds_call)
     if (!stack || !name_current_node(&node))
         return stack;
     stack_id call = atomic_load(&backward_call), forward = forward_of(node) ?: call;
-    stack = join(stack, REMARK_OF_BACKWARD, forward, MOST_FORWARD_FRAMES);
-    return adds_call && call && call != forward
-               ? join(stack, REMARK_OF_BACKWARD_CALL, call, MOST_CALL_FRAMES)
-               : stack;
+    struct joining wanted = {stack, forward, adds_call && call != forward ? call : 0, 0};
+    _Atomic arena_id *place =
+        &joinings[hash_integer(((uint64_t)stack << 32 | forward) + wanted.call) %
+                  COUNT_OF(joinings)];
+    arena_id known = atomic_load(place);
+    if (known && memcmp(interned_bytes(known), &wanted, offsetof(struct joining, whole)) == 0)
+        return ((const struct joining *)interned_bytes(known))->whole;
+    wanted.whole = join(stack, REMARK_OF_BACKWARD, forward, MOST_FORWARD_FRAMES);
+    if (wanted.call)
+        wanted.whole = join(wanted.whole, REMARK_OF_BACKWARD_CALL, call, MOST_CALL_FRAMES);
+    atomic_store(place, intern(&wanted, sizeof wanted, STACKS_ARENA_LIMIT));
+    return wanted.whole;
 }
 
 static stack_id extend_stack(stack_id stack)

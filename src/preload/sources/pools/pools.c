@@ -89,6 +89,10 @@ static void post_rest(struct block_pool *pool, uint64_t in_use)
 static void post_totals(struct block_pool *pool)
 {
     uint64_t in_use = atomic_load(&pool->in_use);
+    if (atomic_load(&pool->low) == in_use && atomic_load(&pool->high) == in_use) {
+        post_rest(pool, in_use);
+        return;
+    }
     uint64_t low = atomic_exchange(&pool->low, in_use), high = atomic_exchange(&pool->high, in_use);
     post_rest(pool, low);
     post_rest(pool, high);
@@ -122,11 +126,19 @@ void pool_make_room(struct block_pool *pool, uint64_t in_use, uint64_t bytes)
               min_u64(in_use - min_u64(in_use, bytes), pool->followed_bytes + pool->posted_bytes));
 }
 
+// Each of PyTorch's frees then takes the long way, and a filter would only miss the cache.
+static bool follows_all(const struct block_pool *pool)
+{
+    return pool->owner == POOL_OF_TORCH && session_settings()->tensors == TENSORS_ON;
+}
+
 // `change` is 1 or -1.
 static void count_block(struct block_pool *pool, uint64_t key, uint64_t bytes, int change)
 {
     pool->followed_bytes += (uint64_t)change * bytes;
     pool->followed_blocks += (uint64_t)change;
+    if (follows_all(pool))
+        return;
     uint8_t count = atomic_load_explicit(filter_count_of(key), memory_order_relaxed);
     if (count < UINT8_MAX)
         atomic_store_explicit(filter_count_of(key), (uint8_t)(count + change),
@@ -143,7 +155,7 @@ static void count_block(struct block_pool *pool, uint64_t key, uint64_t bytes, i
 
 void pool_unfollow(struct block_pool *pool, uint64_t key)
 {
-    object_id id = pools_may_follow(key) ? ledger_find(KIND_tensor, key) : 0;
+    object_id id = follows_all(pool) || pools_may_follow(key) ? ledger_find(KIND_tensor, key) : 0;
     if (!id)
         return;
     count_block(pool, key, ledger_at(id)->bytes, -1);
