@@ -134,6 +134,7 @@ def test_a_tensors_place_has_its_layer(job):
     ("source", "words", "case", "mark", "advice"),
     [
         (TORCH, ["dies_of_growth"], "growth", "fatal leak", "references"),
+        (TORCH, ["dies_of_small_growth"], "growth", "small leak", "references"),
         (TORCH, ["dies_in_first_step"], "peak", None, "smaller batch"),
         (TORCH, ["dies_of_long_batch"], "peak", None, "smaller batch"),
         (TORCH, ["fragments", "limited"], "fragmentation", "pins", "expandable_segments"),

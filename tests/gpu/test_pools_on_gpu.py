@@ -56,7 +56,9 @@ def test_a_healthy_job_has_exact_totals_and_no_growth(job, name, env):
     ],
 )
 def test_a_leak_has_its_line_and_its_pace(job, name, size, mark):
-    (growth,) = growth_with_exact_totals(job(name, size))
+    growth, *others = growth_with_exact_totals(job(name, size))
+    # Each of JAX's arrays holds an event.
+    assert [other["kind"] for other in others] == ["event"] * (name == "jax_leaks")
     assert (lines(growth)[0], growth["block_bytes"]) == (marked_line(SCRIPT, mark), size)
     assert growth["per_step"] == pytest.approx(size, rel=0.25)
 

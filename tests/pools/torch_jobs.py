@@ -130,6 +130,16 @@ def dies_of_growth():
     train(10**6, lambda: kept.append(Tensor(MIB)))  # fatal leak
 
 
+def dies_of_small_growth():
+    """What it leaks is under a fiftieth of the device."""
+    free = ctypes.c_size_t()
+    train(2)
+    kept.clear()
+    cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(ctypes.c_size_t()))
+    kept.append(Tensor(free.value - 12 * MIB))
+    train(10**6, lambda: kept.append(Tensor(8 * KIB)))  # small leak
+
+
 def dies_in_first_step():
     Model(80).forward(4 * MIB)
 

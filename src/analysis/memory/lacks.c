@@ -7,7 +7,7 @@
 // A pool that the driver refuses gives back what it can and asks again, before it fails.
 #define RETRY_NS (5 * NS_PER_SECOND)
 enum {
-    GROWN_ONE_IN = 50,     // Of what is in use. Less explains nothing.
+    GROWN_ONE_IN = 50,     // Of what is not there all along. Less explains nothing.
     SCATTERED_ONE_IN = 32, // Of the pool. Every pool has that much free.
     OUTSIDE_ONE_IN = 4,    // Of the device.
     LINES_NAMED = 3,
@@ -28,7 +28,8 @@ static uint64_t bytes_beside_pool(const struct occurrence *then)
 }
 
 // Without it, the request would have fitted.
-static bool has_grown(struct incident *incident, const struct rising *risings, size_t count)
+static bool has_grown(const struct replay *replay, struct incident *incident,
+                      const struct rising *risings, size_t count)
 {
     const struct occurrence *then = &incident->latest;
     struct lack *lack = &incident->lack;
@@ -52,7 +53,12 @@ static bool has_grown(struct incident *incident, const struct rising *risings, s
         }
     }
     uint64_t in_use = lack_is_of_pool(incident) ? then->tensor_bytes : then->used;
-    return all && all >= then->bytes && all >= in_use / GROWN_ONE_IN;
+    // Weights may fill nearly all of a device, and a small leak the rest.
+    uint64_t floor = incident->device < MAX_DEVICES
+                         ? trend_last_floor(&replay->pools[incident->device].trend, then->time_ns)
+                         : 0;
+    return all && all >= then->bytes &&
+           all >= (all + in_use - min_u64(in_use, floor)) / GROWN_ONE_IN;
 }
 
 // PyTorch does not report its limit, which lies between what it holds and what it then asked for.
@@ -69,12 +75,13 @@ static bool is_fragmented(const struct incident *incident)
                                      : free_bytes + free_on_device(then) >= then->bytes;
 }
 
-static enum lack_case case_of(struct incident *incident, const struct rising *risings, size_t count)
+static enum lack_case case_of(const struct replay *replay, struct incident *incident,
+                              const struct rising *risings, size_t count)
 {
     const struct occurrence *then = &incident->latest;
     bool is_of_pool = lack_is_of_pool(incident);
     uint64_t outside = then->unexplained + (is_of_pool ? bytes_beside_pool(then) : 0);
-    if (has_grown(incident, risings, count))
+    if (has_grown(replay, incident, risings, count))
         return LACK_GROWTH;
     if (!incident->lack.is_limited && then->capacity &&
         outside >= then->capacity / OUTSIDE_ONE_IN && outside + free_on_device(then) >= then->bytes)
@@ -126,7 +133,7 @@ void lacks_judge(struct leaks *leaks, size_t first_incident, size_t first_rising
                 stacks_resolve(leaks->stacks, replay_site(&leaks->replay, pin.site)->stack),
                 pin.free_bytes, pin.own_bytes};
         }
-        lack->why = case_of(incident, risings, rising_count);
+        lack->why = case_of(&leaks->replay, incident, risings, rising_count);
     }
 }
 

@@ -246,7 +246,7 @@ static struct device_memory describe_device(struct leaks *leaks, unsigned ordina
 {
     const struct replay *replay = &leaks->replay;
     struct device_memory device = {ordinal, replay->devices[ordinal], .seconds_until_full = -1};
-    uint64_t live_cache_bytes = 0;
+    struct tally cache = {0};
     bool grows_in_pool = false;
     BUFFER_FOR_EACH(const struct replayed_site, site, &replay->sites) {
         if (site->device != ordinal || current(leaks)->unknown_pool)
@@ -259,7 +259,9 @@ static struct device_memory describe_device(struct leaks *leaks, unsigned ordina
         device.cache_bytes += site->is_cache ? bytes : 0;
         device.tensor_bytes += site->kind == KIND_tensor ? bytes : 0;
         device.unsampled_bytes += site->is_rest ? bytes : 0;
-        live_cache_bytes += site->is_cache ? site_live(site).bytes : 0;
+        // JAX gives its pool back as Python shuts down.
+        if (site->is_cache)
+            tally_add(&cache, tally_less(site->tallies[CHANGE_MADE], site->tallies[CHANGE_FREED]));
     }
     for (size_t i = first_rising; i < BUFFER_COUNT(&leaks->risings, struct rising); i++) {
         const struct rising *rising = &BUFFER_ITEMS(&leaks->risings, struct rising)[i];
@@ -270,11 +272,12 @@ static struct device_memory describe_device(struct leaks *leaks, unsigned ordina
     }
     uint64_t used = device.usage.allocated_at_last_work + device.usage.unexplained;
     uint64_t room = device.usage.capacity - min_u64(used, device.usage.capacity);
-    // JAX takes its pool whole at the start, and never goes beyond it.
-    if (grows_in_pool && device.framework == FRAMEWORK_JAX && live_cache_bytes > room)
+    // JAX takes its pool whole at the start, unless it is told not to, and never goes beyond it.
+    if (grows_in_pool && device.framework == FRAMEWORK_JAX && cache.count == 1 &&
+        cache.bytes > device.usage.capacity / 100)
         room = 0;
     if (grows_in_pool)
-        room += live_cache_bytes - min_u64(live_cache_bytes, replay->pools[ordinal].peak_bytes);
+        room += cache.bytes - min_u64(cache.bytes, replay->pools[ordinal].peak_bytes);
     if (device.bytes_per_second > 0 && device.usage.capacity)
         device.seconds_until_full = (double)room / device.bytes_per_second;
     return device;

@@ -108,6 +108,11 @@ bool budget_admits(struct budget *budget, uint64_t now_ns)
     return true;
 }
 
+void budget_count_graph(struct budget *budget)
+{
+    budget->free_operations += BUDGET_OPERATIONS_IN_A_GRAPH - 1;
+}
+
 void budget_charge(struct budget *budget, uint64_t timing_ns, uint64_t stack_ns)
 {
     uint64_t ns = max_u64(LEAST_TIMING_NS, min_u64(timing_ns + READING_COST_NS, MOST_TIMING_NS));

@@ -10,6 +10,7 @@
 enum {
     BUDGET_FREE_OPERATIONS = 10000,
     BUDGET_GRANTED_OPERATIONS = 20000,
+    BUDGET_OPERATIONS_IN_A_GRAPH = 25,
     BUDGET_ONE_IN = 400
 };
 
@@ -37,6 +38,8 @@ struct budget {
 
 // Asked for each operation unless the budget is resting.
 bool budget_admits(struct budget *budget, uint64_t now_ns);
+// A graph stands for many operations, and a loop of graphs would be timed in full for too long.
+void budget_count_graph(struct budget *budget);
 // Takes the host's time for one of those.
 void budget_charge(struct budget *budget, uint64_t timing_ns, uint64_t stack_ns);
 // Takes the writer's totals periodically. True if operations are to be shown to budget_admits().

@@ -4,6 +4,7 @@ import collections
 import gzip
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -52,8 +53,9 @@ with tempfile.TemporaryDirectory() as folder:
         train(weights, 10)
     (path,) = Path(folder).rglob("*.trace.json.gz")
     events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+# The driver numbers graphs in turn, and cutrace's clones take some numbers.
 table = collections.Counter(
-    (event["name"], event.get("args", {}).get("hlo_op", "-"))
+    (re.sub(r"CudaGraph:\d+", "CudaGraph", event["name"]), event.get("args", {}).get("hlo_op", "-"))
     for event in events
     # That is its name for CUPTI's own work, which varies from run to run.
     if event.get("ph") == "X" and event["name"] != "<UNKNOWN>"
