@@ -17,6 +17,7 @@ install: all $(BUILD)/cutrace.1
 	install -Dm644 scripts/completion.bash "$(COMPLETION)"
 	install -Dm644 -t "$(DOCS)" README.md LICENSE NOTICE
 	install -Dm644 -t "$(DOCS)/docs" docs/*.md
+	install -Dm644 -t "$(DOCS)/docs/tutorial" docs/tutorial/*.py
 	install -Dm644 -t "$(DOCS)/docs/images" docs/images/*
 	test ! -e /usr/share/doc/libdw-dev/copyright || scripts/licenses "$(DOCS)/licenses"
 	test ! -e build/viewer/licenses.txt || \
@@ -54,6 +55,24 @@ dist: release
 	+$(in_release) install-package DESTDIR= PREFIX=$(RELEASE)/$(NAME)
 	tar -C $(RELEASE) --owner=0 --group=0 -czf build/$(NAME).tar.gz $(NAME)
 
+# It holds what the tarball does. The tools are installed under build/ at first use.
+PACKAGER = build/conda/packaging
+WHEEL = build/cutrace-$(VERSION)-py3-none-manylinux_2_28_$(RELEASE_ARCH).whl
+$(PACKAGER)/bin/auditwheel:
+	micromamba create -qy -p $(PACKAGER) --override-channels -c conda-forge \
+		python=3.12 pip python-build hatchling auditwheel rattler-build
+
+wheel: dist $(PACKAGER)/bin/auditwheel
+	WHEEL_PREFIX=$(RELEASE)/$(NAME) WHEEL_PLATFORM=manylinux_2_28_$(RELEASE_ARCH) \
+		$(PACKAGER)/bin/python -m build --wheel --no-isolation --outdir build >/dev/null
+	$(PACKAGER)/bin/auditwheel show $(WHEEL) | tr -s '\n ' ' ' | \
+		grep -qE 'consistent with the following platform tag: "manylinux_2_(5|1[27]|2[4-8])_' || \
+		{ $(PACKAGER)/bin/auditwheel show $(WHEEL); rm $(WHEEL); exit 1; }
+
+conda: wheel
+	WHEEL_FILE=$(abspath $(WHEEL)) WHEEL_VERSION=$(VERSION) $(PACKAGER)/bin/rattler-build build \
+		--recipe scripts/conda --output-dir build/conda-package -c conda-forge
+
 deb: release
 	rm -rf $(RELEASE)/deb
 	+$(in_release) install-package DESTDIR=$(RELEASE)/deb PREFIX=/usr
@@ -64,4 +83,4 @@ deb: release
 		> $(RELEASE)/deb/DEBIAN/control
 	dpkg-deb --root-owner-group -Zxz -b $(RELEASE)/deb build/cutrace_$(VERSION)_$(DEBIAN_ARCH).deb
 
-.PHONY: install install-package uninstall release dist deb
+.PHONY: install install-package uninstall release dist deb wheel conda

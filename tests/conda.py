@@ -37,7 +37,9 @@ ENVIRONMENTS = {
     "bindings": ["--no-deps", "python=3.11", "cuda-bindings=13.2", "cuda-pathfinder"],
     "go": ["go-nocgo=1.24"],
     "dask": ["python=3.12", "distributed", "pyarrow"],
-    "linters": ["ruff=0.16", "mypy=2"],
+    "tables": ["python=3.12", "pandas", "pyarrow"],
+    "oldest-python": ["python=3.6", "pip"],
+    "linters": ["ruff=0.16", "mypy=2", "pytest"],
     "python-free-threaded": ["python=3.14.*=*_cp314t"],
 }
 PYTHONS = [f"3.{minor}" for minor in range(9, 15)]

@@ -12,11 +12,24 @@ pytest.register_assert_rewrite("clients.expected")
 
 # Each list holds parts of tests' ids. These start first, so that no core idles at the end.
 LONGEST = [
-    *("test_the_page_in_chromium", "test_under_emulation", "test_a_clone", "test_fuzz"),
+    *(
+        "test_the_page_in_chromium",
+        "test_under_emulation",
+        "test_a_clone",
+        "source[git]",
+        "test_fuzz",
+    ),
     *("test_dask", "test_types_and_lint", "churns_while_unwritable", "tidy[src/api]"),
 ]
 NEED_OTHER_BUILDS = [
-    *("test_arm.py", "test_install.py", "test_hot_path.py", "test_clang", "test_fuzz"),
+    *(
+        "test_arm.py",
+        "test_install.py",
+        "test_wheel.py",
+        "test_hot_path.py",
+        "test_clang",
+        "test_fuzz",
+    ),
     *("a_sanitizer", "under_tsan", "address_sanitizer", "wants_its_token", "without_node"),
 ]
 # They take seconds each, or need a download.
@@ -24,7 +37,7 @@ SLOW = [
     *("test_clients.py", "test_containers.py", "test_invisible.py", "test_nvidia.py", "perfetto"),
     *("test_recovery", "test_stacks.py", "test_viewer.py", "test_ruff", "test_mypy"),
     *("test_host_samples.py", "forward_line_and_layer", "unknown_pytorch", "generated_code"),
-    *("test_dask", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
+    *("test_dask", "pandas", "pprof", "memory_does_not_grow", "of_64_ranks", "any_cut_gives"),
     *("python_line_of_a_blocked", "exactly_what_overlaps_it", "machines_on_one_clock"),
 ]
 # gcov's own code in the library allocates and opens files, and the old driver is linked without it.

@@ -40,7 +40,10 @@ def relocated_kernel(folder, *flags):
 
 def core_of(image, address, exception, how="thread"):
     """`how` the fault is told: by a thread, a call's end, a caller, or the multiprocessor."""
-    own, has_ended = (1 << 40 if how == "caller" else address + 16 * (how == "call")), how == "multiprocessor"
+    own, has_ended = (
+        (1 << 40 if how == "caller" else address + 16 * (how == "call")),
+        how == "multiprocessor",
+    )
     threads = [(BASE, 36, 0), (own, 37, exception)]
     tables = [
         (IMAGE, 0, 0, [image]),

@@ -265,3 +265,42 @@ def test_diff_allows_for_length_and_finds_the_slower_kernel(run):
         for flags in ([], ["--threshold=50"], ["--threshold=9000%"])
     ] == [0, 1, 0]
     assert cutrace("diff", "--threshold=much", short, slower).returncode == 2
+
+
+def test_diff_fails_on_what_the_user_chooses_and_says_why_first():
+    """The second has kernels that the first lacks."""
+    healthy, item = (
+        ROOT / f"tests/fixtures/format-1-h200-{n}.pftrace" for n in ("healthy", "item")
+    )
+    for choice, status, first_line in (
+        ("peak, LEAKS", 0, "A is 2.38 times as fast as B."),
+        ("time", 1, "A is 2.38 times as fast as B."),
+        (
+            "device-time",
+            1,
+            "B is worse than A: device time for each step rose from 8.64 ms to 9.35",
+        ),
+        ("new-kernels", 1, "B is worse than A: for each step, vectorized_elementwise_kernel"),
+    ):
+        done = cutrace("diff", "--fail-on", choice, healthy, item)
+        assert (done.returncode, done.stdout[: len(first_line)]) == (status, first_line)
+        answer = cutrace_json("diff", "--fail-on", choice, "--error-exitcode=0", healthy, item)
+        assert (answer["worse"], answer["headline"][: len(first_line)]) == (status, first_line)
+    assert "device-time" in cutrace("diff", "--fail-on", "time,colour", healthy, item).stderr
+
+
+def test_device_time_that_was_not_measured_does_not_pass(run):
+    untimed = run.traced("linked", "steps", 8, 1, 0, env={"CUTRACE_GPU": "off"}).trace
+    done = cutrace("diff", "--fail-on", "device-time", untimed, untimed)
+    assert (done.returncode, done.stdout.startswith("Device time cannot be checked")) == (1, True)
+
+
+def test_a_programs_names_stay_text_in_markdown(run):
+    before, after = (
+        run.traced("linked", "launch_named", *[name] * 300).trace
+        for name in ("a", "a|b`<img>@team*")
+    )
+    lines = cutrace("diff", "--markdown", "--top=0", before, after).stdout.splitlines()
+    assert lines[0].startswith("### ")
+    assert "| What | A | B | Change | Noise | Is |" in lines
+    assert [line for line in lines if line.startswith("| `a\\|b'<img>@team*` | ")]

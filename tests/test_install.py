@@ -208,14 +208,18 @@ def test_the_debian_package(tmp_path):
     assert not (root / "usr").exists()
 
 
-def test_a_clone_installs_moves_and_uninstalls(tmp_path):
-    clone, stage = tmp_path / "clone", tmp_path / "a stage"
-    origin = tmp_path / "origin.git"
+def clone_working_tree(folder):
+    clone, origin = folder / "clone", folder / "origin.git"
     succeed("git", "init", "-q", "--bare", origin)
     git = ["git", f"--git-dir={origin}", f"--work-tree={ROOT}"]
     succeed(*git, "add", "-A", cwd=ROOT)
     succeed(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "The working tree")
     succeed("git", "clone", "-q", f"file://{origin}", clone)
+    return clone
+
+
+def test_a_clone_installs_moves_and_uninstalls(tmp_path):
+    clone, stage = clone_working_tree(tmp_path), tmp_path / "a stage"
     # The other tests' build has the usual flags, which take three times as long.
     make = ["nice", "make", "-s", "-j2", "-C", clone, "PREFIX=/opt/tools", "CFLAGS=-O0"]
     succeed(*make, "install", f"DESTDIR={stage}")

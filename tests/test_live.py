@@ -362,3 +362,13 @@ def test_top_counts_a_kernel_that_outlasts_the_interval(start):
 def test_a_long_kernel_is_forgotten_when_it_ends(start):
     start().do("spin 1500", "sync")
     eventually(lambda: cutrace_json("top")["processes"][0]["devices"][0]["busy_share"] == 0)
+
+
+def test_top_shows_only_the_processes_that_it_is_given(start):
+    first, second, _ = (start().do("launch 1") for _ in range(3))
+    shown = cutrace_json("top", "--interval=50ms", first.pid, second.pid, first.pid)["processes"]
+    assert [process["pid"] for process in shown] == [first.pid, second.pid]
+    second.finish()
+    done = cutrace("top", second.pid)
+    assert (done.returncode, done.stdout, "does not exist" in done.stderr) == (1, "", True)
+    assert cutrace("top", "python").returncode == 2

@@ -113,6 +113,10 @@ def test_doctor_finishes_dead_traces_and_leaves_live_ones(start, rings):
     next(dead.folder.glob(f"*-{orphan.pid}.pftrace")).unlink()
     (unborn := rings / "cutrace-0.ring").touch()
     os.utime(unborn, (0, 0))
+    before = sorted(rings.iterdir())
+    done = cutrace("doctor", "--dry-run", cwd=dead.folder, env={"LD_LIBRARY_PATH": SIMULATOR})
+    assert (f"dead process {dead.pid} has left" in done.stdout, done.returncode) == (True, 0)
+    assert sorted(rings.iterdir()) == before
     checks = cutrace_json("doctor", cwd=dead.folder, env={"LD_LIBRARY_PATH": SIMULATOR})["checks"]
     details = " ".join(check["detail"] for check in checks)
     assert f"finished the trace of dead process {dead.pid}" in details

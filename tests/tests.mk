@@ -116,7 +116,7 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzz-programs all $(T)/linked
 		-artifact_prefix=$(BUILD)/fuzz/$*- $(BUILD)/fuzz/corpus/$* $(BUILD)/fuzz/seeds/$*
 
 has = $(shell command -v $(1))
-RELEASES = $(if $(call has,micromamba),dist deb $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))
+RELEASES = $(if $(call has,micromamba),dist deb wheel $(if $(call has,aarch64-linux-gnu-gcc),arm-programs))
 # Many tests mostly wait, so there are more workers than cores. conftest.py orders their work.
 WORKERS ?= $(shell echo $$(($$(nproc) * 2)))
 PYTEST = $(PYTHON) -m pytest -q -n $(WORKERS) --dist=loadgroup --ignore=tests/gpu tests
@@ -139,7 +139,7 @@ coverage: page
 		2> $(COVERED)/gcovr.log && exit $$status
 
 # The python3 on the PATH is the one that has PyTorch and the rest.
-gpu-test: all dist $(T)/demo $(T)/graph_model
+gpu-test: all wheel $(T)/demo $(T)/graph_model
 	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
 
 gpu-bench: all

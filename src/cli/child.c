@@ -1,5 +1,6 @@
 #include "cli/child.h"
 
+#include "base/os/files.h"
 #include "cli/cli.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,10 +35,28 @@ char *child_find_library(void)
     return library;
 }
 
+static bool can_be_preloaded(const char *library)
+{
+    return !strpbrk(library, " :");
+}
+
+char *child_need_library(void)
+{
+    char *library = child_find_library();
+    if (library && can_be_preloaded(library))
+        return library;
+    if (library)
+        diagnostic("cannot preload %s: move it to a path with no space or colon", library);
+    else
+        diagnostic("cannot find libcutrace.so: put it beside this program, or in ../lib");
+    free(library);
+    return NULL;
+}
+
 // First, because a preload that comes earlier and hooks dlsym can hide calls from cutrace.
 bool child_add_preload(const char *library)
 {
-    if (strpbrk(library, " :"))
+    if (!can_be_preloaded(library))
         return false;
     char *others = must_format("%s", getenv("LD_PRELOAD") ?: "");
     struct buffer list = {0};
@@ -72,7 +92,36 @@ static bool should_pass_on(const siginfo_t *signal, pid_t child)
     return signal->si_signo != SIGCHLD && signal->si_pid != child;
 }
 
-int child_run(char **command)
+// It returns only if that fails. execvp() would give a script with no first line of #! to the
+// shell.
+static void execute(char **command, const char *python)
+{
+    char start[128] = "";
+    struct stat status;
+    FILE *file =
+        stat(command[0], &status) == 0 && S_ISREG(status.st_mode) ? fopen(command[0], "re") : NULL;
+    bool is_file = file && (fgets(start, sizeof start, file) || feof(file));
+    if (file)
+        fclose(file);
+    bool names_interpreter = after_prefix(start, "#!");
+    bool is_python = is_file && (names_interpreter ? strstr(start, "python") != NULL
+                                                   : text_ends_with(command[0], ".py"));
+    if (!is_python || names_interpreter || !strchr(command[0], '/'))
+        execvp(command[0], command);
+    if (!is_python)
+        return;
+    struct buffer words = {0};
+    *MUST_PUSH(&words, const char *) = python = python ?: "python3";
+    for (size_t i = 0; !i || command[i - 1]; i++)
+        *MUST_PUSH(&words, char *) = command[i];
+    execvp(python, BUFFER_ITEMS(&words, char *));
+    int error = errno;
+    diagnostic("cannot run %s for %s: %s: name a Python with --python", python, command[0],
+               strerror(error));
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+int child_run(char **command, const char *python)
 {
     sigset_t passed_on = signals_to_pass_on(), mask;
     sigprocmask(SIG_BLOCK, &passed_on, &mask);
@@ -83,7 +132,7 @@ int child_run(char **command)
     if (child == 0) {
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &mask, NULL);
-        execvp(command[0], command);
+        execute(command, python);
     }
     int status = W_EXITCODE(EXIT_CANNOT_RUN, 0);
     if (child <= 0) {

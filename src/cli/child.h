@@ -10,7 +10,10 @@ bool child_add_preload(const char *library);
 
 // Runs the command, passing signals on, and returns its wait status. If it cannot be started,
 // this says why, and the status is a shell's: 127 for not found and 126 for anything else.
-int child_run(char **command);
+// A Python script that cannot be executed goes to `python`, or if that is NULL, to python3.
+int child_run(char **command, const char *python);
+// NULL, after an error, unless the library is there and can be preloaded. Free it.
+char *child_need_library(void);
 // Ends this process as the child ended.
 _Noreturn void child_mirror_ending(int wait_status);
 

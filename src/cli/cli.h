@@ -23,7 +23,7 @@ struct verb {
 
 extern const struct verb run_verb, report_verb, dump_verb, leaks_verb, hang_verb, top_verb,
     start_verb, stop_verb, snapshot_verb, recover_verb, convert_verb, doctor_verb, diff_verb,
-    cut_verb, merge_verb, export_verb, view_verb, hotspots_verb;
+    cut_verb, merge_verb, export_verb, view_verb, hotspots_verb, ranges_verb, library_verb;
 
 // Points to the running verb's help, and exits.
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
@@ -40,6 +40,8 @@ uint64_t cli_number(const char *flag, const char *text, uint64_t largest);
 uint64_t cli_duration(const char *flag, const char *text);
 uint64_t cli_size(const char *flag, const char *text);
 enum compression cli_compression(const char *text);
+// A list with commas. It returns a bit for each of the names that is in it.
+unsigned cli_keywords(const char *flag, const char *list, const char *const *names, size_t count);
 // For --top, where 0 means all.
 size_t cli_rows(const char *text);
 

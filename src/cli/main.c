@@ -10,9 +10,10 @@
 #include <stdlib.h>
 
 static const struct verb *const verbs[] = {
-    &run_verb,     &report_verb, &hotspots_verb, &dump_verb,   &leaks_verb,   &hang_verb,
-    &diff_verb,    &view_verb,   &top_verb,      &start_verb,  &stop_verb,    &snapshot_verb,
-    &recover_verb, &cut_verb,    &merge_verb,    &export_verb, &convert_verb, &doctor_verb};
+    &run_verb,    &report_verb, &hotspots_verb, &dump_verb,    &leaks_verb,
+    &ranges_verb, &hang_verb,   &diff_verb,     &view_verb,    &top_verb,
+    &start_verb,  &stop_verb,   &snapshot_verb, &recover_verb, &cut_verb,
+    &merge_verb,  &export_verb, &convert_verb,  &doctor_verb,  &library_verb};
 static const struct verb *running;
 
 static void print_diagnostic(const char *line)

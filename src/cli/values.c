@@ -72,3 +72,23 @@ void add_debug_folder(struct buffer *folders, const char *folder)
     *(const char **)must_push(folders, sizeof(void *)) = set_add_text(&names, path, strlen(path));
     free(path);
 }
+
+unsigned cli_keywords(const char *flag, const char *list, const char *const *names, size_t count)
+{
+    unsigned chosen = 0;
+    size_t which = 0;
+    for (const char *at = list + strspn(list, ", "); *at && which < count; at += strspn(at, ", ")) {
+        size_t length = strcspn(at, ", ");
+        for (which = 0; which < count; which++)
+            if (strlen(names[which]) == length && strncasecmp(at, names[which], length) == 0)
+                break;
+        chosen |= 1U << which;
+        at += length;
+    }
+    if (chosen && which < count)
+        return chosen;
+    struct buffer all = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&all, "%s%s", !i ? "" : (i + 1 < count ? ", " : " and "), names[i]);
+    cli_usage_error("%s cannot be \"%s\": list any of %s", flag, list, (char *)must_have(all.data));
+}

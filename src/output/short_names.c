@@ -205,3 +205,16 @@ char *short_name(const char *name, size_t width)
     buffer_free(&text);
     return copy;
 }
+
+void append_markdown_name(struct buffer *out, const char *name, size_t width, bool is_ambiguous)
+{
+    struct buffer plain = {0};
+    append_short_name(&plain, name[0] ? name : " ", width, is_ambiguous);
+    append_word(out, "`");
+    BUFFER_FOR_EACH(const char, at, &plain) {
+        append_word(out, *at == '|' ? "\\" : "");
+        buffer_append(out, *at == '`' ? "'" : at, 1);
+    }
+    append_word(out, "`");
+    buffer_free(&plain);
+}

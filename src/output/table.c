@@ -10,7 +10,8 @@
 enum {
     GUTTER = 2,
     WANTED_NAME_WIDTH = 44,
-    LEAST_NAME_WIDTH = 14
+    LEAST_NAME_WIDTH = 14,
+    MARKDOWN_NAME_WIDTH = 100
 };
 
 struct short_text cell_printf(const char *format, ...)
@@ -100,4 +101,32 @@ void table_print(FILE *out, struct text_table *table)
     buffer_free(&table->rows);
     map_free(&first_names);
     map_free(&ambiguous);
+}
+
+void table_print_markdown(FILE *out, struct text_table *table)
+{
+    size_t widths[MAX_COLUMNS] = {0};
+    choose_widths(table, SIZE_MAX, widths);
+    struct buffer name = {0}, rule = {0};
+    fprintf(out, "| %s |", table->name_title);
+    buffer_printf(&rule, "| --- |");
+    for (size_t i = 0; i < MAX_COLUMNS; i++) {
+        if (!widths[i])
+            continue;
+        fprintf(out, " %s |", table->columns[i].title);
+        buffer_printf(&rule, " ---: |");
+    }
+    fprintf(out, "\n%s\n", (char *)must_have(rule.data));
+    BUFFER_FOR_EACH(const struct table_row, row, &table->rows) {
+        name.size = 0;
+        append_markdown_name(&name, row->name, MARKDOWN_NAME_WIDTH, false);
+        fprintf(out, "| %.*s |", (int)name.size, (char *)must_have(name.data));
+        for (size_t i = 0; i < MAX_COLUMNS; i++)
+            if (widths[i])
+                fprintf(out, " %s |", row->cells[i].text);
+        fputc('\n', out);
+    }
+    buffer_free(&name);
+    buffer_free(&rule);
+    buffer_free(&table->rows);
 }

@@ -31,5 +31,6 @@ struct text_table {
 void table_add(struct text_table *table, const struct table_row *row);
 // Different names are never shown alike. It frees the rows.
 void table_print(FILE *out, struct text_table *table);
+void table_print_markdown(FILE *out, struct text_table *table);
 struct short_text cell_printf(const char *format, ...) PRINTF_LIKE(1);
 struct short_text format_percent(uint64_t part, uint64_t whole);

@@ -126,6 +126,14 @@ def show_tensors():
     show("more memory for 100 million tensors than for one million", growth, "MiB", 4)
 
 
+def show_python():
+    timer = "import timeit; print(min(timeit.repeat({!r}, 'import cutrace', number=10**6)) * 1e3)"
+    for statement in ("with cutrace.range('a'): pass", "cutrace.step()"):
+        env = {"PYTHONPATH": ROOT / "src/python", "PYTHONDONTWRITEBYTECODE": 1}
+        printed = output_of(sys.executable, "-c", timer.format(statement), env=env)
+        show(f"`{statement}`, untraced", float(printed), "ns", 200)
+
+
 def time_report(*traces, cores=None):
     """Seconds, and the peak memory in MiB."""
     pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
@@ -255,6 +263,7 @@ def main():
 
     show_allocations()
     show_tensors()
+    show_python()
     show_report()
     show_many_names_and_ranks()
     show_collectives()

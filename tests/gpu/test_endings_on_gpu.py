@@ -3,9 +3,8 @@
 import sys
 
 import pytest
-from harness import CUTRACE, cutrace_json, marked_line, run_in
+from harness import CUTRACE, marked_line, run_in
 from toolkit import HERE, compile_with_nvcc, results_folder
-from worker import Worker
 
 SCRIPT, SOURCE = HERE / "workloads/torch_endings.py", HERE / "workloads/endings.cu"
 

@@ -21,6 +21,8 @@ const VIEWS = {
 };
 const KEYS =
   "Keys: 1 to 6 views, W and S zoom, A and D move, 0 whole run, / search, P Perfetto, T theme";
+// In a notebook's frame, an address such as "#view=memory" would lead to the notebook's own page.
+if (location.protocol === "about:") document.head.append(h("base", { href: "about:srcdoc" }));
 const source = openSource();
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 let latest = 0;

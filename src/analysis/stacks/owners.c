@@ -39,6 +39,8 @@ static const char *const array_libraries[] = {"*/libc10_cuda*", "*/cupy/*"};
 static const char *const pool_functions[] = {
     "*DeviceCachingAllocator*", "*ExpandableSegment*", "*CachingHostAllocator*", "*MemoryPool*",
     "*BFCAllocator*", "*BFCArena*", "*pool_memory_resource*"};
+static const char *const workspace_functions[] = {
+    "at::cuda::getCurrentCUDABlas*Handle*", "at::cuda::*Workspace*"};
 static const char *const pool_libraries[] = {"*/libnccl*", "*/xla_cuda*", "*/libnvshmem*"};
 // clang-format on
 
@@ -140,6 +142,14 @@ struct owner owner_of(const struct stack *stack)
     owner.is_library =
         is_in_library(frame) && !is_interpreter(frame) && (!is_for_arrays || owner.is_pool);
     return owner;
+}
+
+bool is_workspace(const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->count && stack->frames[i]->kind <= FRAME_INLINED; i++)
+        if (MATCHES(workspace_functions, stack->frames[i]->function))
+            return true;
+    return false;
 }
 
 size_t first_frame_outside_compilers(const struct stack *stack)

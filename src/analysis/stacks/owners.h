@@ -26,6 +26,9 @@ size_t first_frame_outside_compilers(const struct stack *stack);
 // Whose code asked for the memory, looking past the runtime and the bindings.
 struct owner owner_of(const struct stack *stack);
 
+// Whether a tensor with this stack is one that PyTorch keeps for a library to work in.
+bool is_workspace(const struct stack *stack);
+
 enum framework {
     FRAMEWORK_NONE,
     FRAMEWORK_TORCH,

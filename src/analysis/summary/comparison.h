@@ -23,6 +23,19 @@ enum judgement {
     IS_WORSE,
 };
 
+// What may fail a check, in the order of `gate_names`.
+enum gate {
+    GATE_TIME = 1,
+    GATE_PEAK = 2,
+    GATE_LEAKS = 4,
+    GATE_KERNELS = 8,
+    GATE_NEW_KERNELS = 16,
+    GATE_DEVICE_TIME = 32,
+    DEFAULT_GATES = GATE_TIME | GATE_PEAK | GATE_LEAKS | GATE_KERNELS
+};
+
+extern const char *const gate_names[6];
+
 struct difference {
     enum change_kind kind;
     const char *name;
@@ -31,7 +44,8 @@ struct difference {
     double counts[2]; // The same for its count.
     double noise;
     enum judgement judgement;
-    bool gates;                       // It is large enough a part of the run to fail a check.
+    enum gate gate; // Zero unless it is large enough a part of the run to fail a check.
+    bool fails;
     const struct place_frame *frames; // Of a line.
 };
 
@@ -44,8 +58,19 @@ struct comparison {
     } basis;
     double lengths[2];
     struct buffer differences; // Those of the run, and then by the size of the change.
-    bool is_worse;
+    double threshold;          // A share.
+    unsigned gates;
+    size_t failures;
+    bool lacks_device_time; // One of the runs timed nothing.
 };
 
-// Before they are sorted. The names belong to the summaries. `threshold` is a share.
-void compare_runs(struct comparison *comparison, const struct summary runs[2], double threshold);
+// Before they are sorted. The names belong to the summaries.
+void compare_runs(struct comparison *comparison, const struct summary runs[2], double threshold,
+                  unsigned gates);
+
+// A check that was asked for and cannot be made is not passed.
+static inline bool comparison_is_worse(const struct comparison *comparison)
+{
+    return comparison->failures ||
+           (comparison->lacks_device_time && comparison->gates & GATE_DEVICE_TIME);
+}

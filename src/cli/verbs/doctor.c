@@ -27,7 +27,7 @@ enum grade {
 };
 
 struct doctor {
-    bool as_json;
+    bool as_json, only_checks;
     struct json json;
     bool has_failed;
     unsigned checks;
@@ -103,6 +103,13 @@ static void clear_ring(struct doctor *doctor, const struct ring *ring)
 {
     if (ring->state == RING_FOREIGN) {
         say(doctor, GRADE_WARNING, "rings", "%s %s", ring->path, ring->problem);
+        return;
+    }
+    if (doctor->only_checks) {
+        if (ring->state == RING_DEAD)
+            say(doctor, GRADE_WARNING, "rings",
+                "dead process %d has left %s: `cutrace recover` finishes its trace",
+                ring->header.pid, ring->path);
         return;
     }
     enum recovery result = recover_ring(ring, NULL);
@@ -202,7 +209,7 @@ static void check_tracing(struct doctor *doctor, const char *scratch)
     setenv("CUTRACE_OUTPUT", trace, 1);
     setenv("CUTRACE_QUIET", "1", 1);
     setenv("CUTRACE_RINGS", NO_RINGS, 1);
-    int status = child_run((char *[]){"/proc/self/exe", "doctor", "--" PROBE_FLAG, NULL});
+    int status = child_run((char *[]){"/proc/self/exe", "doctor", "--" PROBE_FLAG, NULL}, NULL);
     if (WIFSIGNALED(status)) {
         say(doctor, GRADE_FAILED, "driver",
             "a test program died in cuInit (%s): reinstall the driver",
@@ -241,13 +248,17 @@ static bool check_library(struct doctor *doctor)
 
 static int run(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"json", no_argument, NULL, 'j'}, {PROBE_FLAG, no_argument, NULL, 'p'}, HELP_OPTION, {0}};
+    static const struct option known[] = {{"json", no_argument, NULL, 'j'},
+                                          {"dry-run", no_argument, NULL, 'n'},
+                                          {PROBE_FLAG, no_argument, NULL, 'p'},
+                                          HELP_OPTION,
+                                          {0}};
     static struct doctor doctor;
     for (int option; (option = cli_next_option(argc, argv, ":h", known)) != -1;) {
         if (option == 'p')
             return call_driver();
-        doctor.as_json = true;
+        doctor.as_json |= option == 'j';
+        doctor.only_checks |= option == 'n';
     }
     if (optind < argc)
         cli_usage_error("%s is not an option", argv[optind]);
@@ -279,11 +290,14 @@ static int run(int argc, char **argv)
 const struct verb doctor_verb = {
     "doctor",
     "check that this machine can be traced",
-    "usage: cutrace doctor [--json]\n"
+    "usage: cutrace doctor [OPTIONS]\n"
     "\n"
     "Checks the settings, the output folder, the clock, the library, the driver and the devices,\n"
     "and traces one call from end to end. It also finishes the traces of your dead processes, and\n"
     "removes their rings. The exit status is 1 if a check failed.\n"
+    "\n"
+    "  --dry-run   only check: finish no trace, and remove no ring\n"
+    "  --json      the checks, as one JSON object\n"
     "\n"
     "Example:\n"
     "  CUTRACE_OUTPUT=/scratch/traces/ cutrace doctor\n",

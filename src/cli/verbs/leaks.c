@@ -5,7 +5,6 @@
 #include "output/terminal.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 enum {
     DEFAULT_ROWS = 10
@@ -27,29 +26,6 @@ struct gate {
     unsigned failures;
     uint64_t threshold;
 };
-
-static unsigned parse_failures(const char *list)
-{
-    unsigned failures = 0;
-    for (const char *at = list + strspn(list, ", "); *at; at += strspn(at, ", ")) {
-        size_t length = strcspn(at, ", "), which = 0;
-        while (which < COUNT_OF(failure_names) &&
-               (strlen(failure_names[which]) != length ||
-                strncasecmp(at, failure_names[which], length) != 0))
-            which++;
-        if (which == COUNT_OF(failure_names)) {
-            failures = 0;
-            break;
-        }
-        failures |= 1U << which;
-        at += length;
-    }
-    if (!failures)
-        cli_usage_error("--fail-on cannot be \"%s\": list any of leaks, errors, growth, kept, "
-                        "handles and oom",
-                        list);
-    return failures;
-}
 
 static void set_view(struct memory_view *view, enum view_kind kind)
 {
@@ -102,7 +78,8 @@ static bool parse_options(struct leak_report *report, struct gate *gate, bool *a
         else if (option == 'T')
             gate->threshold = cli_size("--threshold", optarg);
         else if (option == 'F')
-            gate->failures = parse_failures(optarg);
+            gate->failures =
+                cli_keywords("--fail-on", optarg, failure_names, COUNT_OF(failure_names));
         else if (option == 's')
             is_good &= suppressions_load(&report->suppressions, optarg);
         else if (option == 'D')

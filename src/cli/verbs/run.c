@@ -36,17 +36,22 @@ static void set_variable(const char *name, const char *value)
         out_of_memory();
 }
 
-// Flags become variables, so that both are checked and read in one way.
-static void parse_settings(struct settings *settings, int argc, char **argv)
+// Flags become variables, so that both are checked and read in one way. Returns --python.
+static const char *parse_settings(struct settings *settings, int argc, char **argv)
 {
-    struct option known[MAX_OPTIONS] = {HELP_OPTION};
+    struct option known[MAX_OPTIONS] = {HELP_OPTION, {"python", required_argument, NULL, 'P'}};
+    const char *python = NULL;
     for (size_t i = 0; i < setting_count; i++)
-        known[i + 1] =
+        known[i + 2] =
             (struct option){setting_table[i].flag,
                             is_switch(&setting_table[i]) ? optional_argument : required_argument,
                             NULL, FIRST_SETTING + (int)i};
     char problem[SETTING_PROBLEM_MAX];
     for (int option; (option = cli_next_option(argc, argv, "+:ho:", known)) != -1;) {
+        if (option == 'P') {
+            python = optarg;
+            continue;
+        }
         const struct setting *setting =
             option == 'o' ? setting_for_flag("output") : &setting_table[option - FIRST_SETTING];
         char flag[32];
@@ -60,6 +65,7 @@ static void parse_settings(struct settings *settings, int argc, char **argv)
             cli_usage_error("%s", problem);
     if (optind == argc)
         cli_usage_error("give a command to run");
+    return python;
 }
 
 // Children that start in other folders must still write to this one.
@@ -115,24 +121,15 @@ static void recover_run(const char *manifest)
     rings_free(&rings);
 }
 
-static bool add_preload(void)
-{
-    char *library = child_find_library();
-    bool is_added = library && child_add_preload(library);
-    if (!library)
-        diagnostic("cannot find libcutrace.so: put it beside this program, or in ../lib");
-    else if (!is_added)
-        diagnostic("cannot preload %s: move it to a path with no space or colon", library);
-    free(library);
-    return is_added;
-}
-
 static int run(int argc, char **argv)
 {
     static struct settings settings;
-    parse_settings(&settings, argc, argv);
-    if (!add_preload())
+    const char *python = parse_settings(&settings, argc, argv);
+    char *library = child_need_library();
+    if (!library)
         return EXIT_FAILED;
+    child_add_preload(library);
+    free(library);
     anchor_output(settings.output);
 
     static struct manifest manifest;
@@ -140,7 +137,7 @@ static int run(int argc, char **argv)
     if (manifest.path[0])
         set_variable("CUTRACE_MANIFEST", manifest.path);
 
-    int status = child_run(argv + optind);
+    int status = child_run(argv + optind, python);
     if (manifest.path[0])
         recover_run(manifest.path);
     if (manifest.path[0] && !settings.quiet)
@@ -158,6 +155,8 @@ const struct verb run_verb = {
     "Signals and the exit status pass through. Each process that calls CUDA gets its own trace.\n"
     "In a PATTERN, %p is the pid, %h the host, %r the rank, %j the job, %t the time,\n"
     "%q{VAR} a variable and %% a percent sign.\n"
+    "\n"
+    "  --python PATH   for a Python script that cannot be executed by itself (python3)\n"
     "\n"
     "Example:\n"
     "  cutrace run -o 'traces/rank-%r.pftrace' -- torchrun --nproc-per-node 8 train.py\n",

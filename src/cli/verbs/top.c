@@ -24,6 +24,7 @@ struct top {
     size_t rows;
     bool is_once;
     const char *output;
+    char **pids; // It ends with NULL. With none, all processes are shown.
 };
 
 static void free_watched(struct buffer *processes)
@@ -35,12 +36,32 @@ static void free_watched(struct buffer *processes)
     buffer_free(processes);
 }
 
-// Replaces the earlier readings.
-static void refresh(struct buffer *processes)
+static bool list_rings(const struct top *top, struct buffer *rings)
+{
+    bool has_all = true;
+    for (char **pid = top->pids; *pid; pid++)
+        has_all &= rings_of_process(rings, *pid);
+    if (!top->pids[0])
+        rings_list_live(rings);
+    return has_all;
+}
+
+static bool is_among(const struct buffer *processes, uint64_t run_id)
+{
+    BUFFER_FOR_EACH(const struct watched, watched, processes)
+        if (watched->run_id == run_id)
+            return true;
+    return false;
+}
+
+// Replaces the earlier readings. False if a process that was asked for is not traced.
+static bool refresh(const struct top *top, struct buffer *processes)
 {
     struct buffer rings = {0}, fresh = {0};
-    rings_list_live(&rings);
+    bool has_all = list_rings(top, &rings);
     BUFFER_FOR_EACH(const struct ring, ring, &rings) {
+        if (is_among(&fresh, ring->header.run_id))
+            continue;
         struct status *status = must_have(calloc(1, sizeof *status));
         if (!inputs_visit_status(ring, status_read, status) || !status->hang.processes.size) {
             status_free(status);
@@ -57,6 +78,7 @@ static void refresh(struct buffer *processes)
     rings_free(&rings);
     free_watched(processes);
     *processes = fresh;
+    return has_all;
 }
 
 // Whole or not at all, because a collector may read it at any moment.
@@ -126,8 +148,10 @@ static struct top parse_options(int argc, char **argv)
             top.print = option == 'j' ? top_print_json : top_print_metrics;
         top.is_once |= option != 'i' && option != 'n';
     }
-    if (optind < argc)
-        cli_usage_error("%s is not an option", argv[optind]);
+    top.pids = argv + optind;
+    for (char **pid = top.pids; *pid; pid++)
+        if (!is_pid(*pid))
+            cli_usage_error("%s is not a process id: `cutrace top` lists them", *pid);
     top.rows = top.rows ?: (top.print == top_print_text ? SCREEN_ROWS : FILE_ROWS);
     return top;
 }
@@ -137,30 +161,31 @@ static int run(int argc, char **argv)
     struct top top = parse_options(argc, argv);
     struct buffer processes = {0}, problems = {0};
     diagnostic_sink.kept = !top.is_once && isatty(STDERR_FILENO) ? &problems : NULL;
-    refresh(&processes);
-    bool is_shown = top.is_once || show(&top, &processes);
-    do {
+    bool is_well = refresh(&top, &processes) && (top.is_once || show(&top, &processes));
+    for (bool goes_on = is_well; goes_on;) {
         if (processes.size || !top.is_once)
             nanosleep(&(struct timespec){(time_t)(top.interval_ns / NS_PER_SECOND),
                                          (long)(top.interval_ns % NS_PER_SECOND)},
                       NULL);
-        refresh(&processes);
-        is_shown = is_shown && show(&top, &processes);
-    } while (is_shown && !top.is_once);
+        bool have_ended = !refresh(&top, &processes) && !processes.size;
+        is_well = show(&top, &processes);
+        goes_on = is_well && !top.is_once && !have_ended;
+    }
     free_watched(&processes);
     diagnostic_sink.kept = NULL;
     buffer_free(&problems);
-    return is_shown ? EXIT_OK : EXIT_FAILED;
+    return is_well ? EXIT_OK : EXIT_FAILED;
 }
 
 const struct verb top_verb = {
     "top",
     "watch your traced processes on this machine",
-    "usage: cutrace top [OPTIONS]\n"
+    "usage: cutrace top [OPTIONS] [PID...]\n"
     "\n"
     "Shows each of your traced processes: its rates of calls and launches, how busy it keeps its\n"
     "devices, its costliest kernels, its memory and what grows, its calls in flight, and drops.\n"
     "On a terminal it refreshes until Ctrl-C. Rates are over one interval.\n"
+    "With process ids, it shows only those and their descendants, until they have ended.\n"
     "\n"
     "  --once              print once\n"
     "  --json              print once, as one JSON object\n"

@@ -50,7 +50,7 @@ static int compare_with(struct view *view, char *base)
     if (view->base.processes.size && view_process_count(view)) {
         struct comparison comparison;
         compare_runs(&comparison, (const struct summary[]){view->base, view->summarizer.summary},
-                     DEFAULT_THRESHOLD);
+                     DEFAULT_THRESHOLD, DEFAULT_GATES);
         size_t size;
         FILE *json = must_have(open_memstream(&view->comparison, &size));
         diff_print_json(json, &comparison);

@@ -7,5 +7,5 @@
 
 #define DEFAULT_THRESHOLD 0.05
 
-void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows);
+void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows, bool as_markdown);
 void diff_print_json(FILE *out, const struct comparison *comparison);

@@ -1,10 +1,17 @@
 #include "output/json.h"
 #include "output/report/diff.h"
 #include "output/report/places.h"
+#include "output/short_names.h"
 #include "output/table.h"
 #include "output/terminal.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
+
+enum {
+    HEADLINE_NAME_WIDTH = 40
+};
 
 static const char *const judgements[] = {"same", "better", "worse"};
 // A call may take longer only because it now waits for a busier device.
@@ -32,7 +39,7 @@ static struct short_text format_rate(double count)
 }
 
 static void print_kind(FILE *out, const struct comparison *comparison, enum change_kind kind,
-                       size_t rows)
+                       size_t rows, bool as_markdown)
 {
     static const struct column columns[] = {{"A", 0},     {"B", 0},  {"Change", 0},
                                             {"Noise", 2}, {"Is", 0}, {"Count in A", 1},
@@ -54,9 +61,10 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
                           {format_value(difference, difference->values[0]),
                            format_value(difference, difference->values[1]),
                            format_change(difference), format_value(difference, difference->noise),
-                           cell_printf("%s", (kind == CHANGE_OF_CALL
-                                                  ? lengths
-                                                  : judgements)[difference->judgement]),
+                           cell_printf("%s%s",
+                                       (kind == CHANGE_OF_CALL ? lengths
+                                                               : judgements)[difference->judgement],
+                                       difference->fails ? ", fails" : ""),
                            format_rate(difference->counts[0]), format_rate(difference->counts[1])},
                           .name = difference->frames ? short_frame_text(&names, difference->frames)
                                                      : difference->name});
@@ -67,28 +75,75 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
     snprintf(heading, sizeof heading, "%s, for each %s: %zu of %zu changed", titles[kind][0],
              bases[comparison->basis], changed, all);
     fputc('\n', out);
-    print_heading(out, kind == CHANGE_OF_RUN ? titles[kind][0] : heading);
+    if (as_markdown)
+        fprintf(out, "**%s**\n%s", kind == CHANGE_OF_RUN ? titles[kind][0] : heading,
+                table.rows.size ? "\n" : "");
+    else
+        print_heading(out, kind == CHANGE_OF_RUN ? titles[kind][0] : heading);
     if (table.rows.size)
-        table_print(out, &table);
+        (as_markdown ? table_print_markdown : table_print)(out, &table);
     set_free(&names);
+    if (changed > rows && as_markdown)
+        fputc('\n', out);
     if (changed > rows)
-        print_wrapped(out, "  ", "...and %zu more (`cutrace diff --top 0` shows all)",
-                      changed - rows);
+        print_wrapped(out, as_markdown ? "" : "  ",
+                      "...and %zu more (`cutrace diff --top 0` shows all)", changed - rows);
 }
 
-void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows)
+static void append_failure(struct buffer *text, const struct comparison *comparison,
+                           const struct difference *failure, bool as_markdown)
 {
-    const struct difference *time = BUFFER_ITEMS(&comparison->differences, struct difference);
+    buffer_printf(text, "B is worse than A: ");
+    if (failure->kind == CHANGE_OF_RUN) {
+        buffer_printf(text, "%c%s", tolower(failure->name[0]), failure->name + 1);
+    } else {
+        buffer_printf(text, "for each %s, ", bases[comparison->basis]);
+        (as_markdown ? append_markdown_name : append_short_name)(text, failure->name,
+                                                                 HEADLINE_NAME_WIDTH, false);
+    }
+    if (failure->gate == GATE_NEW_KERNELS)
+        buffer_printf(text, " is new, and takes %s.",
+                      format_value(failure, failure->values[1]).text);
+    else
+        buffer_printf(text, " rose from %s to %s.", format_value(failure, failure->values[0]).text,
+                      format_value(failure, failure->values[1]).text);
+}
+
+// It says why the check fails, if it does. Free it.
+static char *headline(const struct comparison *comparison, bool as_markdown)
+{
+    const struct difference *time = BUFFER_ITEMS(&comparison->differences, struct difference),
+                            *failure = comparison->failures ? time : NULL;
+    while (failure && !failure->fails)
+        failure++;
     double ratio =
         fmax(time->values[0], time->values[1]) / fmax(fmin(time->values[0], time->values[1]), 1);
-    char heading[160];
-    if (time->judgement == IS_SAME)
-        snprintf(heading, sizeof heading, "B is as fast as A, within the threshold and the noise.");
+    struct buffer text = {0};
+    if (failure && failure != time)
+        append_failure(&text, comparison, failure, as_markdown);
+    else if (!failure && comparison_is_worse(comparison))
+        buffer_printf(&text,
+                      "Device time cannot be checked, because one of the runs timed no work.");
+    else if (time->judgement == IS_SAME)
+        buffer_printf(&text, "B is as fast as A, within the threshold and the noise.");
     else
-        snprintf(heading, sizeof heading, "%s is %.2f times as fast as %s.",
-                 time->judgement == IS_BETTER ? "B" : "A", ratio,
-                 time->judgement == IS_BETTER ? "A" : "B");
-    print_heading(out, heading);
+        buffer_printf(&text, "%s is %.2f times as fast as %s.",
+                      time->judgement == IS_BETTER ? "B" : "A", ratio,
+                      time->judgement == IS_BETTER ? "A" : "B");
+    if (comparison->failures > 1)
+        buffer_printf(&text, " %zu more %s.", comparison->failures - 1,
+                      comparison->failures > 2 ? "rows fail" : "row fails");
+    return must_have(text.failed ? NULL : text.data);
+}
+
+void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows, bool as_markdown)
+{
+    char *heading = headline(comparison, as_markdown);
+    if (as_markdown)
+        fprintf(out, "### %s\n\n", heading);
+    else
+        print_heading(out, heading);
+    free(heading);
     if (comparison->basis == PER_RUN)
         print_wrapped(out, "", "They have no steps to go by, so whole runs are compared.");
     else
@@ -99,7 +154,7 @@ void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows
     static const enum change_kind order[] = {CHANGE_OF_RUN, CHANGE_OF_LINE, CHANGE_OF_OPERATOR,
                                              CHANGE_OF_KERNEL, CHANGE_OF_CALL};
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        print_kind(out, comparison, order[i], rows);
+        print_kind(out, comparison, order[i], rows, as_markdown);
 }
 
 static void print_real(struct json *json, const char *key, double value)
@@ -115,7 +170,10 @@ void diff_print_json(FILE *out, const struct comparison *comparison)
     json_text(json, "per", bases[comparison->basis]);
     print_real(json, "length_a", comparison->lengths[0]);
     print_real(json, "length_b", comparison->lengths[1]);
-    json_flag(json, "worse", comparison->is_worse);
+    json_flag(json, "worse", comparison_is_worse(comparison));
+    char *heading = headline(comparison, false);
+    json_text(json, "headline", heading);
+    free(heading);
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++) {
         json_rows(json, lists[kind]);
         BUFFER_FOR_EACH(const struct difference, difference, &comparison->differences) {
@@ -132,7 +190,7 @@ void diff_print_json(FILE *out, const struct comparison *comparison)
             print_real(json, "count_a", difference->counts[0]);
             print_real(json, "count_b", difference->counts[1]);
             json_text_if_any(json, "verdict", judgements[difference->judgement]);
-            json_flag(json, "fails", difference->gates && difference->judgement == IS_WORSE);
+            json_flag(json, "fails", difference->fails);
             json_end(json);
         }
         json_end(json);

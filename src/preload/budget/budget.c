@@ -12,6 +12,8 @@ enum {
     MOST_TIMING_NS = 20000,
     MOST_PAYMENT_NS = 100000,
     READING_COST_NS = 700,
+    // A step of one graph needs few samples, and its twin has a cost too.
+    GRAPH_SURCHARGE_NS = 40000,
     // A burst costs this share of a spell of work, so no request of a server pays much.
     SPELL_ONE_IN = 64,
     LEAST_BURST_NS = 40000,
@@ -111,6 +113,7 @@ bool budget_admits(struct budget *budget, uint64_t now_ns)
 void budget_count_graph(struct budget *budget)
 {
     budget->free_operations += BUDGET_OPERATIONS_IN_A_GRAPH - 1;
+    budget->spent_ns += budget->is_free ? 0 : GRAPH_SURCHARGE_NS;
 }
 
 void budget_charge(struct budget *budget, uint64_t timing_ns, uint64_t stack_ns)

@@ -294,6 +294,31 @@ static bool complete_trace(bool should_seal)
     return is_stored;
 }
 
+void session_set_recording(bool is_on)
+{
+    session_prepare();
+    // A forked child has its parent's lock, in whatever state, until its own first call.
+    pid_t owner = atomic_load(&process.owner);
+    bool locks = !owner || owner == getpid();
+    if (locks)
+        lock_take(&process.lock);
+    struct schedule *schedule = is_recording() ? &session_pool()->header.schedule : NULL;
+    if (!schedule)
+        startup.settings.start = (struct start){.mode = is_on ? START_NOW : START_MANUAL};
+    // A second start must not put off the end that the first one set.
+    else if (!is_on || !schedule_is_on(schedule))
+        schedule_set(schedule, is_on, clock_read_both(), 0);
+    if (locks)
+        lock_release(&process.lock);
+}
+
+bool session_flush(void)
+{
+    if (is_recording())
+        complete_trace(false);
+    return is_recording();
+}
+
 // From here on each of this thread's calls is stored before it returns, so the ring is needed only
 // if the disk lacks something that it could add.
 static bool leave(void)

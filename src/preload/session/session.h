@@ -23,6 +23,11 @@ bool session_attach_thread(void);
 bool session_attach_own_thread(void);
 void session_detach_thread(void);
 
+// Starts or ends a recording period. Before the first call, it decides how the recording starts.
+void session_set_recording(bool is_on);
+// Puts everything so far in the file. False if there is no recording.
+bool session_flush(void);
+
 // These put everything so far in the file. They take no lock, so a signal handler may call them.
 void session_before_exec(bool (*will_succeed)(const char *), const char *program);
 void session_before_exit(void);

@@ -103,7 +103,10 @@ stack_id places_take_new_shape(struct observed_call *observed, uint32_t shape_ke
 static void before_companion(struct observed_call *observed)
 {
     uint64_t count = ++calls_by_effect[observed->call.function->effect];
-    if (places_admit_companion() || (!(count & (count - 1)) && is_sampling()))
+    if (session_settings()->stacks == STACKS_LAUNCH &&
+        effect_waits(observed->call.function->effect))
+        observed_stack(observed);
+    else if (places_admit_companion() || (!(count & (count - 1)) && is_sampling()))
         budget_pay(take_stack(observed));
 }
 

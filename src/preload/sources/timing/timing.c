@@ -269,7 +269,7 @@ static void finish(struct operation *operation, const struct finished_call *call
         operation->marked_ns - operation->began_ns + clock_now_ns() - operation->returned_ns;
     if (operation->is_in_burst)
         budget_charge(&budget, host_ns, operation->stack_ns);
-    if (operation->work.kind == WORK_GRAPH)
+    if (operation->is_in_burst && operation->work.kind == WORK_GRAPH)
         budget_count_graph(&budget);
     if (operation->is_chained)
         chain_hold(operation);

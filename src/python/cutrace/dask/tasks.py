@@ -1,19 +1,14 @@
 """What runs on the workers. A task may run twice if its worker dies, so each can be repeated."""
 
-import io
 import subprocess
 import tempfile
 import uuid
 from pathlib import Path
 from typing import IO, TypedDict
 
-import pyarrow
-import pyarrow.json
 import pyarrow.parquet
 
-BATCH_BYTES = 32 << 20
-NUMBERS = "process rank pid tid start_ns duration_ns count bytes device stream queued_ns"
-TEXTS = "host track kind category name result kernel direction stack"
+from cutrace._reading import arrow_batches, arrow_schema
 
 
 class Part(TypedDict):
@@ -29,14 +24,9 @@ def run_cli(command: list[str]) -> Part:
 
 
 def copy_rows(lines: IO[bytes], target: Path) -> None:
-    schema = pyarrow.schema(
-        [(name, pyarrow.int64()) for name in NUMBERS.split()]
-        + [(name, pyarrow.string()) for name in TEXTS.split()]
-    )
-    options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    with pyarrow.parquet.ParquetWriter(target, schema, compression="zstd") as writer:
-        while batch := lines.read(BATCH_BYTES) + lines.readline():
-            writer.write_table(pyarrow.json.read_json(io.BytesIO(batch), parse_options=options))
+    with pyarrow.parquet.ParquetWriter(target, arrow_schema(), compression="zstd") as writer:
+        for batch in arrow_batches(lines):
+            writer.write_batch(batch)
 
 
 def write_parquet(cli: str, traces: list[str], folder: Path) -> int:

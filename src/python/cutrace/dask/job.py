@@ -7,17 +7,17 @@ from pathlib import Path
 
 import distributed
 
-from cutrace_dask import tasks
+from cutrace.dask import tasks
 
 FAN_IN = 16
 
 
 def upload_package(client: distributed.Client) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        archive = f"{folder}/cutrace_dask.zip"
+        archive, root = f"{folder}/cutrace.zip", Path(__file__).parents[1]
         with zipfile.ZipFile(archive, "w") as package:
-            for source in Path(__file__).parent.glob("*.py"):
-                package.write(source, f"cutrace_dask/{source.name}")
+            for source in [*root.glob("*.py"), *root.glob("dask/*.py")]:
+                package.write(source, f"cutrace/{source.relative_to(root)}")
         client.upload_file(archive)
 
 

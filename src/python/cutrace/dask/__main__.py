@@ -7,16 +7,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cutrace_dask.runs import find_runs
+from cutrace import _command
+from cutrace.dask.runs import find_runs
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m cutrace_dask", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m cutrace.dask", description=__doc__)
     add = parser.add_argument
+    program = "cutrace" if shutil.which("cutrace") else _command.find()
     add("traces", nargs="+", type=Path, help="files or folders, which every worker can read")
     add("--scheduler", metavar="ADDRESS", help="such as tcp://head:8786; else a local cluster")
     add("--parquet", metavar="FOLDER", type=Path, help="write the rows here, a folder for each run")
-    add("--cutrace", metavar="PATH", default="cutrace", help="the CLI, here and on the workers")
+    add("--cutrace", metavar="PATH", default=program, help="the CLI, here and on the workers")
     add("--json", action="store_true", help="print the report as JSON")
     arguments = parser.parse_args()
     if not shutil.which(arguments.cutrace):
@@ -31,13 +33,13 @@ def parse_arguments() -> argparse.Namespace:
 def report(arguments: argparse.Namespace) -> int:
     runs = find_runs(arguments.traces)
     if not runs:
-        sys.exit("cutrace_dask: there is no .pftrace file there")
+        sys.exit("cutrace: there is no .pftrace file there")
     try:
         import distributed
 
-        from cutrace_dask import job, tasks
+        from cutrace.dask import job, tasks
     except ImportError as error:
-        sys.exit(f"cutrace_dask: {error}: install distributed and pyarrow")
+        sys.exit(f"cutrace: {error}: install 'cutrace[dask]'")
 
     local = {"host": "127.0.0.1", "dashboard_address": None}
     options = {"address": arguments.scheduler} if arguments.scheduler else local
@@ -51,8 +53,12 @@ def report(arguments: argparse.Namespace) -> int:
     return int(status != 0 or whole["has_failed"])
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         sys.exit(report(parse_arguments()))
     except OSError as failure:
-        sys.exit(f"cutrace_dask: {failure}")
+        sys.exit(f"cutrace: {failure}")
+
+
+if __name__ == "__main__":
+    main()

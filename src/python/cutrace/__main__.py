@@ -1,0 +1,3 @@
+from cutrace._command import main
+
+main(is_module=True)

@@ -1,0 +1,3 @@
+from cutrace.dask.__main__ import main
+
+main()

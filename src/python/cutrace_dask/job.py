@@ -1,0 +1,1 @@
+from cutrace.dask.job import *  # noqa: F403

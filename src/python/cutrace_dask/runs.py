@@ -1,0 +1,1 @@
+from cutrace.dask.runs import *  # noqa: F403

@@ -1,0 +1,1 @@
+from cutrace.dask.tasks import *  # noqa: F403
