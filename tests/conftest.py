@@ -27,6 +27,7 @@ NEED_OTHER_BUILDS = [
         "test_install.py",
         "test_wheel.py",
         "test_hot_path.py",
+        "test_a_pages_commands",
         "test_clang",
         "test_fuzz",
     ),

@@ -58,9 +58,10 @@ def check_whole_run(trace, address, report):
     for key in ("processes", "findings", "stragglers", "total_calls"):
         assert run["report"][key] == report[key], key
     assert {
-        names["calls"][row["row"]]: (row["count"], row["total_ns"]) for row in window["calls"]
+        names["calls"][row["row"]]["name"]: (row["count"], row["total_ns"]) for row in window["calls"]
     } == {row["name"]: (row["count"], row["total_ns"]) for row in report["calls"]}
     assert_same_work(window, names, report, report)
+    assert_same_places(window, names, cutrace_json("hotspots", trace))
     (process,) = report["processes"]
     devices = {device["index"]: device for device in process["devices"] if device["span_ns"]}
     assert {
@@ -79,7 +80,7 @@ def check_whole_run(trace, address, report):
     )
     (state,) = cutrace_json("hang", trace)["processes"]
     assert (state["state"], state["ending"], state["collectives"]) == (
-        run["ranks"][0]["state"],
+        run["groups"][0]["state"],
         process["ending"],
         process["collectives"],
     )
@@ -109,12 +110,35 @@ def quiet_edges(trace, start_ns, duration_ns, bin_ns):
     return list({bisect.bisect_right(starts, start_ns + edge): edge for edge in quiet}.values())
 
 
-def bytes_in(leaks, has_tensors):
-    """As the viewer counts them: with tensors, those stand for the cache that they lie in."""
-    total = sum(row["bytes"] for row in leaks["leaks"] if row["counted"] or row["kind"] == "tensor")
-    return total - has_tensors * sum(
-        device["cache_bytes"] or 0 for device in leaks["processes"][0]["devices"]
-    )
+def assert_same_bytes(amounts, names, leaks):
+    """Tensors lie inside their pool's segments, so the two are compared apart."""
+    shown = Counter()
+    for site, size in amounts:
+        shown[names["sites"][str(site)]["kind"] == "tensor"] += size
+    rows = leaks["leaks"]
+    assert shown[False] == sum(row["bytes"] for row in rows if row["counted"])
+    assert shown[True] == sum(row["bytes"] for row in rows if row["kind"] == "tensor")
+
+
+def assert_same_places(window, names, hotspots):
+    """By the user's innermost line."""
+    shown, reported = Counter(), Counter()
+
+    def line_of(path):
+        frames = [names["frames"][i] for i in names["places"][path[0]]["stack"]]
+        return next((frame["line"] for frame in reversed(frames) if frame["user"]), None)
+
+    for path, launched_ns, _, _ in window["paths"]:
+        shown["total_ns", line_of(names["paths"][path])] += launched_ns
+    for path, idle_ns in window["idle"]:
+        shown["idle_ns", line_of(names["idle_paths"][path])] += idle_ns
+    reported["total_ns", None] = hotspots["unplaced_ns"]
+    del shown["idle_ns", None]
+    for row in hotspots["rows"]:
+        for figure in ("total_ns", "idle_ns"):
+            reported[figure, row["stack"][0]["line"]] += row[figure]
+    for key in {*shown, *reported}:
+        assert abs(shown[key] - reported[key]) <= 1000, key
 
 
 def check_window(trace, address, report, edges, cut):
@@ -123,13 +147,15 @@ def check_window(trace, address, report, edges, cut):
     since, until = f"{edges[0]}ns", f"{edges[1] - 1}ns"
     grown = cutrace_json("leaks", "--from", since, "--to", until, trace)
     live = cutrace_json("leaks", "--at", until, trace)
-    has_tensors = live["processes"][0]["tensor_peak_bytes"] > 0
-    assert sum(size for _, size in window["growth"]) == bytes_in(grown, has_tensors)
-    assert sum(size for _, size in window["live"]) == bytes_in(live, has_tensors)
+    names = ask(address, "names")
+    assert_same_bytes(window["growth"], names, grown)
+    assert_same_bytes(window["live"], names, live)
+    hotspots = cutrace_json("hotspots", "--from", since, "--to", f"{edges[1]}ns", trace)
+    assert_same_places(window, names, hotspots)
 
     assert cutrace("cut", "--from", since, "--to", until, "-o", cut, trace).returncode == 0
     part = cutrace_json("report", cut)
-    assert_same_work(window, ask(address, "names"), part, report)
+    assert_same_work(window, names, part, report)
     assert cutrace_json("leaks", "--at", until, cut)["leaked_bytes"] == live["leaked_bytes"]
     cut.write_bytes(fetch(address, "cut", **{"from": edges[0], "to": edges[1] - 1}))
     assert work_of(cutrace_json("report", cut)) == work_of(part)
@@ -186,6 +212,7 @@ def test_the_viewer_shows_the_hang_in_a_merged_trace(run, tmp_path):
     hang = cutrace_json("hang", merged)
     assert hang["odd_ranks"] == [1]
     with serve(merged) as address:
-        assert [(rank["state"], rank["odd"]) for rank in ask(address, "run")["ranks"]] == [
-            (process["state"], process["rank"] == 1) for process in hang["processes"]
-        ]
+        groups = ask(address, "run")["groups"]
+    assert {i: (group["state"], group["odd"]) for group in groups for i in group["members"]} == {
+        i: (process["state"], process["rank"] == 1) for i, process in enumerate(hang["processes"])
+    }

@@ -274,7 +274,7 @@ def test_diff_fails_on_what_the_user_chooses_and_says_why_first():
     )
     for choice, status, first_line in (
         ("peak, LEAKS", 0, "A is 2.38 times as fast as B."),
-        ("time", 1, "A is 2.38 times as fast as B."),
+        ("time", 1, "B is worse than A: step time rose from"),
         (
             "device-time",
             1,

@@ -325,3 +325,11 @@ def test_a_cut_counts_only_its_window(join, tmp_path):
         {((0,), "AllReduce"): (3, 24)},
         1,
     )
+
+
+def test_nccls_look_ups_of_kernels_for_other_gpus_are_no_ending():
+    """Real jobs, in which NCCL's start-up gets CUDA_ERROR_NO_BINARY_FOR_GPU."""
+    for job, endings in (("ranks", []), ("hung", ["stuck_collective", "stuck_call"])):
+        report = cutrace_json("report", ROOT / "tests/fixtures/jobs" / job)
+        assert "CUDA_ERROR_NO_BINARY_FOR_GPU" in json.dumps(report["errors"])
+        assert [each["rule"] for each in report["findings"] if each["ending"]] == endings

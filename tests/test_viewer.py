@@ -5,11 +5,11 @@ import http.client
 import shutil
 from pathlib import Path
 
+import conda
 import perfetto
 import pytest
-from harness import BUILD, CUTRACE, ROOT, cutrace, execute
+from harness import BUILD, CUTRACE, ROOT, cutrace, cutrace_json, execute
 from serving import serve
-from worker import Worker, eventually
 
 VIEWER = ROOT / "viewer"
 REAL = ROOT / "tests/fixtures/format-1-h200-mistakes.pftrace"
@@ -71,20 +71,17 @@ def record(run, folder):
     for rank in range(4):
         env = {"RANK": rank, "CUTRACE_OUTPUT": f"{folder}/straggler/"}
         run.traced("linked", "steps", 12, *((25, 5) if rank == 2 else (5, 25)), env=env)
-    run.traced("linked", "faults", "new_kernel", env={"CUTRACE_OUTPUT": f"{folder}/fault/"})
+    for name, scenario in (("spike", ["spikes_on_one_of_two_devices"]), ("growth", ["training", 1, 1])):
+        run.traced("linked", *scenario, env={"CUTRACE_OUTPUT": f"{folder}/{name}/"})
     markup = "</script><img/src=x/onerror=alert`1`><!--"
     run.traced("linked", "launch_named", markup, env={"CUTRACE_OUTPUT": f"{folder}/markup/"})
-    with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(Worker(folder / "stuck", RANK=rank)) for rank in range(3)]
-        for rank, worker in enumerate(workers):
-            worker.do(f"collectives {8 if rank == 1 else 9}", "stuck_collective").send("sync")
-        eventually(
-            lambda: all("recorder.c" in p["state"] for p in workers[0].read("hang")["processes"])
-        )
+    for rank in range(40):
+        env = {"RANK": rank, "CUTRACE_OUTPUT": f"{folder}/many/%r"}
+        run.traced("linked", "generated", 3, *["hangs"] * (rank == 37), env=env)
     assert cutrace("recover").returncode == 0
 
 
-@pytest.mark.parametrize("spec", ["views", "handover"])
+@pytest.mark.parametrize("spec", ["views", "controls", "handover"])
 def test_the_page_in_chromium(run, tmp_path, spec):
     chromium = shutil.which("chromium")
     if not chromium:
@@ -102,3 +99,47 @@ def test_the_page_in_chromium(run, tmp_path, spec):
             PERFETTO=ui,
             CHROMIUM=chromium,
         )
+
+
+@contextlib.contextmanager
+def firefox():
+    webdriver = pytest.importorskip("selenium.webdriver", reason="needs python3-selenium")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox-esr") or pytest.skip("needs firefox-esr")
+    options.add_argument("--headless")
+    # It may reach nothing but the test's own server.
+    options.set_preference("network.proxy.type", 0)
+    options.set_preference("network.dns.disabled", True)
+    service = webdriver.FirefoxService(str(conda.install("geckodriver") / "bin/geckodriver"))
+    with webdriver.Firefox(options=options, service=service) as page:
+        page.implicitly_wait(60)
+        yield page
+
+
+def test_from_a_finding_to_its_line_in_firefox():
+    trace = ROOT / "tests/fixtures/jobs/slow.pftrace"
+    finding = cutrace_json("report", trace)["findings"][0]
+    hottest = cutrace_json("hotspots", trace)["rows"][0]
+    with serve("--source-dir", ROOT / "docs", trace) as address, firefox() as page:
+
+        def find(selector):
+            return page.find_element("css selector", selector)
+
+        page.get(address.geturl())
+        assert find("#findings strong").text == finding["title"]
+        assert find("#device-0 canvas").size["width"] > 300
+        find("#findings summary .link").click()
+        assert "score.item()" in find("#source [aria-current]").text
+        assert find("#device-time .flame svg title").get_property("textContent") == "All: 556 ms"
+        line = find(f"#source tr:has([title='{hottest['stack'][0]['line']}']) .device")
+        assert int(line.get_attribute("title")) == pytest.approx(hottest["total_ns"], abs=100)
+
+        control, release, enter = "\ue009", "\ue000", "\ue007"
+        find("#from").send_keys(f"{control}a{release}6\t7{enter}")
+        find("#clock-ran")
+        assert find("#hint").text == "1.00 s"
+        find("#view-kernels").click()
+        find("#kernels tbody .link").click()
+        assert "scores = model(" in find("#source [aria-current]").text
+        find("body").send_keys("3")
+        assert "train.py:9" in find("#growth tbody").text

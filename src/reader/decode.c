@@ -154,6 +154,14 @@ static void describe_call(struct event *event, const struct item *call,
     }
 }
 
+static void note_time_of_call(const struct catalog *catalog, const struct event *call)
+{
+    struct total *row = catalog_row(catalog, TABLE_CALLS, call->row);
+    if (row->last_ns <= catalog->last_launch_ns)
+        row->last_before_launch_ns = row->last_ns;
+    row->last_ns = max_u64(row->last_ns, call->time_ns);
+}
+
 static ALWAYS_INLINE void decode_call(struct catalog *catalog, struct known_calls *known_calls,
                                       const struct item *call, struct decoded *decoded)
 {
@@ -182,6 +190,7 @@ static ALWAYS_INLINE void decode_call(struct catalog *catalog, struct known_call
     }
     event->time_ns = call->start_ns;
     event->end_ns = call->start_ns + call->duration_ns;
+    note_time_of_call(catalog, event);
     if (event_has_effect(event, WORK_EFFECTS))
         catalog->last_launch_ns = max_u64(catalog->last_launch_ns, call->start_ns);
 }
@@ -282,6 +291,7 @@ static void count_noted_calls(struct catalog *catalog, const struct item *note,
                          : min_u64(attributes->dropped, count - calls->folded);
     calls->unrecorded = count - calls->folded - calls->dropped;
     count_calls(catalog, attributes, decoded);
+    note_time_of_call(catalog, &decoded->event);
 }
 
 static void decode_note(struct catalog *catalog, const struct item *note, struct decoded *decoded)

@@ -112,6 +112,7 @@ void total_add(struct total *row, const struct total *more)
     row->device_ns += round(more->device_ns);
     row->error_ns += round(more->error_ns);
 #undef ADD
+    row->steady_processes += more->steady_processes;
     row->is_collective |= more->is_collective;
     row->directions |= more->directions;
     row->longest_ns = max_u64(row->longest_ns, more->longest_ns);
@@ -245,10 +246,9 @@ struct buffer totals_buckets(const struct totals *totals)
     return buckets;
 }
 
-static void set_percentiles(struct totals *totals)
+void totals_set_percentiles(struct totals *totals)
 {
     struct buffer buckets = totals_buckets(totals);
-    map_free(&totals->samples);
     uint64_t previous = 0, below = 0;
     BUFFER_FOR_EACH(const struct map_entry, entry, &buckets) {
         struct map_entry bucket = *entry;
@@ -283,7 +283,8 @@ static int compare_rows(const void *left, const void *right)
 
 void totals_sort(struct totals *totals)
 {
-    set_percentiles(totals);
+    totals_set_percentiles(totals);
+    map_free(&totals->samples);
     map_free(&totals->positions);
     BUFFER_SORT(&totals->rows, struct total, compare_rows);
 }

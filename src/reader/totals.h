@@ -27,6 +27,9 @@ struct total {
     uint64_t host_ns;
     uint64_t longest_ns;
     double host_squares; // Of the calls that have slices.
+    // Of a call: when it last came, and when it last came with a launch still to follow.
+    uint64_t last_ns, last_before_launch_ns;
+    uint64_t steady_processes; // That still made it in their steady state.
     uint64_t is_collective;
     enum matrix_kernel matrix_kernel;
     uint64_t name_key;   // Of work: see format/means.h.
@@ -101,8 +104,10 @@ void totals_add(struct totals *totals, struct totals *more);
 // Joins rows whose names differ only in a counter: at least `least_rows` of them, with a mean count
 // of at most `most_count`. The numbers in a joined name read "#".
 void totals_join_numbered(struct totals *totals, uint64_t least_rows, uint64_t most_count);
-// Sets medians and 99th percentiles, to within 0.4%. Then it sorts, largest first: by device time,
-// by host time, and by count. No row can be looked up afterwards.
+// Medians and 99th percentiles, to within 0.4%.
+void totals_set_percentiles(struct totals *totals);
+// Sets those, and sorts, largest first: by device time, by host time, and by count. No row can be
+// looked up afterwards.
 void totals_sort(struct totals *totals);
 void totals_free(struct totals *totals);
 

@@ -1,5 +1,6 @@
 #include "server/cells.h"
 
+#include "reader/totals.h"
 #include "support/set.h"
 
 #include <stdlib.h>
@@ -17,6 +18,13 @@ static int compare_cells(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static void join(struct cell *cell, const struct cell *more)
+{
+    cell->count += more->count;
+    cell->sum =
+        cell->key.kind == CELL_HIGHEST ? max_u64(cell->sum, more->sum) : cell->sum + more->sum;
+}
+
 static void double_bins(struct cells *cells)
 {
     struct cell *all = BUFFER_ITEMS(&cells->all, struct cell);
@@ -28,12 +36,10 @@ static void double_bins(struct cells *cells)
     if (count)
         qsort(all, count, sizeof *all, compare_cells);
     for (size_t i = 0; i < count; i++) {
-        if (kept && compare_cells(&all[kept - 1], &all[i]) == 0) {
-            all[kept - 1].count += all[i].count;
-            all[kept - 1].sum += all[i].sum;
-        } else {
+        if (kept && compare_cells(&all[kept - 1], &all[i]) == 0)
+            join(&all[kept - 1], &all[i]);
+        else
             all[kept++] = all[i];
-        }
     }
     cells->all.size = kept * sizeof *all;
     cells->doublings++;
@@ -65,10 +71,20 @@ void cells_add(struct cells *cells, uint64_t time_ns, uint64_t born_ns, struct c
     uint32_t *recent = &cells->recent[hash_integer(key_number(cell.key)) % RECENT_CELLS];
     struct cell *known = *recent ? &BUFFER_ITEMS(&cells->all, struct cell)[*recent - 1] : NULL;
     if (known && key_number(known->key) == key_number(cell.key)) {
-        known->count += cell.count;
-        known->sum += cell.sum;
+        join(known, &cell);
         return;
     }
     *(struct cell *)must_push(&cells->all, sizeof cell) = cell;
     *recent = (uint32_t)BUFFER_COUNT(&cells->all, struct cell);
+}
+
+void cells_spread(struct cells *cells, uint64_t from_ns, uint64_t to_ns, double share,
+                  struct cell_key key)
+{
+    cells_reach(cells, to_ns);
+    for (uint64_t end_ns; from_ns < to_ns; from_ns = end_ns) {
+        end_ns = min_u64(to_ns - 1, from_ns | (cells_bin_ns(cells) - 1)) + 1;
+        cells_add(cells, from_ns, 0,
+                  (struct cell){key, .sum = totals_whole(share * (double)(end_ns - from_ns))});
+    }
 }

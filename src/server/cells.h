@@ -11,12 +11,23 @@ enum {
 };
 
 enum cell_kind {
-    CELL_CALL,   // Row: among the calls. Detail: the bucket of its time, or zero.
-    CELL_ERROR,  // Row: among the failures.
-    CELL_LAUNCH, // Row: a group of work.
-    CELL_TIMED,  // The same, with a bucket.
-    CELL_NODE,   // The same, for a graph's node that no launch counts.
-    CELL_MEMORY, // Row: a site. The sum is the change in its bytes.
+    CELL_CALL,    // Row: among the calls. Detail: the bucket of its time, or zero.
+    CELL_ERROR,   // Row: among the failures.
+    CELL_LAUNCH,  // Row: a group of work.
+    CELL_TIMED,   // The same, with a bucket.
+    CELL_NODE,    // The same, for a graph's node that no launch counts.
+    CELL_MEMORY,  // Row: a site. The sum is the change in its bytes.
+    CELL_HIGHEST, // Row: a level of memory. It has no sum, but the most that the level rose to.
+    CELL_PLACED,  // Launches. Row: a sighting, unless the detail has OF_GROUP.
+    CELL_RAN,     // The same, at the time when their work ran.
+    CELL_IDLE,    // Row: among the idle charges.
+    CELL_FINDING, // Row: a rule.
+};
+
+enum {
+    MAX_CELL_ROWS = 1 << 19,
+    OF_GROUP = 1,
+    WAS_TIMED = 2
 };
 
 struct cell_key {
@@ -46,6 +57,9 @@ static inline uint64_t cells_bin_ns(const struct cells *cells)
 
 // Times count from the run's start, and set the key's bins. `born_ns` is at most `time_ns`.
 void cells_add(struct cells *cells, uint64_t time_ns, uint64_t born_ns, struct cell cell);
+// Each bin gets that share of its part of the stretch as its sum.
+void cells_spread(struct cells *cells, uint64_t from_ns, uint64_t to_ns, double share,
+                  struct cell_key key);
 // Makes the bins long enough to reach that time.
 void cells_reach(struct cells *cells, uint64_t time_ns);
 

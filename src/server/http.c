@@ -73,6 +73,7 @@ struct request {
     FILE *body;
     const char *type; // Of the body. NULL if there is no such page.
     bool has_failed;
+    bool has_lost_trace;
 };
 
 // No part of a request ever becomes a path.
@@ -85,15 +86,21 @@ static void write_answer(void *context)
     uint64_t position = number_in(request->connection, "process", 0);
     uint64_t from_ns = number_in(request->connection, "from", 0),
              to_ns = number_in(request->connection, "to", UINT64_MAX);
-    const struct viewed_process *process =
-        position < view_process_count(view) ? view_process(view, position) : NULL;
+    uint64_t file = number_in(request->connection, "file", UINT64_MAX);
+    const struct viewed_process *process = view_process(view, position);
     request->type = "application/json";
     if (!*route) {
         request->type = "text/html; charset=utf-8";
         fwrite(view_page().data, 1, view_page().size, out);
-    } else if (process && strcmp(route, "cut") == 0) {
+    } else if (position < view_process_count(view) && strcmp(route, "cut") == 0) {
         request->type = "application/octet-stream";
         request->has_failed = !write_cut(out, view, process, from_ns, to_ns);
+        request->has_lost_trace = !view_has_inputs(view, process);
+    } else if (file < sources_count(&view->sources) && strcmp(route, "source") == 0) {
+        struct json json = {.file = out};
+        json_array(&json, NULL);
+        free(sources_print(&json, &view->sources, file));
+        json_end(&json);
     } else if (strcmp(route, "run") == 0) {
         view_print_run(out, view);
     } else if (process && strcmp(route, "names") == 0) {
@@ -163,9 +170,13 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     // This is the library's thread, which the guard in main() does not cover.
     bool had_memory = strcmp(method, "GET") != 0 || heap_guard(write_answer, &request);
     bool has_failed = !had_memory || request.has_failed || ferror(request.body);
-    if (request.type && !has_failed)
+    if (request.type && !has_failed && !request.has_lost_trace)
         return send_file(connection, MHD_HTTP_OK, request.type, request.body);
     fclose(request.body);
+    if (request.has_lost_trace)
+        return send_text(connection, MHD_HTTP_GONE,
+                         "The trace was removed or replaced after cutrace view had read it. Start "
+                         "cutrace view again.\n");
     return has_failed ? send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
                                   "cutrace ran out of memory, or cannot read the trace again.\n")
                       : send_text(connection, MHD_HTTP_NOT_FOUND, "There is no such page.\n");

@@ -5,6 +5,7 @@
 #include "support/heap.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     ALL_CELLS = 1 << 22,
@@ -27,10 +28,31 @@ static void add(struct viewed_process *process, uint64_t time_ns, struct cell ce
 static void take_memory(void *context, uint64_t time_ns, uint64_t made_ns, uint32_t site,
                         uint64_t change)
 {
+    struct view *view = context;
+    struct viewed_process *process = view->current;
+    holdings_take_change(&process->memory, &process->cells, &view->summarizer.leaks,
+                         since_start(process, time_ns),
+                         since_start(process, min_u64(made_ns, time_ns)), site, change);
+}
+
+static void take_idle(void *context, size_t position, uint64_t from_ns, uint64_t to_ns,
+                      double share)
+{
+    if (position < MAX_CELL_ROWS)
+        cells_spread(&((struct viewed_process *)context)->cells, from_ns, to_ns, share,
+                     (struct cell_key){(uint32_t)position, .kind = CELL_IDLE});
+}
+
+// A claim may cost no time, and one with many parts is not costly throughout.
+static void take_claim(void *context, const struct claim *claim)
+{
     struct viewed_process *process = context;
-    cells_add(&process->cells, since_start(process, time_ns),
-              since_start(process, min_u64(made_ns, time_ns)),
-              (struct cell){{site, .kind = CELL_MEMORY}, .sum = change});
+    uint64_t from_ns = since_start(process, claim->from_ns),
+             to_ns = max_u64(since_start(process, claim->to_ns), from_ns + 1);
+    struct cell_key key = {claim->rule, .kind = CELL_FINDING};
+    cells_add(&process->cells, from_ns, 0, (struct cell){key, .count = 1});
+    cells_spread(&process->cells, from_ns, to_ns,
+                 (double)claim->cost.ns / (double)(to_ns - from_ns), key);
 }
 
 static void begin(void *state, struct model *model)
@@ -44,8 +66,12 @@ static void begin(void *state, struct model *model)
     process->input_count = view->input_count;
     process->start_ns = model->process->start_ns;
     model->markers.keeps_series = true;
-    view->summarizer.leaks.replay.tell = take_memory;
-    view->summarizer.leaks.replay.listener = process;
+    struct summarizer *summarizer = &view->summarizer;
+    summarizer->leaks.replay.tell = take_memory;
+    summarizer->leaks.replay.listener = view;
+    summarizer->charges.tell = take_idle;
+    summarizer->rules.tell = take_claim;
+    summarizer->charges.listener = summarizer->rules.listener = process;
 }
 
 static void take_failure(struct viewed_process *process, const struct event *call)
@@ -93,6 +119,22 @@ static bool take_item(void *state, const struct model *model, const struct item 
     return true;
 }
 
+static void take_event(void *state, const struct model *model, const struct activity *work)
+{
+    (void)model;
+    struct viewed_process *process = ((struct view *)state)->current;
+    if (work->event->kind != EVENT_OF_CALL || !event_has_effect(work->event, WORK_EFFECTS))
+        return;
+    struct cell_key key = {work->sighting ? work->sighting - 1 : work->event->group,
+                           .kind = CELL_RAN, work->sighting ? 0 : OF_GROUP};
+    uint64_t start_ns = since_start(process, work->start_ns);
+    if (work->start_ns && work->start_ns < NOT_KNOWN_NS)
+        cells_spread(&process->cells, start_ns, start_ns + work->work_ns, 1, key);
+    key.kind = CELL_PLACED;
+    key.detail |= work->timing ? WAS_TIMED : 0;
+    add(process, work->event->time_ns, (struct cell){key, 1, work->timing ? work->work_ns : 0});
+}
+
 static void end(void *state, struct model *model)
 {
     struct view *view = state;
@@ -104,7 +146,10 @@ static void end(void *state, struct model *model)
     cells_reach(&process->cells, process->duration_ns);
     if (model->step_series)
         buffer_append(&process->steps, model->step_series->data, model->step_series->size);
-    view_name_all(process, model, &view->summarizer.leaks);
+    const struct process_state *last = hang_current(&view->summarizer.hang);
+    const struct call_in_flight *call = process_longest_call(last);
+    process->blocked_ns = call ? age_ns(last, call->start_ns) : 0;
+    view_name_all(view, model);
 }
 
 // The devices' accounts are taken over, so that any window can be asked of them.
@@ -123,13 +168,34 @@ static void release(void *state, struct model *model)
     }
 }
 
+static uint64_t size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+// A running process adds to its file.
+bool view_has_inputs(const struct view *view, const struct viewed_process *process)
+{
+    for (size_t i = process->first_input; i < process->first_input + process->input_count; i++) {
+        const struct input *input = &BUFFER_ITEMS(&view->inputs, struct input)[i];
+        struct trace_identity now = trace_identify(input->path);
+        if (now.run_id != input->identity.run_id || now.segment != input->identity.segment ||
+            size_of(input->path) < BUFFER_ITEMS(&view->input_sizes, uint64_t)[i])
+            return false;
+    }
+    return true;
+}
+
 int view_read(struct view *view, char **paths, int count)
 {
     struct analysis *analysis = &view->analysis;
     summarizer_add_passes(&view->summarizer, analysis);
-    analysis_add_pass(
-        analysis, (struct pass){view, READS_EVENTS, true, begin, take_item, .end = end, release});
+    analysis_add_pass(analysis, (struct pass){view, READS_EVENTS, true, begin, take_item,
+                                              take_event, end, release});
     int status = inputs_list(paths, count, &view->inputs) ? EXIT_SUCCESS : EXIT_FAILURE;
+    BUFFER_FOR_EACH(const struct input, input, &view->inputs)
+        *MUST_PUSH(&view->input_sizes, uint64_t) = size_of(input->path);
     inputs_start_progress(&view->inputs, 1);
     const struct input *all = BUFFER_ITEMS(&view->inputs, struct input);
     size_t total = BUFFER_COUNT(&view->inputs, struct input);
@@ -144,6 +210,18 @@ int view_read(struct view *view, char **paths, int count)
     return status;
 }
 
+void view_sort(struct view *view)
+{
+    struct summary *summary = &view->summarizer.summary;
+    summary_sort(summary);
+    size_t position = 0;
+    BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes) {
+        struct viewed_process *viewed = view_process(view, position++);
+        BUFFER_FOR_EACH(const struct device_time, time, &process->device_times)
+            viewed->shared_ns += time->stay.shared_ns;
+    }
+}
+
 void view_free(struct view *view)
 {
     for (size_t i = 0; i < view_process_count(view); i++) {
@@ -151,10 +229,12 @@ void view_free(struct view *view)
         BUFFER_FOR_EACH(struct viewed_device, device, &process->devices)
             device_free(&device->accounts);
         struct buffer *buffers[] = {&process->devices, &process->cells.all, &process->groups,
-                                    &process->sites, &process->steps};
+                                    &process->nodes,   &process->bounds,    &process->steps};
         for (size_t j = 0; j < COUNT_OF(buffers); j++)
             buffer_free(buffers[j]);
         map_free(&process->failures);
+        holdings_free(&process->memory);
+        paths_free(&process->paths);
         free(process->names);
         free(process);
     }
@@ -162,7 +242,8 @@ void view_free(struct view *view)
     buffer_free(&view->problems);
     inputs_free(&view->inputs);
     summary_free(&view->summarizer.summary);
-    summary_free(&view->base);
+    buffer_free(&view->input_sizes);
+    sources_free(&view->sources);
     analysis_free(&view->analysis);
     free(view->comparison);
 }

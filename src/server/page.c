@@ -62,8 +62,26 @@ static bool add_level(struct json *json, struct buffer *data, const struct view 
     return keep_if_it_fits(json->file, data, size_before);
 }
 
+// The reader of the page gets them all, so the terminal says which they are.
+static void add_sources(struct json *json, struct buffer *data, const struct sources *sources)
+{
+    for (size_t i = 0; i < sources_count(sources); i++) {
+        size_t size_before = data->size;
+        json_object(json, NULL);
+        json_number(json, "file", i);
+        json_array(json, "text");
+        char *path = sources_print(json, sources, i);
+        json_end(json);
+        json_end(json);
+        bool fits = keep_if_it_fits(json->file, data, size_before);
+        if (path)
+            diagnostic(fits ? "the page holds %s" : "%s does not fit in the page", path);
+        free(path);
+    }
+}
+
 // The file has no server to ask, so it carries the answers for as many windows as fit.
-void view_write_html(FILE *out, const struct view *view)
+void view_write_html(FILE *out, const struct view *view, bool with_source)
 {
     struct buffer data = {0};
     FILE *file =
@@ -72,9 +90,13 @@ void view_write_html(FILE *out, const struct view *view)
     json_rows(json, NULL);
     view_print_run(json_delegate(json, NULL), view);
     fflush(file);
+    if (with_source)
+        add_sources(json, &data, &view->sources);
+    // The run that is compared with needs no windows.
+    size_t own = view_process_count(view), all = own + view_process_count(view->base);
     bool fits = true;
     for (unsigned level = 0; level < LEVELS; level++)
-        for (size_t i = 0; i < view_process_count(view) && fits; i++)
+        for (size_t i = 0; i < (level ? own : all) && fits; i++)
             if (!(fits = add_level(json, &data, view, i, level)) && !level)
                 diagnostic("only the first %zu processes fit in the page with their details", i);
     json_end(json);

@@ -63,13 +63,55 @@ static void print_heat(struct json *json, const char *key, const double values[C
     json_end(json);
 }
 
-static bool is_odd(const struct diagnosis *diagnosis, size_t process)
+static void print_positions(struct json *json, const char *key, const struct buffer *positions)
 {
-    BUFFER_FOR_EACH(const struct state_group, group, &diagnosis->groups)
-        BUFFER_FOR_EACH(const size_t, member, &group->members)
-            if (*member == process)
-                return group->is_odd;
-    return false;
+    json_array(json, key);
+    BUFFER_FOR_EACH(const size_t, position, positions)
+        json_number(json, NULL, *position);
+    json_end(json);
+}
+
+// It empties the text.
+static void print_text(struct json *json, const char *key, struct buffer *text)
+{
+    json_text(json, key, text->size ? must_have(text->data) : "");
+    buffer_free(text);
+}
+
+static void print_diagnosis(struct json *json, const struct diagnosis *diagnosis)
+{
+    const struct job *job = &diagnosis->job;
+    struct buffer text = {0};
+    json_array(json, "groups");
+    BUFFER_FOR_EACH(const struct state_group, group, &diagnosis->groups) {
+        json_object(json, NULL);
+        job_name_ranks(job, &group->members, false, &text);
+        print_text(json, "names", &text);
+        json_text(json, "state", group->state);
+        json_flag(json, "odd", group->is_odd);
+        print_positions(json, "members", &group->members);
+        json_end(json);
+    }
+    json_end(json);
+    json_array(json, "stalls");
+    BUFFER_FOR_EACH(const struct stall, stall, &diagnosis->stalls.each) {
+        json_object(json, NULL);
+        json_address(json, "communicator", stall->communicator->id);
+        json_number(json, "age_ns", stall->age_ns);
+        stall_describe(job, stall, &text);
+        print_text(json, "text", &text);
+        job_name_ranks(job, &stall->absent, false, &text);
+        print_text(json, "absent", &text);
+        print_positions(json, "waiting", &stall->waiting);
+        json_end(json);
+    }
+    json_end(json);
+    json_array(json, "members");
+    BUFFER_FOR_EACH(const struct communicator, communicator, &job->communicators) {
+        job_name_members(job, communicator, &text);
+        print_text(json, NULL, &text);
+    }
+    json_end(json);
 }
 
 static void print_ranks(struct json *json, const struct view *view)
@@ -87,8 +129,8 @@ static void print_ranks(struct json *json, const struct view *view)
         struct heat heat = heat_of(process, (double)start_ns, span_ns / COLUMNS);
         json_object(json, NULL);
         json_number(json, "offset_ns", start_ns);
-        json_text(json, "state", job_rank(&diagnosis->job, i)->state);
-        json_flag(json, "odd", is_odd(diagnosis, i));
+        json_number(json, "blocked_ns",
+                    job_rank(&diagnosis->job, i)->is_blocked ? process->blocked_ns : 0);
         print_heat(json, "launches", heat.launches, span_ns / COLUMNS / 1e9);
         print_heat(json, "own", heat.own_ns, span_ns / COLUMNS / 100);
         print_heat(json, "waiting", heat.collective_ns, span_ns / COLUMNS / 100);
@@ -119,8 +161,13 @@ void view_print_run(FILE *out, const struct view *view)
     json_end(json);
     json_text_if_any(json, "perfetto", view->perfetto);
     print_answers(json, "report", &view->summarizer.summary);
-    print_answers(json, "base", &view->base);
+    print_answers(json, "base", &view->base->summarizer.summary);
     json_raw(json, "diff", view->comparison);
     print_ranks(json, view);
+    print_diagnosis(json, &view->summarizer.summary.diagnosis);
+    json_array(json, "files");
+    BUFFER_FOR_EACH(const char *const, path, &view->sources.paths)
+        json_text(json, NULL, *path);
+    json_end(json);
     json_end(json);
 }

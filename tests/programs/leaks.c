@@ -205,6 +205,17 @@ SCENARIO(phases)
     allocate(300);
 }
 
+// A spike that is far briefer than the run, and then a kernel that runs while nothing is launched.
+SCENARIO(spikes_on_one_of_two_devices)
+{
+    struct gpu gpu = gpu_start();
+    uint64_t handle;
+    allocate(10 * MIB);
+    OK(cuMemCreate(&handle, 6 * MIB, &on_second, 0));
+    OK(cuMemFree_v2(allocate(500 * MIB)));
+    OK(gpu_launch(gpu.sleep, NULL, 600000000) || cuCtxSynchronize());
+}
+
 SCENARIO(first_launch_takes_memory)
 {
     struct gpu gpu = gpu_start();

@@ -30,6 +30,59 @@ export function badge(text: string, tone = ""): HTMLElement {
   return h("span", { className: `badge ${tone}` }, text);
 }
 
+/** The CLI's text, in which backticks mark code. */
+export function prose(text: string): Child[] {
+  return text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+}
+
+export function link(text: string, follow: () => void): HTMLElement {
+  const onclick = (event: Event) => {
+    event.preventDefault();
+    follow();
+  };
+  return h("button", { className: "link", onclick }, text);
+}
+
+export function alertBox(messages: string[]): HTMLElement[] {
+  const items = messages.map((text) => h("li", {}, text));
+  return items.length ? [h("ul", { className: "alerts", role: "alert" }, ...items)] : [];
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+const opened = new Map<string, boolean>();
+
+/** It is filled when it first opens. By its key, it stays open when the page is drawn again. */
+export function disclosure(
+  key: string,
+  summary: Child[],
+  content: () => Child[],
+  startsOpen = false,
+): HTMLElement {
+  const body = h("div");
+  const open = opened.get(key) ?? startsOpen;
+  const details = h("details", { open }, h("summary", {}, ...summary), body);
+  const fill = () => {
+    if (details.open && !body.firstChild) body.append(h("div", {}, ...content()));
+  };
+  details.ontoggle = () => {
+    opened.set(key, details.open);
+    fill();
+  };
+  fill();
+  return details;
+}
+
+export function bar(share: number): HTMLElement {
+  return styled(h("i"), { width: `${100 * share}%` });
+}
+
+export function controls(...children: Child[]): HTMLElement {
+  return h("div", { className: "controls" }, ...children);
+}
+
 export function choice(
   id: string,
   options: Record<string, string>,
@@ -62,4 +115,9 @@ export function whenSized(element: HTMLElement, draw: (width: number) => void): 
 export function legendTable(titles: string[], rows: Child[]): HTMLElement {
   const head = h("thead", {}, h("tr", {}, h("td"), ...titles.map((title) => h("td", {}, title))));
   return h("table", { className: "legend" }, head, h("tbody", {}, ...rows));
+}
+
+export function legendRow(colour: string, label: string, ...cells: Child[]): HTMLElement {
+  const swatch = styled(h("i"), { background: colour });
+  return h("tr", {}, h("th", { scope: "row", title: label }, swatch, label), ...cells);
 }

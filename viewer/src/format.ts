@@ -1,5 +1,5 @@
 // Figures as the CLI prints them.
-import type { Process } from "./data";
+import type { Line, Process, Work } from "./data";
 
 function scaled(value: number, units: [string, number][]): string {
   const [unit, size] = units.findLast(([, each]) => value >= each) ?? units[0] ?? ["", 1];
@@ -40,6 +40,14 @@ export function seconds(ns: number): string {
 
 export function baseName(path: string): string {
   return path.slice(path.lastIndexOf("/") + 1);
+}
+
+export function lineName({ file, line, function: name }: Line): string {
+  return line ? `${baseName(file ?? "")}:${line}` : (name ?? "?");
+}
+
+export function workName({ kind, name, short }: Work, isShort = false): string {
+  return (kind === "copy" ? "Memcpy " : "") + ((isShort ? short : name) ?? "");
 }
 
 export function processName(process: Process): string {

@@ -1,32 +1,35 @@
 import "./style.css";
-import type { Run, Span } from "./data";
+import type { Run } from "./data";
 import { diff } from "./diff";
-import { badge, h } from "./dom";
-import { count, processName } from "./format";
-import { memory } from "./memory";
+import { alertBox, h, link, messageOf } from "./dom";
+import { endingBanner } from "./findings";
+import { count, processName, seconds } from "./format";
+import { hotspots } from "./hotspots";
+import { KEYS, pressKey } from "./keys";
+import { memory } from "./leaks";
 import { calls, kernels } from "./operations";
 import { overview } from "./overview";
 import { ranks } from "./ranks";
 import { openSource } from "./source";
-import { go, select, State } from "./state";
-import { moveWindow, windowBar } from "./window-bar";
+import { type Context, go, select, State } from "./state";
+import { WindowBar } from "./window-bar";
 
 const VIEWS = {
   overview: "Overview",
+  hotspots: "Hotspots",
   memory: "Memory",
   kernels: "Kernels",
   calls: "Calls",
   ranks: "Ranks",
   diff: "Diff",
 };
-const KEYS =
-  "Keys: 1 to 6 views, W and S zoom, A and D move, 0 whole run, / search, P Perfetto, T theme";
 // In a notebook's frame, an address such as "#view=memory" would lead to the notebook's own page.
 if (location.protocol === "about:") document.head.append(h("base", { href: "about:srcdoc" }));
 const source = openSource();
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 let latest = 0;
-let current: { span: Span; whole: number } | null = null;
+let current: Context | null = null;
+let released = Promise.resolve();
 
 function isDark(state: State): boolean {
   return state.text("theme", darkness.matches ? "dark" : "light") === "dark";
@@ -52,7 +55,9 @@ function header(run: Run, state: State, view: string, position: number): HTMLEle
       h("option", { selected: i === position }, processName(process)),
     ),
   );
-  chooser.onchange = () => go({ process: chooser.selectedIndex, from: null, to: null });
+  chooser.onchange = () => {
+    go({ process: chooser.selectedIndex, from: null, to: null });
+  };
   const process = processes[position];
   const theme = isDark(state) ? "light" : "dark";
   return h(
@@ -61,7 +66,6 @@ function header(run: Run, state: State, view: string, position: number): HTMLEle
     h("h1", {}, "cutrace"),
     h("nav", {}, ...tabs),
     h("code", { className: "grow", title: process?.path ?? "" }, process?.command ?? ""),
-    process !== undefined && process.ending !== "exited" && badge(process.ending),
     chooser,
     h("button", { id: "theme", onclick: () => go({ theme }) }, theme === "dark" ? "Dark" : "Light"),
   );
@@ -83,101 +87,95 @@ function alerts(run: Run): string[] {
   ];
 }
 
-function alertBox(messages: string[]): HTMLElement[] {
-  return messages.length
-    ? [
-        h(
-          "ul",
-          { className: "alerts", role: "alert" },
-          ...messages.map((text) => h("li", {}, text)),
-        ),
-      ]
-    : [];
-}
-
-function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
-async function build(run: Run, state: State): Promise<HTMLElement[]> {
-  const view = state.oneOf("view", VIEWS, "overview");
-  const position = Math.min(Math.floor(state.number("process")), run.report.processes.length - 1);
+async function contextFor(run: Run, state: State): Promise<Context | null> {
+  const position = state.position(run.report);
   const process = run.report.processes[position];
-  const top = h("div", { className: "top" }, header(run, state, view, position));
-  const main = h("main", {}, ...alertBox(alerts(run)));
-  current = null;
-  if (process && (view === "ranks" || view === "diff")) {
-    main.append(...(view === "ranks" ? ranks(run, state) : diff(run)));
-  } else if (process && view !== "ranks" && view !== "diff") {
-    try {
-      const [names, slice] = await Promise.all([
-        source.names(position),
-        source.slice(position, state.span),
-      ]);
-      const context = { state, run, process, names, slice };
-      current = {
-        span: state.span ?? { from: 0, to: process.duration_ns },
-        whole: process.duration_ns,
-      };
-      top.append(windowBar(context, source, position));
-      main.append(...{ overview, memory, kernels, calls }[view](context));
-    } catch (error) {
-      main.append(...alertBox([messageOf(error)]));
-    }
-  }
-  return [top, main, h("footer", { className: "quiet" }, KEYS)];
+  if (!process) return null;
+  if (state.span && state.span.from >= process.duration_ns)
+    throw new RangeError(
+      `The window starts after the run's end, at ${seconds(process.duration_ns)} s.`,
+    );
+  const [names, slice] = await Promise.all([
+    source.names(position),
+    source.slice(position, state.span),
+  ]);
+  return { state, source, run, position, process, names, slice };
 }
 
-async function draw(run: Run, page: HTMLElement): Promise<void> {
+async function build(
+  run: Run,
+  state: State,
+  view: keyof typeof VIEWS,
+): Promise<[Context | null, HTMLElement[]]> {
+  if (view === "ranks") return [null, ranks(run, state)];
+  if (view === "diff") return [null, diff(run)];
+  try {
+    const context = await contextFor(run, state);
+    return [
+      context,
+      context ? await { overview, hotspots, memory, kernels, calls }[view](context) : [],
+    ];
+  } catch (error) {
+    const escape =
+      error instanceof RangeError ? [link("Show the whole run", () => select(null))] : [];
+    return [null, [...alertBox([messageOf(error)]), ...escape]];
+  }
+}
+
+async function draw(run: Run, bar: WindowBar): Promise<void> {
   const [state, ticket] = [new State(), ++latest];
   document.documentElement.dataset.theme = isDark(state) ? "dark" : "light";
   page.ariaBusy = "true";
-  const parts = await build(run, state);
+  const view = state.oneOf("view", VIEWS, run.diff ? "diff" : "overview");
+  const [context, panels] = await build(run, state, view);
+  await released;
   if (ticket !== latest) return;
   const focused = document.activeElement?.id;
   // Charts get their height only after this, and the page must not jump meanwhile.
   page.style.minHeight = `${scrollY + innerHeight}px`;
-  page.replaceChildren(...parts);
+  top.firstChild?.replaceWith(header(run, state, view, state.position(run.report)));
+  bar.show((current = context));
+  const content = h(
+    "main",
+    {},
+    ...alertBox(alerts(run)),
+    ...endingBanner(run, view !== "overview"),
+    ...panels,
+  );
+  top.nextSibling?.replaceWith(content);
   page.ariaBusy = "false";
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
-function pressKey(event: KeyboardEvent): void {
-  if (
-    event.ctrlKey ||
-    event.metaKey ||
-    event.altKey ||
-    event.target instanceof HTMLInputElement ||
-    event.target instanceof HTMLSelectElement
-  )
-    return;
-  const move = (shift: number, zoom: number) => () =>
-    current && moveWindow(current.span, current.whole, shift, zoom);
-  const view = Object.keys(VIEWS)[Number(event.key) - 1];
-  const actions: Record<string, (() => unknown) | undefined> = {
-    w: move(0, 0.5),
-    s: move(0, 2),
-    a: move(-0.5, 1),
-    d: move(0.5, 1),
-    0: () => select(null),
-    p: () => document.getElementById("perfetto")?.click(),
-    t: () => document.getElementById("theme")?.click(),
-    "/": () => document.querySelector<HTMLElement>("input[type=search]:not([hidden])")?.focus(),
-  };
-  const action = view ? () => go({ view }) : actions[event.key.toLowerCase()];
-  if (action) event.preventDefault();
-  action?.();
+// A click is lost if its button is replaced between the press and the release.
+function holdRedraws({ button, target }: MouseEvent): void {
+  if (button || target instanceof HTMLSelectElement || target instanceof HTMLOptionElement) return;
+  released = new Promise((resolve) => {
+    const stop = new AbortController();
+    const release = () => {
+      stop.abort();
+      setTimeout(resolve);
+    };
+    for (const name of ["mouseup", "dragend", "blur", "keydown"])
+      addEventListener(name, release, { signal: stop.signal });
+  });
 }
 
-const page = document.body.appendChild(h("div", { id: "page" }));
+const top = h("div", { className: "top" }, h("header"));
+const page = h("div", { id: "page" }, top, h("div"), h("footer", { className: "quiet" }, KEYS));
+document.body.append(page);
 source.run().then(
   (run) => {
-    const redraw = () => void draw(run, page);
+    const bar = new WindowBar(source, run);
+    const redraw = () => void draw(run, bar);
+    bar.show(null);
+    top.append(bar.element);
     document.title = `cutrace: ${run.report.processes[0]?.command ?? "no trace"}`;
     addEventListener("hashchange", redraw);
-    addEventListener("keydown", pressKey);
+    addEventListener("mousedown", holdRedraws, true);
+    addEventListener("keydown", (event) => pressKey(event, Object.keys(VIEWS), current));
     darkness.onchange = redraw;
     redraw();
   },
-  (error: unknown) => page.append(...alertBox([messageOf(error)])),
+  (error: unknown) => page.replaceChildren(...alertBox([messageOf(error)])),
 );

@@ -1,22 +1,11 @@
-import flamegraph, { type FlameNode } from "d3-flame-graph";
-import { select as selectElement } from "d3-selection";
+// Live memory over time, and who holds it.
 import { timeChart } from "./chart";
-import type { Frame, Leak, Names, Sparse } from "./data";
-import {
-  badge,
-  choice,
-  h,
-  legendTable,
-  panel,
-  remark,
-  styled,
-  themeColour,
-  whenSized,
-} from "./dom";
-import { baseName, bytes, count, duration } from "./format";
-import { framesOf, frameText, stackDetails, stackSummary } from "./stacks";
+import type { Holdings, Names, Site, Span, Sparse } from "./data";
+import { choice, controls, h, legendRow, legendTable, panel, remark, themeColour } from "./dom";
+import { type Box, type Branch, flameGraph, frameBox } from "./flame";
+import { bytes, duration } from "./format";
+import { framesOf } from "./stacks";
 import { type Context, go } from "./state";
-import { table } from "./table";
 
 const MOMENTS = {
   peak: "At the peak",
@@ -25,88 +14,119 @@ const MOMENTS = {
   growth: "Growth over the window",
 };
 const DEPTHS = { own: "Your frames", all: "All frames" };
+const LAST_BAND = 8;
+const SMALLEST_PART = 200;
 
-export function memoryPanel({ slice, names }: Context, height: number): HTMLElement {
-  const owners = names.owners.map((label, i) => ({
-    label,
-    colour: themeColour(`owner-${i}`),
-    values: slice.memory[i] ?? [],
-  }));
-  const bands = owners.filter(({ values }) => values.some(Boolean));
-  if (!bands.length) return panel("memory", "Memory", "", remark("Nothing was live here."));
-  const highest = Math.max(...bands.flatMap(({ values }) => values));
-  const rows = bands
-    .filter(({ values }) => Math.max(...values) >= highest / 200)
-    .toReversed()
-    .map(({ label, colour, values }) =>
-      h(
-        "tr",
-        {},
-        h("th", { scope: "row", title: label }, styled(h("i"), { background: colour }), label),
-        h("td", {}, bytes(Math.max(...values))),
-      ),
-    );
+function unknownSpans({ names, process }: Context): Span[] {
+  const after = { from: names.last_change_ns, to: process.duration_ns };
+  return [{ from: 0, to: names.recorded_from_ns }, ...(process.ending === "cut" ? [after] : [])];
+}
+
+/** The words for an empty list, which must not speak for what was not read. */
+export function noneFound(context: Context, words: string): string {
+  const { run, process, names, slice } = context;
+  if (slice.to_ns <= names.recorded_from_ns) return "This is before the trace begins.";
+  const isWhole = process.ending !== "cut" && !run.problems.length;
+  return isWhole ? words : "None in the part of the trace that could be read. The rest is unknown.";
+}
+
+function devicePanel(context: Context, memory: Holdings, height: number): HTMLElement {
+  const { slice, names } = context;
+  const hasPool = Object.values(names.sites).some((site) => site.cache);
+  const bands = names.owners
+    .map((label, i) => ({
+      label,
+      colour: themeColour(`owner-${i}`),
+      values: memory.bands[i] ?? [],
+      highest: memory.highest[i] ?? 0,
+      // A sum of several owners is known only at the chart's points.
+      isBound: i === LAST_BAND || (!i && hasPool),
+    }))
+    .filter(({ highest }) => highest);
+  // What the pool has free lies on top of what is in use.
+  if (hasPool && memory.highest[0]) bands.push(...bands.splice(0, 1));
+  const lines = [
+    { label: "All", colour: themeColour("text"), values: memory.all },
+    { label: "Tensors", colour: themeColour("bad"), values: memory.tensors },
+  ].filter(({ values }) => values.length);
+  const most = Math.max(...memory.all);
+  const rows = [
+    ...lines.map((line) => ({ ...line, highest: Math.max(...line.values), isBound: false })),
+    ...bands.filter(({ highest }) => highest >= most / SMALLEST_PART).toReversed(),
+  ].map(({ colour, label, highest, isBound }) =>
+    legendRow(
+      colour,
+      label,
+      h("td", { title: String(highest) }, (isBound ? "≥ " : "") + bytes(highest)),
+    ),
+  );
   const chart = timeChart({
     label: "Live memory over time",
     slice,
     times: slice.edges_ns,
     bands,
+    lines,
+    unknown: unknownSpans(context),
     height,
     format: bytes,
     unit: 2,
   });
-  const note = "Live bytes by owner, pinned memory included";
   return panel(
-    "memory",
-    "Memory",
-    note,
+    `memory-${memory.device ?? "host"}`,
+    memory.device === null ? "Pinned and managed memory" : `Memory on GPU ${memory.device}`,
+    "Live bytes by owner. A line shows the highest level, however brief",
     h("div", { className: "beside" }, chart, legendTable(["Highest"], rows)),
   );
 }
 
-function frameColour(frame: Frame): string {
-  return themeColour(frame.user ? "flame-own" : frame.python ? "flame-python" : "flame-native");
+export function memoryPanels(context: Context, height: number): HTMLElement[] {
+  const used = context.slice.memory.filter(({ all }) => all.some(Boolean));
+  if (!used.length)
+    return [panel("memory", "Memory", "", remark(noneFound(context, "Nothing was live here.")))];
+  const most = Math.max(...used.flatMap(({ all }) => all));
+  const isWorthAChart = ({ device, all }: Holdings) =>
+    device !== null || Math.max(...all) >= most / SMALLEST_PART;
+  return used
+    .filter(isWorthAChart)
+    .map((memory) => devicePanel(context, memory, memory.device === null ? 110 : height));
 }
 
-// The place comes first, since a narrow box shows only the start.
-function frameLabel(frame: Frame): string {
-  const name = frame.function ?? "?";
-  return frame.line ? `${baseName(frame.file ?? "")}:${frame.line} ${name}` : name;
+function siteBoxes(names: Names, site: Site, isWhole: boolean): Box[] {
+  if (site.rest) return [{ label: "tensors that were not sampled", tone: "plain" }];
+  const all = framesOf(names, site.stack);
+  const own = all.filter((frame) => frame.user);
+  const label = site.kind === "tensor" ? "tensors" : `${site.kind} memory, by ${site.call ?? "?"}`;
+  const frames = isWhole ? all : own.length ? own : all.slice(-1);
+  return [...frames.map(frameBox), { label, tone: "plain" }];
 }
 
-function flameTree(names: Names, amounts: Sparse, isWhole: boolean): FlameNode {
-  const node = (name: string, detail: string, colour: string): FlameNode => ({
-    name,
-    detail,
-    colour,
-    value: 0,
-    children: [],
+// Tensors lie inside the pool's segments, so those add only what the tensors leave free.
+function branchesOf(names: Names, amounts: Sparse, isWhole: boolean, showsPool: boolean): Branch[] {
+  const devices = new Set(Object.values(names.sites).map((site) => site.device));
+  const deviceBox = (device: number | null): Box[] =>
+    devices.size > 1
+      ? [{ label: device === null ? "no one GPU" : `GPU ${device}`, tone: "plain" }]
+      : [];
+  const free = new Map<number | null, number>();
+  const branches = amounts.flatMap(([id, amount]) => {
+    const site = names.sites[id];
+    if (!site || !amount) return [];
+    if (site.cache || site.kind === "tensor")
+      free.set(site.device, (free.get(site.device) ?? 0) + (site.cache ? amount : -amount));
+    return site.cache
+      ? []
+      : { boxes: [...deviceBox(site.device), ...siteBoxes(names, site, isWhole)], amount };
   });
-  const root = node("", "All", themeColour("flame-root"));
-  for (const [position, value] of amounts) {
-    const site = names.sites[position];
-    if (!site || !value) continue;
-    const all = framesOf(names, site.stack);
-    const own = all.filter((frame) => frame.user);
-    const frames = isWhole ? all : own.length ? own : all.slice(-1);
-    const leaf = `${site.kind} memory, by ${site.call ?? "PyTorch"}`;
-    let parent = root;
-    root.value += value;
-    for (const step of [
-      ...frames.map((frame) => node(frameLabel(frame), frameText(frame), frameColour(frame))),
-      node(leaf, leaf, root.colour),
-    ]) {
-      const known = parent.children.find((child) => child.detail === step.detail);
-      if (!known) parent.children.push(step);
-      parent = known ?? step;
-      parent.value += value;
-    }
+  for (const [device, amount] of showsPool ? free : []) {
+    const label = "free in the framework's pool";
+    if (amount > 0)
+      branches.push({ boxes: [...deviceBox(device), { label, tone: "graph" }], amount });
   }
-  root.name = `All: ${bytes(root.value)}`;
-  return root;
+  return branches;
 }
 
-function flamePanel({ state, names, slice }: Context): HTMLElement {
+export function holdersPanel(context: Context): HTMLElement {
+  const { state, names, slice } = context;
   const moment = state.oneOf("flame", MOMENTS, "peak");
   const depth = state.oneOf("frames", DEPTHS, "own");
   const ofSites = (key: "at_peak" | "at_end"): Sparse =>
@@ -117,66 +137,17 @@ function flamePanel({ state, names, slice }: Context): HTMLElement {
     window: [slice.live, `At ${duration(slice.to_ns)}`] as const,
     growth: [slice.growth, `From ${duration(slice.from_ns)} to ${duration(slice.to_ns)}`] as const,
   }[moment];
-  const root = flameTree(names, amounts, depth === "all");
-  const area = h("div", { className: "flame" });
-  whenSized(area, (width) => {
-    area.replaceChildren();
-    const chart = flamegraph()
-      .width(width)
-      .cellHeight(22)
-      .minFrameSize(2)
-      .transitionDuration(0)
-      .inverted(true)
-      .sort(true)
-      .setLabelHandler(({ data }) => `${data.detail}: ${bytes(data.value)}`)
-      .setColorMapper(({ data }) => data.colour);
-    selectElement(area).datum(structuredClone(root)).call(chart);
-  });
-  const controls = h(
-    "div",
-    { className: "controls" },
-    choice("flame", MOMENTS, moment, (flame) => go({ flame })),
-    choice("frames", DEPTHS, depth, (frames) => go({ frames })),
-  );
+  const branches = branchesOf(names, amounts, depth === "all", moment !== "growth");
   return panel(
     "flame",
     "Who holds it",
-    `${note}. Click a frame to zoom`,
-    controls,
-    root.value ? area : remark("Nothing."),
+    `${note}. Click a box to zoom`,
+    controls(
+      choice("flame", MOMENTS, moment, (flame) => go({ flame })),
+      choice("frames", DEPTHS, depth, (frames) => go({ frames })),
+    ),
+    branches.length
+      ? flameGraph({ branches, format: bytes })
+      : remark(noneFound(context, "Nothing.")),
   );
-}
-
-function leakPanel({ names }: Context): HTMLElement {
-  const marks = (leak: Leak) =>
-    h(
-      "span",
-      {},
-      leak.growing && badge("growing", "bad"),
-      leak.kept && badge("kept by a library"),
-      leak.sampled && badge("sampled: at least this"),
-    );
-  const leaks = table<Leak>(
-    "leaks",
-    names.leaks,
-    [
-      { title: "Bytes", value: (leak) => leak.bytes, show: (leak) => bytes(leak.bytes) },
-      { title: "Count", value: (leak) => leak.count, show: (leak) => count(leak.count) },
-      { title: "Kind", value: (leak) => leak.kind },
-      { title: "Owner", value: (leak) => leak.owner ?? "" },
-      { title: "Note", value: (leak) => 2 * Number(leak.growing) + Number(leak.kept), show: marks },
-      {
-        title: "Allocated at",
-        isText: true,
-        value: (leak) => stackSummary(names, leak.stack),
-        show: (leak) => stackDetails(names, leak.stack),
-      },
-    ],
-    0,
-  );
-  return panel("leaks", "Never freed", "For the whole run", leaks);
-}
-
-export function memory(context: Context): HTMLElement[] {
-  return [memoryPanel(context, 210), flamePanel(context), leakPanel(context)];
 }

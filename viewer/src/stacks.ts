@@ -1,15 +1,12 @@
-import type { Frame, Names, Stack } from "./data";
-import { h } from "./dom";
+import type { Frame, Line, Names, Stack } from "./data";
+import { disclosure, h } from "./dom";
 import { baseName } from "./format";
 
 export function framesOf(names: Names, stack: Stack): Frame[] {
   return stack.flatMap((position) => names.frames[position] ?? []);
 }
 
-export function frameText(
-  frame: Pick<Frame, "function" | "file" | "line">,
-  isShort = false,
-): string {
+export function frameText(frame: Line, isShort = false): string {
   const file = isShort ? baseName(frame.file ?? "") : (frame.file ?? "");
   const place = frame.line ? `${file}:${frame.line}` : file;
   return `${frame.function ?? "?"}${place ? ` (${place})` : ""}`;
@@ -22,10 +19,11 @@ export function stackSummary(names: Names, stack: Stack): string {
   return frame ? frameText(frame, true) : "No stack was recorded";
 }
 
-export function stackDetails(names: Names, stack: Stack): HTMLElement {
+export function stackDetails(names: Names, stack: Stack, key: string): HTMLElement {
   if (!stack.length) return h("span", { className: "quiet" }, stackSummary(names, stack));
-  const lines = framesOf(names, stack)
-    .reverse()
-    .map((frame) => h("li", { className: frame.user ? "" : "quiet" }, frameText(frame)));
-  return h("details", {}, h("summary", {}, stackSummary(names, stack)), h("ol", {}, ...lines));
+  const item = (frame: Frame) =>
+    h("li", { className: frame.user ? "" : "quiet" }, frameText(frame));
+  return disclosure(`${key} ${stack.join()}`, [stackSummary(names, stack)], () => [
+    h("ol", {}, ...framesOf(names, stack).reverse().map(item)),
+  ]);
 }

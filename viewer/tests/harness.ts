@@ -5,6 +5,7 @@ import { env } from "node:process";
 import { test as base, expect, type Page } from "@playwright/test";
 
 export const fixture = (name: string) => `../tests/fixtures/format-1-h200-${name}.pftrace`;
+export const job = (name: string) => `../tests/fixtures/jobs/${name}`;
 export const recorded = (name: string) => `${env.RECORDED}/${name}`;
 
 export function cutrace(...words: string[]) {
@@ -33,13 +34,46 @@ export const test = base.extend<{ view: (...words: string[]) => Promise<string> 
   },
 });
 
-/** Each row's exact values, with every row shown. */
-export async function rowsOf(page: Page, panel: string) {
+/** Each row's exact values by their columns' titles, with every row shown. */
+export async function rowsOf(page: Page, panel: string): Promise<Record<string, string>[]> {
   await page.waitForSelector(`#${panel} tbody tr`);
   const more = page.locator(`#${panel} .more`);
   while (await more.isVisible()) await more.click();
-  return page.$$eval(`#${panel} tbody tr`, (rows) =>
-    rows.map((row) => [...row.querySelectorAll("td")].map((cell) => cell.title)),
+  return page.$eval(`#${panel} table`, (table: HTMLTableElement) => {
+    const [head, ...rows] = [...table.rows].map((row) => [...row.cells]);
+    return rows.map((cells) =>
+      Object.fromEntries(cells.map((cell, i) => [head[i].textContent, cell.title])),
+    );
+  });
+}
+
+/** Opens an address, and waits until the page has drawn it. */
+export async function show(page: Page, address: string, hash: string) {
+  await page.goto("about:blank");
+  await page.goto(`${address}#${hash}`);
+  await page.waitForSelector("main");
+}
+
+/** The exact sum of a flame graph's boxes with this label, or with a label that starts so. */
+export async function boxSum(page: Page, panel: string, label: string) {
+  await page.waitForSelector(`#${panel} .flame svg`);
+  type Box = { name: string; value: number; children: Box[] };
+  return page.$eval(
+    `#${panel} .flame g.frame`,
+    (element, wanted) => {
+      const sum = ({ name, value, children }: Box): number =>
+        name.split(" ").slice(2).join(" ").startsWith(wanted)
+          ? value
+          : children.reduce((all, child) => all + sum(child), 0);
+      return sum((element as unknown as { __data__: { data: Box } }).__data__.data);
+    },
+    label,
+  );
+}
+
+export function expectNear(value: string | number, expected: number, slack = 1000) {
+  expect(Math.abs(Number(value) - expected), `${value} against ${expected}`).toBeLessThanOrEqual(
+    slack,
   );
 }
 

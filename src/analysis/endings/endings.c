@@ -12,6 +12,7 @@ struct ending {
     const struct failures *failures;
     struct buffer *findings;
     struct buffer text;
+    struct moment moment;
 };
 
 // It takes the text as its evidence. `stack` may be NULL.
@@ -19,6 +20,7 @@ static void conclude(struct ending *ending, struct finding *finding, const char 
                      const struct stack *stack)
 {
     finding->count = finding->processes = 1;
+    finding->moments[0] = ending->moment;
     if (stack)
         place_set_stack(&finding->place, stack);
     snprintf(finding->place.subject, sizeof finding->place.subject, "%s", subject);
@@ -204,6 +206,7 @@ static void explain_wait(struct ending *ending, const struct process_state *proc
     const struct call_in_flight *call = process_longest_call(process);
     uint64_t ns = call ? age_ns(process, call->start_ns) : 0;
     struct buffer *text = &ending->text;
+    ending->moment = moment_between(ending->model, call ? call->start_ns : 0, UINT64_MAX);
     if (process->deadlocked_callback) {
         hang_describe_deadlock(process, text);
         call = process_call_of(process, process->gil_holder);
@@ -236,9 +239,13 @@ void endings_conclude(const struct hang *hang, const struct model *model, struct
         explain_fault, explain_fork, explain_image, explain_driver, explain_capture};
     struct ending ending = {model, &hang->failures, .findings = findings};
     size_t size = findings->size;
-    for (enum failure_kind kind = 0; kind < FAILURE_KINDS; kind++)
+    for (enum failure_kind kind = 0; kind < FAILURE_KINDS; kind++) {
+        const struct failure *failure = &hang->failures.each[kind];
+        ending.moment = moment_between(model, failure->time_ns ?: UINT64_MAX, 0);
         if (kind == FAILED_ON_DEVICE || failures_fatal(&hang->failures, model, kind))
-            explainers[kind](&ending, &hang->failures.each[kind]);
+            explainers[kind](&ending, failure);
+    }
+    ending.moment = moment_between(model, UINT64_MAX, 0);
     explain_runtime(&ending);
     if (findings->size > size)
         findings_remove(findings, RULE_failed_calls);
@@ -247,12 +254,12 @@ void endings_conclude(const struct hang *hang, const struct model *model, struct
     buffer_free(&ending.text);
 }
 
-void endings_add_stall(const struct diagnosis *diagnosis, struct buffer *findings)
+struct finding *endings_add_stall(const struct diagnosis *diagnosis, struct buffer *findings)
 {
     const struct stalls *stalls = &diagnosis->stalls;
     const struct stall *first = BUFFER_ITEMS(&stalls->each, struct stall);
     if (!stalls->roots.size)
-        return;
+        return NULL;
     struct buffer text = {0};
     struct finding *finding = MUST_PUSH(findings, struct finding);
     const struct user_frames *frames =
@@ -265,6 +272,7 @@ void endings_add_stall(const struct diagnosis *diagnosis, struct buffer *finding
     buffer_printf(&text, " ");
     stall_describe(&diagnosis->job, first, &text);
     finding->rule = RULE_stuck_collective;
+    finding->process = *BUFFER_ITEMS(&stalls->roots, size_t);
     finding->count = BUFFER_COUNT(&stalls->each, struct stall);
     finding->processes = BUFFER_COUNT(&stalls->roots, size_t);
     finding->why_no_line = frames->each->function[0] ? HAS_LINE : NO_LINE_NOT_SAMPLED;
@@ -272,4 +280,5 @@ void endings_add_stall(const struct diagnosis *diagnosis, struct buffer *finding
     snprintf(finding->place.subject, sizeof finding->place.subject, "NCCL");
     snprintf(finding->evidence, sizeof finding->evidence, "%s", (char *)must_have(text.data));
     buffer_free(&text);
+    return finding;
 }

@@ -6,5 +6,5 @@
 
 // In a later pass's `end` than the hang's, and after the other rules.
 void endings_conclude(const struct hang *hang, const struct model *model, struct buffer *findings);
-// For the job as a whole.
-void endings_add_stall(const struct diagnosis *diagnosis, struct buffer *findings);
+// For the job as a whole. It returns the finding, or NULL.
+struct finding *endings_add_stall(const struct diagnosis *diagnosis, struct buffer *findings);

@@ -1,5 +1,7 @@
 #include "analysis/endings/failures.h"
 
+#include "analysis/stacks/owners.h"
+
 static enum failure_kind kind_of(const char *result)
 {
     static const struct {
@@ -37,9 +39,13 @@ static bool is_recent(const struct failure *failure, const struct model *model)
     return failure->call && model->queues.launches - failure->launches < MOST_LAUNCHES_AFTER;
 }
 
-// Asking whether the legacy stream is capturing fails, and does no harm.
-static bool counts(enum failure_kind kind, const struct activity *call)
+// Asking whether the legacy stream is capturing fails, and does no harm. NCCL looks all its kernels
+// up as it starts, those for other GPUs too.
+static bool counts(enum failure_kind kind, const struct model *model, const struct activity *call)
 {
+    if (kind == FAILED_WITHOUT_IMAGE && call->event->effect != API_ENQUEUES_KERNEL)
+        return !after_prefix(owner_of(stacks_resolve(model->stacks, call->event->stack)).name,
+                             "libnccl");
     if (kind == FAILED_BEFORE_INIT)
         return strcmp(call->name, "cuInit") == 0 || !(call->flags & IS_TOLERATED);
     return kind < FAILURE_KINDS &&
@@ -51,10 +57,14 @@ void failures_take_call(struct failures *failures, struct unfinished *unfinished
                         const struct model *model, const struct activity *call)
 {
     const struct event *event = call->event;
-    if (LIKELY(!(event->flags & HAS_FAILED)))
+    if (LIKELY(!(event->flags & HAS_FAILED))) {
+        // Where NCCL is linked statically, only this shows that its look-ups did no harm.
+        if (UNLIKELY(event->flags & IS_COLLECTIVE))
+            failures->each[FAILED_WITHOUT_IMAGE].call = NULL;
         return;
+    }
     enum failure_kind kind = kind_of(call->detail);
-    if (!counts(kind, call) || is_recent(&failures->each[kind], model) ||
+    if (!counts(kind, model, call) || is_recent(&failures->each[kind], model) ||
         (kind == FAILED_ON_DEVICE && failures->each[kind].call))
         return;
     failures->each[kind] = (struct failure){call->name,   call->detail,   event->stack,

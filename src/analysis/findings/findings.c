@@ -252,6 +252,22 @@ void finding_set_origin(struct finding *finding, const struct model *model,
     finding->framework = (is_sure ? framework_of(stack) : FRAMEWORK_NONE) ?: loaded;
 }
 
+static void set_moments(struct finding *finding, const struct buffer *claims,
+                        const struct model *model)
+{
+    uint64_t costs[MOST_MOMENTS] = {0};
+    BUFFER_FOR_EACH(const struct claim, claim, claims) {
+        for (size_t at = MOST_MOMENTS; at-- > 0 && claim->cost.ns + 1 > costs[at];) {
+            if (at + 1 < MOST_MOMENTS) {
+                costs[at + 1] = costs[at];
+                finding->moments[at + 1] = finding->moments[at];
+            }
+            costs[at] = claim->cost.ns + 1;
+            finding->moments[at] = moment_between(model, claim->from_ns, claim->to_ns);
+        }
+    }
+}
+
 static void describe(struct finding *finding, struct evidence evidence, const struct buffer *claims,
                      const struct model *model)
 {
@@ -259,6 +275,7 @@ static void describe(struct finding *finding, struct evidence evidence, const st
     const struct stack *stack = NULL;
     finding->count = evidence.total.count;
     finding->worst_ns = finding->cost_ns;
+    set_moments(finding, claims, model);
     claims_places(claims, model, &finding->place, 1, &stack);
     finding_set_origin(finding, model, stack);
     struct culprit worst = claims_worst(claims);
@@ -291,6 +308,9 @@ void rules_conclude(const struct rule_runner *runner, const struct model *model,
             describe(&finding, evidence, &claims, model);
             *MUST_PUSH(findings, struct finding) = finding;
             accounts.reported |= 1U << id;
+            BUFFER_FOR_EACH(const struct claim, claim, &claims)
+                if (runner->tell)
+                    runner->tell(runner->listener, claim);
         }
         buffer_free(&claims);
     }

@@ -8,7 +8,8 @@
 
 enum {
     MAX_FINDINGS = 256,
-    MOST_SUSPECTS = 10
+    MOST_SUSPECTS = 10,
+    MOST_MOMENTS = 5
 };
 
 enum why_no_line {
@@ -40,6 +41,11 @@ struct suspect {
     uint64_t novelty, is_in_graph;
 };
 
+// Counted from its process's start.
+struct moment {
+    uint64_t at_ns, duration_ns;
+};
+
 // It holds no pointers, so it outlives its trace.
 struct finding {
     uint64_t rule;
@@ -49,6 +55,8 @@ struct finding {
     uint64_t among_ns;  // The time that the cost is a share of.
     uint64_t processes; // That have it. The evidence is from the one where it costs most.
     uint64_t worst_ns;
+    uint64_t process;                    // That one's position in the summary.
+    struct moment moments[MOST_MOMENTS]; // Its costliest come first. The rest have no duration.
     char evidence[800];
     struct place place;
 
@@ -73,6 +81,9 @@ struct rule_runner {
     struct rule_states device_states[MAX_DEVICES];
     struct blame blame;
     struct buffer costly_nodes;
+    // May be NULL. It gets each claim that a finding is made of.
+    void (*tell)(void *listener, const struct claim *claim);
+    void *listener;
 };
 
 struct pass rules_pass(struct rule_runner *runner);
@@ -90,6 +101,14 @@ void out_of_memory_conclude(const struct leaks *leaks, const struct model *model
 // Sets its framework, and says why it has no line. `stack` is that of its place, and may be NULL.
 void finding_set_origin(struct finding *finding, const struct model *model,
                         const struct stack *stack);
+
+static inline struct moment moment_between(const struct model *model, uint64_t from_ns,
+                                           uint64_t to_ns)
+{
+    from_ns = max_u64(min_u64(from_ns, model->process->end_ns - 1), model->process->start_ns);
+    return (struct moment){from_ns - model->process->start_ns,
+                           max_u64(min_u64(to_ns, model->process->end_ns), from_ns + 1) - from_ns};
+}
 
 static inline const char *finding_remedy(const struct finding *finding)
 {

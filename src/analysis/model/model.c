@@ -102,6 +102,7 @@ static void take_work(struct model *model, struct host_thread *thread, struct st
         if (is_any_timed && stream->until_ns < NOT_KNOWN_NS)
             device_guess_busy(device, start_ns, stream->until_ns);
     }
+    work->start_ns = start_ns;
     work->is_alone = !queues_share_device(&model->queues, stream, start_ns, work->work_ns);
     if (waits)
         queues_drain(&model->queues, stream, &call);

@@ -31,6 +31,7 @@ struct activity {
     bool is_alone;         // No other stream has much to run beside it.
     struct causes gap;     // In which the device had nothing to do before it.
     uint64_t host_gap_ns;  // What the device's accounts charge to a host that was elsewhere.
+    uint64_t start_ns;     // On the device. Untimed work has the model's guess.
     uint64_t work_ns;      // Its time, or else the mean of its site or its group.
     uint64_t nodes;        // If it stands for nodes of a graph, how many. `work_ns` is their sum.
     const struct verdicts *verdicts; // On that gap. NULL if no sample says anything of it.

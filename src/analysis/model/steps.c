@@ -214,9 +214,9 @@ void steps_split(struct marker *marker, struct working_time working, struct phas
     uint64_t last_start_ns =
         max_u64(marker->last.due_ns, stretch_at(marker, stretch_count(marker) - 1)->to_ns);
     bool has_more = working.last_ns - min_u64(working.last_ns, last_start_ns) > 3 * usual.ns;
-    phases_extend(phases, PHASE_STEADY,
-                  has_more ? last_start_ns + ends_with_step * usual.ns
-                           : max_u64(working.last_ns, last_start_ns));
+    uint64_t last_end_ns = has_more ? last_start_ns + ends_with_step * usual.ns
+                                    : max_u64(working.last_ns, last_start_ns);
+    phases_extend(phases, PHASE_STEADY, last_end_ns);
     if (last_launches / 2 > usual.launches)
         phases_extend(phases, PHASE_PAUSE, working.last_ns);
 
@@ -227,6 +227,9 @@ void steps_split(struct marker *marker, struct working_time working, struct phas
         steps->steady_count +=
             phases_at(phases, stretch->from_ns) == PHASE_STEADY ? steps_in(&usual, stretch) : 0;
     number_steps(&usual, marker, phases, steps);
+    if (ends_with_step && marker->series.size)
+        *MUST_PUSH(&marker->series, struct round) =
+            (struct round){steps->count, last_start_ns, last_end_ns - last_start_ns};
 }
 
 void steps_explain_slowest(const struct marker *marker, const struct causes *usual,

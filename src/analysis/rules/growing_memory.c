@@ -14,6 +14,8 @@ void growing_memory_conclude(const struct leaks *leaks, const struct model *mode
     *finding =
         (struct finding){RULE_growing_memory, .count = 1,
                          .among_ns = phases_total_ns(&model->phases, PHASE_STEADY), .processes = 1};
+    finding->moments[0] =
+        moment_between(model, fastest->growth.since_ns, leaks->replay.last_work_ns);
     place_set_stack(&finding->place, fastest->leak.stack);
     finding_set_origin(finding, model, fastest->leak.stack);
     snprintf(finding->place.subject, sizeof finding->place.subject, "%s", fastest->leak.call);

@@ -73,6 +73,7 @@ void out_of_memory_conclude(const struct leaks *leaks, const struct model *model
     }
     if (!last)
         return;
+    finding.moments[0] = moment_between(model, last->latest.time_ns, 0);
     finding.lack_case = last->lack.why;
     place_set_stack(&finding.place, stack_to_mend(last));
     finding_set_origin(&finding, model, stack_to_mend(last));

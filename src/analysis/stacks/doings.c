@@ -16,7 +16,7 @@ static const struct sign {
     enum doing doing;
     const char *file, *function;
 } signs[] = {
-    {DOING_COMPILATION, "*/torch/_dynamo/convert_frame.py", "*"},
+    {DOING_COMPILATION, "*/torch/_dynamo/convert_frame.py", "[!<]*"},
     {DOING_COMPILATION, "*/torch/_inductor/compile_fx.py", "*compile*"},
     {DOING_COMPILATION, "*/torch/_inductor/runtime/triton_heuristics.py", "*autotune*"},
     {DOING_COMPILATION, "*/triton/compiler/*", "compile"},

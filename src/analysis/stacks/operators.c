@@ -64,7 +64,7 @@ struct operator_name operator_of(const struct stack *stack)
 }
 
 // A container only passes a call on, and a traced graph has a forward() but is no layer.
-static bool is_of_layer(const struct source_frame *frame)
+bool frame_is_of_layer(const struct source_frame *frame)
 {
     return frame->kind == FRAME_PYTHON && strcmp(frame->function, "forward") == 0 &&
            frame->file[0] != '<' && !strstr(frame->file, "/torch/_") &&
@@ -79,12 +79,20 @@ struct layer layer_of(const struct stack *stack)
         // An autograd function has a forward() too, which its apply() calls.
         if (layer.forward && text_ends_with(frame->file, "/torch/autograd/function.py"))
             layer.forward = NULL;
-        else if (layer.forward && (is_of_layer(frame) || frame->is_users))
+        else if (layer.forward && (frame_is_of_layer(frame) || frame->is_users))
             layer.caller = frame;
-        else if (is_of_layer(frame))
+        else if (frame_is_of_layer(frame))
             layer.forward = frame;
     }
     return layer;
+}
+
+struct operator_name layer_title(const struct source_frame *forward)
+{
+    struct operator_name name;
+    snprintf(name.text, sizeof name.text, "%s%s", forward->class_name[0] ? "" : "forward in ",
+             forward->class_name[0] ? forward->class_name : basename(forward->file));
+    return name;
 }
 
 const char *layer_name_of(const struct stack *stack)

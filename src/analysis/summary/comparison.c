@@ -101,7 +101,11 @@ static void compare_row(struct comparison *comparison, const struct total *const
     bool is_on_device = kind == CHANGE_OF_KERNEL, has_times = true;
     struct amount amounts[] = {amount_of(rows[0], is_on_device), amount_of(rows[1], is_on_device)};
     struct difference difference = {kind, .name = (rows[0] ?: rows[1])->name};
-    bool is_once = rows[0] && rows[1] && is_one_off(comparison, amounts);
+    difference.is_start_up = !is_on_device && comparison->basis == PER_STEP &&
+                             !(rows[0] && rows[0]->steady_processes) &&
+                             !(rows[1] && rows[1]->steady_processes);
+    bool is_once =
+        difference.is_start_up || (rows[0] && rows[1] && is_one_off(comparison, amounts));
     double variance = 0;
     for (size_t i = 0; i < 2; i++) {
         double length = comparison->lengths[is_once ? 0 : i];

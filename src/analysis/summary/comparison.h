@@ -46,6 +46,7 @@ struct difference {
     enum judgement judgement;
     enum gate gate; // Zero unless it is large enough a part of the run to fail a check.
     bool fails;
+    bool is_start_up; // A call that neither run makes in its steady state. Both are divided alike.
     const struct place_frame *frames; // Of a line.
 };
 

@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 7
+#define DIGEST_VERSION 8
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -89,7 +89,7 @@ static void walk_total(struct walk *walk, struct total *row)
             &row->unrecorded, &row->captured, &row->unfinished, &row->bytes, &row->host_ns,
             &row->longest_ns, &row->is_collective, &row->timed, &row->measured_ns,
             &row->longest_device_ns, &row->unguessed, &row->untimed, &row->unbounded,
-            &row->in_graphs, &row->operations, &row->directions);
+            &row->in_graphs, &row->operations, &row->directions, &row->steady_processes);
     real(walk, &row->host_squares);
     real(walk, &row->device_squares);
     real(walk, &row->device_ns);
@@ -189,7 +189,9 @@ static void walk_finding(struct walk *walk, void *item)
     number_below(walk, &finding->framework, FRAMEWORK_COUNT);
     number_below(walk, &finding->why_no_line, NO_LINE_REASONS);
     NUMBERS(walk, &finding->cost_ns, &finding->count, &finding->among_ns, &finding->processes,
-            &finding->worst_ns);
+            &finding->worst_ns, &finding->process);
+    for (size_t i = 0; i < MOST_MOMENTS; i++)
+        NUMBERS(walk, &finding->moments[i].at_ns, &finding->moments[i].duration_ns);
     TEXT(walk, finding->evidence);
     walk_place(walk, &finding->place);
     number_below(walk, &finding->lack_case, LACK_CASES);

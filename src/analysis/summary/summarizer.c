@@ -71,6 +71,21 @@ static void sum_up_phases(const struct model *model, struct process_figures *fig
                           figures->phases[PHASE_PAUSE].ns;
 }
 
+// What follows the last launch is the program's exit. A count of folded calls is noted a little
+// after them, so without a later launch it cannot be told from that.
+static void mark_steady_calls(const struct model *model)
+{
+    uint64_t steady_ns = 0;
+    BUFFER_FOR_EACH(const struct phase_span, span, &model->phases.spans)
+        steady_ns = steady_ns ?: (span->phase == PHASE_STEADY ? span->from_ns : 0);
+    BUFFER_FOR_EACH(struct total, row, &model->catalog->tables[TABLE_CALLS].rows) {
+        bool is_late = row->last_ns > model->catalog->last_launch_ns;
+        row->steady_processes =
+            (is_late ? row->last_before_launch_ns : row->last_ns) >= steady_ns ||
+            (row->folded && row->count >= model->steps.count && is_late);
+    }
+}
+
 static void sum_up_memory(struct leaks *leaks, struct process_figures *figures,
                           struct grand_totals *grand)
 {
@@ -131,6 +146,7 @@ static void end(void *state, struct model *model)
         if (device_has_work(&model->devices[device]))
             add_device_time(summarizer, model, device, process);
     sum_up_phases(model, figures);
+    mark_steady_calls(model);
     sum_up_memory(&summarizer->leaks, figures, &part->grand);
     rules_conclude(&summarizer->rules, model, &part->findings);
     growing_memory_conclude(&summarizer->leaks, model, &part->findings);

@@ -19,6 +19,8 @@ bool summary_add(struct summary *summary, struct summary *part)
     bool fits = summary->processes.size + part->processes.size <=
                 MAX_SUMMARY_PROCESSES * sizeof(struct process_summary);
     if (fits) {
+        BUFFER_FOR_EACH(struct finding, finding, &part->findings)
+            finding->process += BUFFER_COUNT(&summary->processes, struct process_summary);
         BUFFER_FOR_EACH(const struct process_summary, process, &part->processes)
             *(struct process_summary *)must_push(&summary->processes, sizeof *process) = *process;
         part->processes.size = 0;
@@ -62,6 +64,20 @@ static void compare_stays(struct summary *summary)
     buffer_free(&stays);
 }
 
+// Its moment is the end of the rank that the others wait for.
+static void add_stall(struct summary *summary)
+{
+    struct finding *finding = endings_add_stall(&summary->diagnosis, &summary->findings);
+    if (!finding)
+        return;
+    const struct process_facts *facts =
+        &BUFFER_ITEMS(&summary->processes, struct process_summary)[finding->process].facts;
+    uint64_t whole_ns = facts->end_ns - facts->start_ns,
+             ns = min_u64(BUFFER_ITEMS(&summary->diagnosis.stalls.each, struct stall)->age_ns,
+                          whole_ns);
+    finding->moments[0] = (struct moment){whole_ns - ns, ns};
+}
+
 void summary_sort(struct summary *summary)
 {
     compare_stays(summary);
@@ -77,7 +93,7 @@ void summary_sort(struct summary *summary)
     BUFFER_FOR_EACH(const struct process_summary, process, &summary->processes)
         job_add(&summary->diagnosis.job, &process->rank);
     diagnosis_make(&summary->diagnosis);
-    endings_add_stall(&summary->diagnosis, &summary->findings);
+    add_stall(summary);
     findings_sort(&summary->findings);
 }
 

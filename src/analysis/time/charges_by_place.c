@@ -61,16 +61,12 @@ static const char *name_of_operator(const struct drafting *drafting, const struc
     return after_prefix(drafting->kernel, "triton_") ? drafting->kernel : NULL;
 }
 
-// Before Python 3.11 a frame does not know its class.
 static struct draft identify_layer(const struct drafting *drafting, const struct stack *stack)
 {
     struct layer layer = layer_of(stack);
     if (!layer.forward)
         return (struct draft){0};
-    char name[256];
-    snprintf(name, sizeof name, "forward in %s", basename(layer.forward->file));
-    const char *kept =
-        lasting(drafting, layer.forward->class_name[0] ? layer.forward->class_name : name);
+    const char *kept = lasting(drafting, layer_title(layer.forward).text);
     return (struct draft){key_of_text(kept) + key_of_line(layer.caller), kept,
                           .line = layer.caller};
 }
@@ -226,16 +222,11 @@ static void share_out_work(struct drafting *drafting, uint32_t sighting, uint32_
 
 static void share_out_idle(struct drafting *drafting, const struct idle_charge *idle)
 {
-    const struct model *model = drafting->model;
     drafting->group = NO_GROUP;
     drafting->count = 0;
     drafting->idle_ns = idle->ns;
     drafting->doing = (enum doing)idle->doing;
-    if (idle->stack)
-        take_share(drafting, &(struct share){idle->stack, .fraction = 1});
-    else
-        estimate_shares(model->catalog, &model->sites, idle->sighting, NO_GROUP,
-                        &(struct calls_seen){0}, take_share, drafting);
+    idle_charge_share(idle, drafting->model, take_share, drafting);
 }
 
 static struct hotspot finish_draft(const struct draft *draft)

@@ -1,6 +1,5 @@
 #include "server/view.h"
 
-#include "analysis/summary/parallel.h"
 #include "cli/cli.h"
 #include "output/file.h"
 #include "output/report/diff.h"
@@ -12,7 +11,7 @@ struct options {
     const char *html;
     char *base;
     uint16_t port;
-    bool opens_browser;
+    bool opens_browser, with_source;
 };
 
 static struct options parse_options(struct view *view, int argc, char **argv)
@@ -21,6 +20,8 @@ static struct options parse_options(struct view *view, int argc, char **argv)
                                           {"diff", required_argument, NULL, 'd'},
                                           {"port", required_argument, NULL, 'p'},
                                           {"perfetto", required_argument, NULL, 'P'},
+                                          {"source-dir", required_argument, NULL, 'S'},
+                                          {"with-source", no_argument, NULL, 's'},
                                           {"no-open", no_argument, NULL, 'n'},
                                           HELP_OPTION,
                                           {0}};
@@ -30,6 +31,11 @@ static struct options parse_options(struct view *view, int argc, char **argv)
         options.base = option == 'd' ? optarg : options.base;
         options.opens_browser &= option != 'n';
         view->perfetto = option == 'P' ? optarg : view->perfetto;
+        options.with_source |= option == 's';
+        if (option == 'S' && !inputs_is_folder(optarg))
+            cli_usage_error("--source-dir needs a folder, and %s is none", optarg);
+        if (option == 'S')
+            *MUST_PUSH(&view->sources.folders, const char *) = optarg;
         if (option == 'p')
             options.port = (uint16_t)cli_number("--port", optarg, UINT16_MAX);
     }
@@ -44,26 +50,28 @@ static struct options parse_options(struct view *view, int argc, char **argv)
     return options;
 }
 
-static int compare_with(struct view *view, char *base)
+static int compare_with(struct view *view, char *path)
 {
-    int status = summarise(&view->base, &base, 1, NULL);
-    if (view->base.processes.size && view_process_count(view)) {
+    int status = view_read(view->base, &path, 1);
+    if (view_process_count(view->base) && view_process_count(view)) {
         struct comparison comparison;
-        compare_runs(&comparison, (const struct summary[]){view->base, view->summarizer.summary},
-                     DEFAULT_THRESHOLD, DEFAULT_GATES);
+        compare_runs(
+            &comparison,
+            (const struct summary[]){view->base->summarizer.summary, view->summarizer.summary},
+            DEFAULT_THRESHOLD, DEFAULT_GATES);
         size_t size;
         FILE *json = must_have(open_memstream(&view->comparison, &size));
         diff_print_json(json, &comparison);
         must_have(fclose(json) == 0 ? view : NULL);
         buffer_free(&comparison.differences);
     }
-    summary_sort(&view->base);
+    view_sort(view->base);
     return status;
 }
 
 static int run(int argc, char **argv)
 {
-    struct view view = {0};
+    struct view base = {0}, view = {.base = &base};
     struct options options = parse_options(&view, argc, argv);
     if (!view_page().size) {
         diagnostic("this build has no viewer, which needs Node.js and npm: install them, and run "
@@ -77,16 +85,19 @@ static int run(int argc, char **argv)
     diagnostic_sink.kept = &view.problems;
     int status = view_read(&view, argv + optind, argc - optind);
     status |= options.base ? compare_with(&view, options.base) : EXIT_OK;
-    summary_sort(&view.summarizer.summary);
+    view_sort(&view);
     diagnostic_sink.kept = NULL;
     inputs_are_read_again = true;
     if (file) {
-        view_write_html(file, &view);
-        status |= output_finish(file, options.html, true) ? EXIT_OK : EXIT_FAILED;
+        bool has_all = view_process_count(&view) && (!options.base || view.comparison);
+        if (has_all)
+            view_write_html(file, &view, options.with_source);
+        status |= output_finish(file, options.html, has_all) ? EXIT_OK : EXIT_FAILED;
     } else {
         status |= view_serve(&view, options.port, options.opens_browser);
     }
     view_free(&view);
+    view_free(&base);
     return status;
 }
 
@@ -97,11 +108,13 @@ const struct verb view_verb = {
     "\n"
     "Serves a page on this machine's loopback, and prints its address, which holds a secret.\n"
     "\n"
-    "  --html FILE      write one self-contained file instead\n"
-    "  --diff TRACE     an earlier run to compare with\n"
-    "  --port N         for an SSH tunnel (any free one)\n"
-    "  --perfetto URL   the Perfetto UI to hand windows to (https://ui.perfetto.dev)\n"
-    "  --no-open        do not start a browser\n"
+    "  --html FILE           write one self-contained file instead\n"
+    "  --with-source         put your source files into that file\n"
+    "  --source-dir FOLDER   look for source files here first\n"
+    "  --diff TRACE          an earlier run to compare with\n"
+    "  --port N              for an SSH tunnel (any free one)\n"
+    "  --perfetto URL        the Perfetto UI to hand windows to (https://ui.perfetto.dev)\n"
+    "  --no-open             do not start a browser\n"
     "\n"
     "Example:\n"
     "  cutrace view --html report.html traces/\n",

@@ -38,8 +38,18 @@ static struct short_text format_rate(double count)
     return count >= 100 ? format_count(totals_whole(count)) : cell_printf("%.3g", count);
 }
 
+static struct difference as_totals(struct difference difference, double length)
+{
+    for (size_t i = 0; i < 2; i++) {
+        difference.values[i] *= length;
+        difference.counts[i] *= length;
+    }
+    difference.noise *= length;
+    return difference;
+}
+
 static void print_kind(FILE *out, const struct comparison *comparison, enum change_kind kind,
-                       size_t rows, bool as_markdown)
+                       bool of_start_up, size_t rows, bool as_markdown)
 {
     static const struct column columns[] = {{"A", 0},     {"B", 0},  {"Change", 0},
                                             {"Noise", 2}, {"Is", 0}, {"Count in A", 1},
@@ -52,10 +62,13 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
     struct text_table table = {columns, .name_title = titles[kind][1]};
     size_t changed = 0, all = 0;
     struct set names = {0};
-    BUFFER_FOR_EACH(const struct difference, difference, &comparison->differences) {
-        all += difference->kind == kind;
-        if (difference->kind == kind &&
-            (kind == CHANGE_OF_RUN || (difference->judgement != IS_SAME && changed++ < rows)))
+    BUFFER_FOR_EACH(const struct difference, each, &comparison->differences) {
+        if (each->kind != kind || each->is_start_up != of_start_up)
+            continue;
+        struct difference shown = as_totals(*each, of_start_up ? comparison->lengths[0] : 1);
+        const struct difference *difference = &shown;
+        all++;
+        if (kind == CHANGE_OF_RUN || (difference->judgement != IS_SAME && changed++ < rows))
             table_add(&table,
                       &(struct table_row){
                           {format_value(difference, difference->values[0]),
@@ -69,11 +82,12 @@ static void print_kind(FILE *out, const struct comparison *comparison, enum chan
                           .name = difference->frames ? short_frame_text(&names, difference->frames)
                                                      : difference->name});
     }
-    if (!all && kind >= CHANGE_OF_LINE)
+    if (!all && (kind >= CHANGE_OF_LINE || of_start_up))
         return;
     char heading[160];
-    snprintf(heading, sizeof heading, "%s, for each %s: %zu of %zu changed", titles[kind][0],
-             bases[comparison->basis], changed, all);
+    snprintf(heading, sizeof heading, "%s, %s %s: %zu of %zu changed", titles[kind][0],
+             of_start_up ? "only at the start or end," : "for each",
+             of_start_up ? "in all" : bases[comparison->basis], changed, all);
     fputc('\n', out);
     if (as_markdown)
         fprintf(out, "**%s**\n%s", kind == CHANGE_OF_RUN ? titles[kind][0] : heading,
@@ -119,9 +133,9 @@ static char *headline(const struct comparison *comparison, bool as_markdown)
     double ratio =
         fmax(time->values[0], time->values[1]) / fmax(fmin(time->values[0], time->values[1]), 1);
     struct buffer text = {0};
-    if (failure && failure != time)
+    if (failure)
         append_failure(&text, comparison, failure, as_markdown);
-    else if (!failure && comparison_is_worse(comparison))
+    else if (comparison_is_worse(comparison))
         buffer_printf(&text,
                       "Device time cannot be checked, because one of the runs timed no work.");
     else if (time->judgement == IS_SAME)
@@ -154,12 +168,13 @@ void diff_print_text(FILE *out, const struct comparison *comparison, size_t rows
     static const enum change_kind order[] = {CHANGE_OF_RUN, CHANGE_OF_LINE, CHANGE_OF_OPERATOR,
                                              CHANGE_OF_KERNEL, CHANGE_OF_CALL};
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        print_kind(out, comparison, order[i], rows, as_markdown);
+        print_kind(out, comparison, order[i], false, rows, as_markdown);
+    print_kind(out, comparison, CHANGE_OF_CALL, true, rows, as_markdown);
 }
 
 static void print_real(struct json *json, const char *key, double value)
 {
-    json_real(json, key, isfinite(value) ? round(1000 * value) / 1000 : 0, 15);
+    json_real(json, key, isfinite(value) ? round(1e9 * value) / 1e9 : 0, 15);
 }
 
 void diff_print_json(FILE *out, const struct comparison *comparison)
@@ -191,6 +206,7 @@ void diff_print_json(FILE *out, const struct comparison *comparison)
             print_real(json, "count_b", difference->counts[1]);
             json_text_if_any(json, "verdict", judgements[difference->judgement]);
             json_flag(json, "fails", difference->fails);
+            json_flag(json, "start_up", difference->is_start_up);
             json_end(json);
         }
         json_end(json);

@@ -40,6 +40,7 @@ void print_process_heading(FILE *out, const struct process_facts *process);
 void report_print_processes_json(struct json *json, const struct summary *summary);
 void print_device_time_json(struct json *json, const struct device_time *time);
 void print_steps_json(struct json *json, const struct process_summary *process);
+void print_finding_json(struct json *json, const struct finding *finding);
 void print_answers_json(struct json *json, const struct summary *summary);
 void print_places_json(struct json *json, const struct summary *summary);
 void print_ranks_json(struct json *json, const struct summary *summary);

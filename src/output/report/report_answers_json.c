@@ -135,7 +135,7 @@ static void print_fault(struct json *json, const struct finding *finding)
     json_end(json);
 }
 
-static void print_finding(struct json *json, const struct finding *finding)
+void print_finding_json(struct json *json, const struct finding *finding)
 {
     const struct rule *rule = rules[finding->rule];
     json_object(json, NULL);
@@ -149,6 +149,15 @@ static void print_finding(struct json *json, const struct finding *finding)
     json_text(json, "share_of", finding_whole(finding));
     json_number(json, "count", finding->count);
     json_number(json, "processes", finding->processes);
+    json_number(json, "process", finding->process);
+    json_array(json, "moments");
+    for (size_t i = 0; i < MOST_MOMENTS && finding->moments[i].duration_ns; i++) {
+        json_object(json, NULL);
+        json_number(json, "at_ns", finding->moments[i].at_ns);
+        json_number(json, "duration_ns", finding->moments[i].duration_ns);
+        json_end(json);
+    }
+    json_end(json);
     json_text_if_any(json, "evidence", finding->evidence);
     json_text_if_any(json, "remedy", finding_remedy(finding));
     print_place(json, &finding->place);
@@ -167,7 +176,7 @@ void print_answers_json(struct json *json, const struct summary *summary)
 {
     json_rows(json, "findings");
     BUFFER_FOR_EACH(const struct finding, finding, &summary->findings)
-        print_finding(json, finding);
+        print_finding_json(json, finding);
     json_end(json);
     print_ranks_json(json, summary);
 }

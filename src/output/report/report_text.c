@@ -115,9 +115,10 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
     if (grand->peak_bytes || grand->unfreed_bytes || grand->memory_errors)
         print_wrapped(
             out, "Memory   ",
-            "%s on devices at the peak, %s never freed, %s errors. `cutrace leaks` says where.",
+            "%s on devices at the peak, %s never freed%s, %s errors. `cutrace leaks` says where.",
             format_bytes(grand->peak_bytes).text,
             format_bytes(grand->unfreed_bytes - grand->kept_bytes).text,
+            grand->kept_bytes ? " outside pools and libraries" : "",
             format_count(grand->memory_errors).text);
     print_losses(out, grand);
     print_sharing(out, summary->shared_ns);
