@@ -58,7 +58,8 @@ def check_whole_run(trace, address, report):
     for key in ("processes", "findings", "stragglers", "total_calls"):
         assert run["report"][key] == report[key], key
     assert {
-        names["calls"][row["row"]]["name"]: (row["count"], row["total_ns"]) for row in window["calls"]
+        names["calls"][row["row"]]["name"]: (row["count"], row["total_ns"])
+        for row in window["calls"]
     } == {row["name"]: (row["count"], row["total_ns"]) for row in report["calls"]}
     assert_same_work(window, names, report, report)
     assert_same_places(window, names, cutrace_json("hotspots", trace))
@@ -137,8 +138,9 @@ def assert_same_places(window, names, hotspots):
     for row in hotspots["rows"]:
         for figure in ("total_ns", "idle_ns"):
             reported[figure, row["stack"][0]["line"]] += row[figure]
+    # The viewer rounds each gap's share to a nanosecond.
     for key in {*shown, *reported}:
-        assert abs(shown[key] - reported[key]) <= 1000, key
+        assert shown[key] == pytest.approx(reported[key], abs=1000, rel=1e-4), key
 
 
 def check_window(trace, address, report, edges, cut):

@@ -333,3 +333,9 @@ def test_nccls_look_ups_of_kernels_for_other_gpus_are_no_ending():
         report = cutrace_json("report", ROOT / "tests/fixtures/jobs" / job)
         assert "CUDA_ERROR_NO_BINARY_FOR_GPU" in json.dumps(report["errors"])
         assert [each["rule"] for each in report["findings"] if each["ending"]] == endings
+
+
+def test_a_collective_in_a_graph_is_not_guessed_from_its_slow_first_call():
+    report = cutrace_json("report", ROOT / "tests/fixtures/jobs/hung/2.pftrace")
+    (row,) = (row for row in report["kernels"] if "AllReduce" in row["name"])
+    assert (row["in_graphs"], row["total_ns"], row["error_ns"]) == (93, 48063662, None)

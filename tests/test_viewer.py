@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import os
 import shutil
 from pathlib import Path
 
@@ -71,7 +72,10 @@ def record(run, folder):
     for rank in range(4):
         env = {"RANK": rank, "CUTRACE_OUTPUT": f"{folder}/straggler/"}
         run.traced("linked", "steps", 12, *((25, 5) if rank == 2 else (5, 25)), env=env)
-    for name, scenario in (("spike", ["spikes_on_one_of_two_devices"]), ("growth", ["training", 1, 1])):
+    for name, scenario in (
+        ("spike", ["spikes_on_one_of_two_devices"]),
+        ("growth", ["training", 1, 1]),
+    ):
         run.traced("linked", *scenario, env={"CUTRACE_OUTPUT": f"{folder}/{name}/"})
     markup = "</script><img/src=x/onerror=alert`1`><!--"
     run.traced("linked", "launch_named", markup, env={"CUTRACE_OUTPUT": f"{folder}/markup/"})
@@ -110,7 +114,8 @@ def firefox():
     # It may reach nothing but the test's own server.
     options.set_preference("network.proxy.type", 0)
     options.set_preference("network.dns.disabled", True)
-    service = webdriver.FirefoxService(str(conda.install("geckodriver") / "bin/geckodriver"))
+    driver = str(conda.install("geckodriver") / "bin/geckodriver")
+    service = webdriver.firefox.service.Service(driver, log_path=os.devnull)
     with webdriver.Firefox(options=options, service=service) as page:
         page.implicitly_wait(60)
         yield page
@@ -134,8 +139,9 @@ def test_from_a_finding_to_its_line_in_firefox():
         line = find(f"#source tr:has([title='{hottest['stack'][0]['line']}']) .device")
         assert int(line.get_attribute("title")) == pytest.approx(hottest["total_ns"], abs=100)
 
-        control, release, enter = "\ue009", "\ue000", "\ue007"
-        find("#from").send_keys(f"{control}a{release}6\t7{enter}")
+        control, tab, enter = "\ue009", "\ue004", "\ue007"
+        find("#from").send_keys(f"{control}a")
+        find("#from").send_keys(f"6{tab}7{enter}")
         find("#clock-ran")
         assert find("#hint").text == "1.00 s"
         find("#view-kernels").click()

@@ -72,7 +72,7 @@ function coverUnknown(plot: uPlot, { unknown = [], slice }: Chart): void {
     if (width <= 0) continue;
     pen.save();
     pen.fillStyle = stripes(themeColour("line"));
-    pen.fillRect(left, bbox.top, width, bbox.height);
+    pen.fillRect(left, bbox.top, width, bbox.height + devicePixelRatio);
     pen.fillStyle = themeColour("quiet");
     pen.textAlign = "center";
     if (width > 90 * devicePixelRatio)

@@ -2,6 +2,8 @@
 
 export type Child = Node | string | null | false;
 
+const FIRST_PARAGRAPHS = 3;
+
 export function h<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   properties: Partial<HTMLElementTagNameMap[Tag]> = {},
@@ -43,9 +45,16 @@ export function link(text: string, follow: () => void): HTMLElement {
   return h("button", { className: "link", onclick }, text);
 }
 
+/** A large job may have a thousand of them, so all but the first few are folded away. */
+export function paragraphs(key: string, texts: string[]): HTMLElement[] {
+  const all = texts.map((text) => h("p", {}, text));
+  const rest = all.splice(FIRST_PARAGRAPHS);
+  return rest.length ? [...all, disclosure(key, [`${rest.length} more`], () => rest)] : all;
+}
+
 export function alertBox(messages: string[]): HTMLElement[] {
-  const items = messages.map((text) => h("li", {}, text));
-  return items.length ? [h("ul", { className: "alerts", role: "alert" }, ...items)] : [];
+  const box = h("div", { className: "alerts", role: "alert" }, ...paragraphs("alerts", messages));
+  return messages.length ? [box] : [];
 }
 
 export function messageOf(error: unknown): string {

@@ -19,7 +19,8 @@ interface Side {
 function boxesOf(names: Names, charge: WorkCharge, grouping: keyof typeof GROUPINGS): Box[] {
   const { layers, operator, backward } = charge.place;
   const work = names.work[charge.work];
-  const operators: Box[] = operator ? [{ label: operator, tone: "python" }] : [];
+  const tone = backward && grouping !== "operator" ? "backward" : "python";
+  const operators: Box[] = operator ? [{ label: operator, tone }] : [];
   const outer = {
     line: charge.frames.map(frameBox),
     layer: layers.map((label): Box => ({ label, tone: "own" })),

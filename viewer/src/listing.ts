@@ -1,11 +1,12 @@
 // A source file, with each line's time. A line's time includes that of all that it calls.
 import { type Charge, type Clock, idleCharges, workCharges } from "./charges";
 import type { Line } from "./data";
-import { bar, h, messageOf, panel, remark } from "./dom";
+import { bar, h, messageOf, panel, remark, whenSized } from "./dom";
 import { baseName, duration } from "./format";
 import { type Context, remember } from "./state";
 
 const NEIGHBOURS = 3;
+let linked = "";
 
 interface Times {
   device: number;
@@ -97,10 +98,19 @@ export async function listing({ state, source, run, names, slice }: Context, clo
 
   async function show({ file, line }: Line): Promise<void> {
     remember({ file, line });
+    linked = `${file ?? ""}:${line}`;
     await draw(file ?? "", line);
   }
 
   const first = state.text("file", paths[0]);
-  if (first) await draw(first, Math.floor(state.number("line")));
-  return { show, element: panel("source", "Source", "With all that each line calls", body) };
+  const line = Math.floor(state.number("line"));
+  if (first) await draw(first, line);
+  const element = panel("source", "Source", "With all that each line calls", body);
+  // A link brings its line into view once, after the graphs above it have their heights.
+  if (line && linked !== `${first}:${line}`)
+    whenSized(element, () =>
+      requestAnimationFrame(() => element.scrollIntoView({ block: "nearest" })),
+    );
+  linked = `${first}:${line}`;
+  return { show, element };
 }

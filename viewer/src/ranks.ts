@@ -1,6 +1,6 @@
 // All processes together: who waits for whom, each one's activity, and the communicators.
 import type { Operation, Process, Rank, Run } from "./data";
-import { badge, choice, controls, h, link, panel, themeColour } from "./dom";
+import { badge, choice, controls, h, link, panel, paragraphs, themeColour } from "./dom";
 import { bytes, count, duration, processName } from "./format";
 import { go, openProcess, type State } from "./state";
 import { type Column, table } from "./table";
@@ -135,7 +135,10 @@ function waitsPanel({ groups, stalls, ranks: all }: Run): HTMLElement[] {
       odd && badge("Odd one out", "bad"),
     ),
   );
-  const texts = stalls.map(({ text }) => h("p", {}, text));
+  const texts = paragraphs(
+    "stalls",
+    stalls.map(({ text }) => text),
+  );
   return [panel("waits", "Who waits for whom", "", ...texts, h("ul", {}, ...items))];
 }
 

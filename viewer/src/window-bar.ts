@@ -61,7 +61,7 @@ export class WindowBar {
       h("label", {}, "to ", this.to, " s"),
       this.whole,
       this.hint,
-      ...(source.cutAddress ? this.handover(run) : [hint]),
+      source.cutAddress ? h("span", { className: "handover" }, ...this.handover(run)) : hint,
     );
   }
 

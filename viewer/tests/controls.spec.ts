@@ -154,7 +154,7 @@ test("narrow windows", async ({ page, view }) => {
   await page.setViewportSize({ width: 700, height: 768 });
   await view(job("slow.pftrace"));
   await expect(page.locator("#findings summary code").first()).toBeInViewport({ ratio: 1 });
-  const address = await view(job("hung"));
+  const address = await view(job("fault.pftrace"), job("hung"));
   for (const name of ["overview", "hotspots", "memory", "kernels", "calls", "ranks"]) {
     await show(page, address, `view=${name}`);
     expect(await page.evaluate("document.documentElement.scrollWidth"), name).toBe(700);

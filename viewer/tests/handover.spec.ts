@@ -122,8 +122,8 @@ test("a missing trace gives no single file", () => {
 });
 
 test("the single file holds source only on request", async ({ page }, info) => {
-  const file = info.outputPath("page.html");
   for (const words of [[], ["--with-source"]]) {
+    const file = info.outputPath(`page-${words.length}.html`);
     cutrace("view", "--html", file, "--source-dir", "../docs", ...words, job("slow.pftrace"));
     expect(readFileSync(file, "utf8").includes("history.append")).toBe(words.length > 0);
     await show(page, `file://${file}`, "view=hotspots");

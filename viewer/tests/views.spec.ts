@@ -231,6 +231,7 @@ for (const name of ["fault.pftrace", "fragments.pftrace", "fork", "hung"]) {
     await expect(page.locator("main section").first()).toContainText(title);
     await page.locator("#ending summary .link").first().click();
     await expect(page.locator("#source [aria-current] .quiet")).toHaveText(`${stack[0].line}`);
+    await expect(page.locator("#source [aria-current]")).toBeInViewport();
   });
 }
 

@@ -39,11 +39,13 @@ bool summary_add(struct summary *summary, struct summary *part)
     return fits;
 }
 
-// Work that one process never timed is taken to be like what the others timed under its name.
+// Work that one process never timed is taken to be like what the others timed under its name. A
+// graph's nodes are not, since their name's other runs are mostly those of a warm-up.
 static void guess_the_rest(struct totals *table)
 {
     BUFFER_FOR_EACH(struct total, row, &table->rows) {
-        double count = row->timed ? (double)row->unguessed : 0;
+        double count =
+            row->timed ? (double)(row->unguessed - min_u64(row->unguessed, row->in_graphs)) : 0;
         row->device_ns += count * (double)row->measured_ns / (double)max_u64(row->timed, 1);
     }
 }
