@@ -19,8 +19,9 @@ static void use(void *input)
         if (digest_read(&part, *(struct bytes *)input) || !summary_add(&runs[1], &part))
             abort();
     struct comparison comparison;
-    compare_runs(&comparison, runs, DEFAULT_THRESHOLD);
-    diff_print_text(nowhere, &comparison, SIZE_MAX);
+    compare_runs(&comparison, runs, DEFAULT_THRESHOLD, ~0U);
+    diff_print_text(nowhere, &comparison, SIZE_MAX, false);
+    diff_print_text(nowhere, &comparison, SIZE_MAX, true);
     diff_print_json(nowhere, &comparison);
     buffer_free(&comparison.differences);
     summary_join_numbered(&runs[1]);

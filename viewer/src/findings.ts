@@ -105,7 +105,8 @@ export function findingsPanel({
         ({ at_ns, duration_ns }) => at_ns < slice.to_ns && at_ns + duration_ns > slice.from_ns,
       ),
     }))
-    .filter(({ rule, moments }) => rule in slice.findings || moments.length);
+    .filter(({ rule, moments }) => rule in slice.findings || moments.length)
+    .sort((a, b) => (slice.findings[b.rule] ?? 0) - (slice.findings[a.rule] ?? 0));
   return panel(
     "findings",
     "Findings",
