@@ -58,8 +58,7 @@ def check_whole_run(trace, address, report):
     for key in ("processes", "findings", "stragglers", "total_calls"):
         assert run["report"][key] == report[key], key
     assert {
-        names["calls"][row["row"]]["name"]: (row["count"], row["total_ns"])
-        for row in window["calls"]
+        names["calls"][row["row"]]: (row["count"], row["total_ns"]) for row in window["calls"]
     } == {row["name"]: (row["count"], row["total_ns"]) for row in report["calls"]}
     assert_same_work(window, names, report, report)
     assert_same_places(window, names, cutrace_json("hotspots", trace))
@@ -81,7 +80,7 @@ def check_whole_run(trace, address, report):
     )
     (state,) = cutrace_json("hang", trace)["processes"]
     assert (state["state"], state["ending"], state["collectives"]) == (
-        run["groups"][0]["state"],
+        run["ranks"][0]["state"],
         process["ending"],
         process["collectives"],
     )
@@ -111,14 +110,12 @@ def quiet_edges(trace, start_ns, duration_ns, bin_ns):
     return list({bisect.bisect_right(starts, start_ns + edge): edge for edge in quiet}.values())
 
 
-def assert_same_bytes(amounts, names, leaks):
-    """Tensors lie inside their pool's segments, so the two are compared apart."""
-    shown = Counter()
-    for site, size in amounts:
-        shown[names["sites"][str(site)]["kind"] == "tensor"] += size
-    rows = leaks["leaks"]
-    assert shown[False] == sum(row["bytes"] for row in rows if row["counted"])
-    assert shown[True] == sum(row["bytes"] for row in rows if row["kind"] == "tensor")
+def bytes_in(leaks, has_tensors):
+    """With tensors, those stand for the pool that they lie in."""
+    total = sum(row["bytes"] for row in leaks["leaks"] if row["counted"] or row["kind"] == "tensor")
+    return total - has_tensors * sum(
+        device["cache_bytes"] or 0 for device in leaks["processes"][0]["devices"]
+    )
 
 
 def assert_same_places(window, names, hotspots):
@@ -150,8 +147,10 @@ def check_window(trace, address, report, edges, cut):
     grown = cutrace_json("leaks", "--from", since, "--to", until, trace)
     live = cutrace_json("leaks", "--at", until, trace)
     names = ask(address, "names")
-    assert_same_bytes(window["growth"], names, grown)
-    assert_same_bytes(window["live"], names, live)
+    has_tensors = live["processes"][0]["tensor_peak_bytes"] > 0
+    assert sum(size for _, size in window["growth"]) == bytes_in(grown, has_tensors)
+    assert sum(size for _, size in window["live"]) == bytes_in(live, has_tensors)
+    assert sum(band[-1] for band in window["memory"]) == live["leaked_bytes"]
     hotspots = cutrace_json("hotspots", "--from", since, "--to", f"{edges[1]}ns", trace)
     assert_same_places(window, names, hotspots)
 
@@ -214,7 +213,6 @@ def test_the_viewer_shows_the_hang_in_a_merged_trace(run, tmp_path):
     hang = cutrace_json("hang", merged)
     assert hang["odd_ranks"] == [1]
     with serve(merged) as address:
-        groups = ask(address, "run")["groups"]
-    assert {i: (group["state"], group["odd"]) for group in groups for i in group["members"]} == {
-        i: (process["state"], process["rank"] == 1) for i, process in enumerate(hang["processes"])
-    }
+        assert [(rank["state"], rank["odd"]) for rank in ask(address, "run")["ranks"]] == [
+            (process["state"], process["rank"] == 1) for process in hang["processes"]
+        ]

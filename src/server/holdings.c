@@ -87,10 +87,8 @@ void holdings_take_change(struct holdings *memory, struct cells *cells, const st
 }
 
 // Only now is it known which segments are a pool's, whose own band is the first.
-static void print_sites(struct holdings *memory, struct names *names, const struct replay *replay)
+static void settle_sites(struct holdings *memory, const struct replay *replay)
 {
-    struct json *json = &names->json;
-    json_object(json, "sites");
     for (size_t id = 0; id < BUFFER_COUNT(&memory->sites, struct viewed_site); id++) {
         struct viewed_site *viewed = &BUFFER_ITEMS(&memory->sites, struct viewed_site)[id];
         const struct replayed_site *site = replay_site(replay, id);
@@ -99,13 +97,24 @@ static void print_sites(struct holdings *memory, struct names *names, const stru
         if (viewed->own && (viewed->is_cache || (viewed->is_tensor && !memory->has_tensors)))
             level_at(memory, viewed->own)->highest_bytes = 0;
         viewed->own = viewed->is_tensor && !memory->has_tensors ? 0 : viewed->own;
-        if (!viewed->own)
+    }
+}
+
+// A pool's segments are listed apart from the tensors in them, so that no list has a byte twice.
+static void print_sites(const struct holdings *memory, struct names *names,
+                        const struct replay *replay, bool of_pools)
+{
+    struct json *json = &names->json;
+    json_object(json, of_pools ? "pools" : "sites");
+    for (size_t id = 0; id < BUFFER_COUNT(&memory->sites, struct viewed_site); id++) {
+        const struct viewed_site *viewed = &BUFFER_ITEMS(&memory->sites, struct viewed_site)[id];
+        const struct replayed_site *site = replay_site(replay, id);
+        if (!viewed->own || viewed->is_cache != of_pools)
             continue;
         json_object(json, cell_printf("%zu", id).text);
         json_text(json, "kind", kind_name(site->kind));
         json_text_if_any(json, "call", site->call);
         json_number_if(json, "device", site->device, site->device != DEVICE_NONE);
-        json_flag(json, "cache", viewed->is_cache);
         json_flag(json, "rest", site->is_rest);
         json_number(json, "at_peak", site_at_peak(replay, site).bytes);
         json_number(json, "at_end", replay_select(replay, site).all.bytes);
@@ -143,7 +152,9 @@ void holdings_name(struct holdings *memory, struct names *names, const struct le
     names_print_time(names, "peak_ns",
                      (memory->has_tensors ? process->tensors : process->allocations).peak_ns);
     json_number(&names->json, "last_change_ns", memory->last_change_ns);
-    print_sites(memory, names, &leaks->replay);
+    settle_sites(memory, &leaks->replay);
+    print_sites(memory, names, &leaks->replay, false);
+    print_sites(memory, names, &leaks->replay, true);
     print_owners(memory, &names->json);
     for (unsigned ordinal = 0; ordinal <= DEVICE_NONE; ordinal++) {
         bool is_used = false;
@@ -188,12 +199,28 @@ static void print_chart(struct json *json, struct chart *chart, unsigned ordinal
     json_end(json);
 }
 
+// After print_chart(), which turns changes into levels.
+static void print_all_devices(struct json *json, const struct chart *charts, size_t count,
+                              size_t points)
+{
+    json_array(json, "memory");
+    for (size_t band = 0; band < BANDS; band++) {
+        uint64_t sums[MOST_POINTS + 1] = {0};
+        for (size_t device = 0; device < count; device++)
+            for (size_t i = 0; i <= points; i++)
+                sums[i] += charts[device].changes[band][i];
+        print_numbers(json, NULL, sums, points + 1);
+    }
+    json_end(json);
+}
+
 void holdings_print_window(struct json *json, const struct holdings *memory,
                            const struct cells *cells, const struct window *window)
 {
     size_t site_count = BUFFER_COUNT(&memory->sites, struct viewed_site);
     struct chart *charts = zeros(BUFFER_COUNT(&memory->devices, unsigned), sizeof *charts);
     uint64_t *live = zeros(site_count, sizeof *live), *grown = zeros(site_count, sizeof *grown);
+    uint64_t *pooled = zeros(site_count, sizeof *pooled);
     // The view of `cutrace leaks --from --to`, in bins.
     struct memory_view growth = {VIEW_LIVE, window->first_bin, .to_ns = window->end_bin - 1};
     BUFFER_FOR_EACH(const struct cell, cell, &cells->all) {
@@ -214,14 +241,17 @@ void holdings_print_window(struct json *json, const struct holdings *memory,
         chart->changes[site->is_cache ? 0 : level_at(memory, site->own)->band][point] += cell->sum;
         chart->changes[0][point] -= site->is_tensor ? cell->sum : 0;
         chart->changes[site->is_tensor ? TENSORS : ALL][point] += cell->sum;
-        live[key.row] += cell->sum;
-        grown[key.row] += view_selects(&growth, key.born, key.bin) ? cell->sum : 0;
+        (site->is_cache ? pooled : live)[key.row] += cell->sum;
+        if (!site->is_cache && view_selects(&growth, key.born, key.bin))
+            grown[key.row] += cell->sum;
     }
-    json_array(json, "memory");
+    json_array(json, "holdings");
     for (size_t i = 0; i < BUFFER_COUNT(&memory->devices, unsigned); i++)
         print_chart(json, &charts[i], BUFFER_ITEMS(&memory->devices, unsigned)[i], window->points,
                     memory->has_tensors);
     json_end(json);
+    print_all_devices(json, charts, BUFFER_COUNT(&memory->devices, unsigned), window->points);
+    print_sparse(json, "pooled", pooled, site_count);
     print_sparse(json, "live", live, site_count);
     print_sparse(json, "growth", grown, site_count);
     free(charts);

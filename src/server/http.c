@@ -174,7 +174,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         return send_file(connection, MHD_HTTP_OK, request.type, request.body);
     fclose(request.body);
     if (request.has_lost_trace)
-        return send_text(connection, MHD_HTTP_GONE,
+        return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
                          "The trace was removed or replaced after cutrace view had read it. Start "
                          "cutrace view again.\n");
     return has_failed ? send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR,

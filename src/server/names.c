@@ -12,11 +12,12 @@ static void print_calls(struct json *json, struct viewed_process *process,
     json_array(json, "calls");
     BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_CALLS].rows) {
         process->call_rows++;
-        json_object(json, NULL);
-        json_text(json, "name", row->name);
-        json_number(json, "max_ns", row->longest_ns);
-        json_end(json);
+        json_text(json, NULL, row->name);
     }
+    json_end(json);
+    json_array(json, "longest_calls_ns");
+    BUFFER_FOR_EACH(const struct total, row, &catalog->tables[TABLE_CALLS].rows)
+        json_number(json, NULL, row->longest_ns);
     json_end(json);
 }
 

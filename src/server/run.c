@@ -114,6 +114,16 @@ static void print_diagnosis(struct json *json, const struct diagnosis *diagnosis
     json_end(json);
 }
 
+static void print_state(struct json *json, const struct diagnosis *diagnosis, size_t position)
+{
+    const struct state_group *own = NULL;
+    BUFFER_FOR_EACH(const struct state_group, group, &diagnosis->groups)
+        BUFFER_FOR_EACH(const size_t, member, &group->members)
+            own = *member == position ? group : own;
+    json_text(json, "state", own ? own->state : NULL);
+    json_flag(json, "odd", own && own->is_odd);
+}
+
 static void print_ranks(struct json *json, const struct view *view)
 {
     double span_ns = 1;
@@ -129,6 +139,7 @@ static void print_ranks(struct json *json, const struct view *view)
         struct heat heat = heat_of(process, (double)start_ns, span_ns / COLUMNS);
         json_object(json, NULL);
         json_number(json, "offset_ns", start_ns);
+        print_state(json, diagnosis, i);
         json_number(json, "blocked_ns",
                     job_rank(&diagnosis->job, i)->is_blocked ? process->blocked_ns : 0);
         print_heat(json, "launches", heat.launches, span_ns / COLUMNS / 1e9);

@@ -97,6 +97,8 @@ export interface Diff extends Record<Differences, Difference[]> {
 
 export interface Rank {
   offset_ns: number;
+  state: string | null;
+  odd: boolean;
   blocked_ns: number;
   launches: number[];
   own: number[];
@@ -158,8 +160,6 @@ export interface Site {
   kind: string;
   call: string | null;
   device: number | null;
-  /** It is a segment of a pool, whose tensors are sites too. */
-  cache: boolean;
   rest: boolean;
   at_peak: number;
   at_end: number;
@@ -182,7 +182,8 @@ export interface Work {
 }
 
 export interface Names {
-  calls: { name: string; max_ns: number }[];
+  calls: string[];
+  longest_calls_ns: number[];
   work: Work[];
   places: Place[];
   paths: [place: number, work: number, isInGraph: number][];
@@ -195,6 +196,8 @@ export interface Names {
   peak_ns: number;
   last_change_ns: number;
   sites: Record<number, Site>;
+  /** The segments that the sites of tensors lie in. */
+  pools: Record<number, Site>;
   owners: string[];
   leaks: Leak[];
   risings: Rising[];
@@ -237,7 +240,7 @@ export interface Slice {
   from_ns: number;
   to_ns: number;
   edges_ns: number[];
-  memory: Holdings[];
+  holdings: Holdings[];
   steps: [number: number, at_ns: number, duration_ns: number][];
   devices: Device[];
   calls: Row[];
@@ -248,6 +251,7 @@ export interface Slice {
   findings: Partial<Record<string, number>>;
   failures: Sparse;
   live: Sparse;
+  pooled: Sparse;
   growth: Sparse;
 }
 

@@ -32,7 +32,7 @@ export function noneFound(context: Context, words: string): string {
 
 function devicePanel(context: Context, memory: Holdings, height: number): HTMLElement {
   const { slice, names } = context;
-  const hasPool = Object.values(names.sites).some((site) => site.cache);
+  const hasPool = Object.keys(names.pools).length > 0;
   const bands = names.owners
     .map((label, i) => ({
       label,
@@ -80,7 +80,7 @@ function devicePanel(context: Context, memory: Holdings, height: number): HTMLEl
 }
 
 export function memoryPanels(context: Context, height: number): HTMLElement[] {
-  const used = context.slice.memory.filter(({ all }) => all.some(Boolean));
+  const used = context.slice.holdings.filter(({ all }) => all.some(Boolean));
   if (!used.length)
     return [panel("memory", "Memory", "", remark(noneFound(context, "Nothing was live here.")))];
   const most = Math.max(...used.flatMap(({ all }) => all));
@@ -101,7 +101,7 @@ function siteBoxes(names: Names, site: Site, isWhole: boolean): Box[] {
 }
 
 // Tensors lie inside the pool's segments, so those add only what the tensors leave free.
-function branchesOf(names: Names, amounts: Sparse, isWhole: boolean, showsPool: boolean): Branch[] {
+function branchesOf(names: Names, amounts: Sparse, isWhole: boolean): Branch[] {
   const devices = new Set(Object.values(names.sites).map((site) => site.device));
   const deviceBox = (device: number | null): Box[] =>
     devices.size > 1
@@ -109,15 +109,16 @@ function branchesOf(names: Names, amounts: Sparse, isWhole: boolean, showsPool: 
       : [];
   const free = new Map<number | null, number>();
   const branches = amounts.flatMap(([id, amount]) => {
-    const site = names.sites[id];
+    const isPool = id in names.pools;
+    const site = names.sites[id] ?? names.pools[id];
     if (!site || !amount) return [];
-    if (site.cache || site.kind === "tensor")
-      free.set(site.device, (free.get(site.device) ?? 0) + (site.cache ? amount : -amount));
-    return site.cache
+    if (isPool || site.kind === "tensor")
+      free.set(site.device, (free.get(site.device) ?? 0) + (isPool ? amount : -amount));
+    return isPool
       ? []
       : { boxes: [...deviceBox(site.device), ...siteBoxes(names, site, isWhole)], amount };
   });
-  for (const [device, amount] of showsPool ? free : []) {
+  for (const [device, amount] of free) {
     const label = "free in the framework's pool";
     if (amount > 0)
       branches.push({ boxes: [...deviceBox(device), { label, tone: "graph" }], amount });
@@ -130,14 +131,14 @@ export function holdersPanel(context: Context): HTMLElement {
   const moment = state.oneOf("flame", MOMENTS, "peak");
   const depth = state.oneOf("frames", DEPTHS, "own");
   const ofSites = (key: "at_peak" | "at_end"): Sparse =>
-    Object.entries(names.sites).map(([id, site]) => [Number(id), site[key]]);
+    Object.entries({ ...names.sites, ...names.pools }).map(([id, site]) => [Number(id), site[key]]);
   const [amounts, note] = {
     peak: [ofSites("at_peak"), `At ${duration(names.peak_ns)}`] as const,
     end: [ofSites("at_end"), "What the program left behind"] as const,
-    window: [slice.live, `At ${duration(slice.to_ns)}`] as const,
+    window: [[...slice.live, ...slice.pooled] as Sparse, `At ${duration(slice.to_ns)}`] as const,
     growth: [slice.growth, `From ${duration(slice.from_ns)} to ${duration(slice.to_ns)}`] as const,
   }[moment];
-  const branches = branchesOf(names, amounts, depth === "all", moment !== "growth");
+  const branches = branchesOf(names, amounts, depth === "all");
   return panel(
     "flame",
     "Who holds it",

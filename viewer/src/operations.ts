@@ -110,13 +110,13 @@ export function kernels(context: Context): HTMLElement[] {
 }
 
 export function calls({ slice, names }: Context): HTMLElement[] {
-  const name = (row: Row) => names.calls[row.row]?.name ?? "";
+  const name = (row: Row) => names.calls[row.row] ?? "";
   const columns: Column<Row>[] = [
     { title: "Total", value: (row) => row.total_ns, format: time },
     { title: "Mean", value: (row) => row.total_ns / (row.timed || row.count), format: time },
     {
       title: "Longest in the run",
-      value: (row) => names.calls[row.row]?.max_ns ?? 0,
+      value: (row) => names.longest_calls_ns[row.row] ?? 0,
       format: time,
     },
     ...COUNTS,

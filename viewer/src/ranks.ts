@@ -24,7 +24,6 @@ interface Row {
 
 function rowsOf(run: Run, measure: keyof typeof MEASURES): Row[] {
   const { processes, stragglers } = run.report;
-  const groups = new Map(run.groups.flatMap((group) => group.members.map((i) => [i, group])));
   const stalls = new Map(run.stalls.flatMap((stall) => stall.waiting.map((i) => [i, stall])));
   const rows = run.ranks.flatMap((rank, position) => {
     const process = processes[position];
@@ -33,8 +32,8 @@ function rowsOf(run: Run, measure: keyof typeof MEASURES): Row[] {
     const lateness =
       slow &&
       `${duration(slow.own_ns)}${slow.per_step ? " a step" : ""}, against ${duration(slow.usual_ns)}`;
-    const { state = "", odd } = groups.get(position) ?? {};
-    const verdict = odd ? "Odd one out" : lateness ? `Straggler: ${lateness}` : "";
+    const state = rank.state ?? "";
+    const verdict = rank.odd ? "Odd one out" : lateness ? `Straggler: ${lateness}` : "";
     const waitsFor = stalls.get(position)?.absent ?? "";
     return { position, process, rank, heat: rank[measure], state, waitsFor, verdict };
   });
