@@ -16,6 +16,7 @@ from harness import (
     Run,
     counts,
     cutrace,
+    cutrace_json,
     execute,
     output_of,
 )
@@ -220,7 +221,8 @@ def test_an_old_driver_gives_the_same_answers_and_a_note(run, driver_11_4, scena
     def answers(traced):
         leaks = [(r["kind"], r["bytes"], r["released_by"]) for r in traced.leaks()["leaks"]]
         kernels = traced.report()["kernels"]
-        return counts(kernels), counts(kernels, "timed"), sorted(leaks)
+        timed = [row for row in kernels if not row["in_graphs"]]
+        return counts(kernels), counts(kernels, "in_graphs"), counts(timed, "timed"), sorted(leaks)
 
     old, new = run.same("linked", *scenario, driver=driver_11_4), run.traced("linked", *scenario)
     assert answers(old) == answers(new)
@@ -228,12 +230,13 @@ def test_an_old_driver_gives_the_same_answers_and_a_note(run, driver_11_4, scena
     assert new.report()["processes"][0]["left_out"] == ""
 
 
-def test_an_old_driver_gives_the_lines_and_times_of_nodes(run, driver_11_4):
+def test_an_old_driver_gives_the_counts_of_nodes_and_says_why_they_have_no_times(run, driver_11_4):
+    """A twin's stamps need CUDA 12.5."""
     traced = run.traced("linked", "replays_graph", 4, driver=driver_11_4)
-    nodes = [item for item in traced.slices("gpu_kernel") if item["args"]["in_graph"]]
-    assert [node["name"] for node in nodes] == ["sleep_long", *["sleep_short"] * 3]
-    functions = {frame["function"] for frame in traced.report()["lines"][0]["stack"]}
-    assert "capture_layers" in functions
+    rows = {row["name"]: (row["in_graphs"], row["timed"]) for row in traced.report()["kernels"]}
+    assert rows == {"sleep_long": (4, 0), "sleep_short": (12, 0)}
+    (graph,) = cutrace_json("hotspots", "--by", "graph", traced.trace)["rows"]
+    assert graph["obstacle"] == "driver"
 
 
 def test_an_old_driver_still_gives_a_packed_buffer(run, driver_11_4):

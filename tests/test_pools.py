@@ -70,10 +70,9 @@ def test_followed_tensors_that_replace_others_are_no_growth(job):
 
 
 def test_a_healthy_job_has_few_of_its_tensors_followed(job):
-    sizes = [
-        job(TORCH, "healthy", CUTRACE_TENSORS=mode).trace.stat().st_size for mode in ("", "on")
-    ]
-    assert sizes[0] < sizes[1] / 2
+    """It is long, since the first 10,000 are all followed, and their times compress unevenly."""
+    auto, on = (job(TORCH, "healthy_for_long", CUTRACE_TENSORS=mode).trace for mode in ("", "on"))
+    assert auto.stat().st_size < on.stat().st_size / 2
 
 
 @pytest.mark.parametrize(

@@ -173,5 +173,7 @@ def test_the_library_needs_only_glibc_and_exports_only_its_hooks():
     others += (releases := ["libcupti.so.12", "libcupti.so.13"])
     for version in ("CUTRACE", *releases):
         others += [f"{symbol}@{version}" for symbol in re.findall(r"X\((\w+)", cupti)]
+    package = ("push_range", "pop_range", "start_range", "end_range", "set_recording", "flush")
+    others += [f"cutrace_{name}@@CUTRACE" for name in package]
     others += ["InitializeInjectionNvtx2", "InitializeInjectionNvtxExtension"]
     assert sorted(symbols) == sorted([f"{symbol}@CUTRACE" for symbol, _ in TABLE] + hooks + others)

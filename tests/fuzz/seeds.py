@@ -53,7 +53,9 @@ def digest(folder):
         output_of(PROGRAMS / "linked", "faults", "new_shape", env=env, cwd=name)
         output_of(CUTRACE, "report", "--digest", folder / "endings", name)
     for trace in (ROOT / "tests/fixtures").rglob("*.pftrace"):
-        output_of(CUTRACE, "report", "--digest", folder / trace.stem, trace)
+        output_of(
+            CUTRACE, "report", "--digest", folder / f"{trace.parent.name}-{trace.stem}", trace
+        )
 
 
 def extents(path):

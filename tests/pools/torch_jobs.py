@@ -73,6 +73,10 @@ def healthy():
     train(500)
 
 
+def healthy_for_long():
+    train(3000)
+
+
 def varying():
     draws = random.Random(1)
     train(500, size=lambda: draws.randrange(64, 512) * KIB)

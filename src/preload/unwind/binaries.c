@@ -5,9 +5,7 @@
 #include "base/memory.h"
 #include "base/os/files.h"
 
-#include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -22,6 +20,15 @@ struct known_binary {
 
 static _Atomic arena_id known[1024];
 
+// This is the deepest point of a calling thread's stack, and snprintf() takes 2 KiB more.
+static char *append_hexadecimal(char *end, uintptr_t number)
+{
+    for (int digits = (64 - __builtin_clzll(number | 1) + 3) / 4; digits-- > 0;)
+        *end++ = "0123456789abcdef"[number >> 4 * digits & 15];
+    *end = '\0';
+    return end;
+}
+
 // The loader's name may be relative to a folder that the program has since left.
 static bool read_mapped_path(const struct module *module, char path[PATH_MAX])
 {
@@ -29,9 +36,10 @@ static bool read_mapped_path(const struct module *module, char path[PATH_MAX])
     size_t page = getauxval(AT_PAGESZ);
     uintptr_t start = module->base + (first ? first->p_vaddr : 0);
     char link[64] = "/proc/self/exe";
-    if (first && module->path[0])
-        snprintf(link, sizeof link, "/proc/self/map_files/%" PRIxPTR "-%zx", start / page * page,
-                 round_up(start + first->p_filesz, page));
+    if (first && module->path[0]) {
+        char *end = append_hexadecimal(stpcpy(link, "/proc/self/map_files/"), start / page * page);
+        append_hexadecimal(stpcpy(end, "-"), round_up(start + first->p_filesz, page));
+    }
     ssize_t length = readlink(link, path, PATH_MAX - 1);
     path[length > 0 ? length : 0] = '\0';
     return length > 0;
@@ -40,8 +48,9 @@ static bool read_mapped_path(const struct module *module, char path[PATH_MAX])
 static binary_id describe_with(const struct module *module, char path[PATH_MAX])
 {
     if (!read_mapped_path(module, path))
-        snprintf(path, PATH_MAX, "%s",
-                 module->path[0] ? module->path : (const char *)as_pointer(getauxval(AT_EXECFN)));
+        strncat(path,
+                module->path[0] ? module->path : (const char *)as_pointer(getauxval(AT_EXECFN)),
+                PATH_MAX - 1);
     bool is_gone = text_ends_with(path, DELETED);
     if (is_gone)
         path[strlen(path) - strlen(DELETED)] = '\0';
