@@ -184,5 +184,10 @@ print(sum(row["count"] for row in rows if row["kind"] in ("call", "counted")))""
         execute([prefix / "bin/python", "-c", count, tmp_path / "rows"]).stdout
         == f"{expected['total_calls']}\n"
     )
+    names = "import sys, pyarrow.dataset as d; print(*d.dataset(sys.argv[1]).schema.names)"
+    assert execute([prefix / "bin/python", "-c", names, tmp_path / "rows"]).stdout == (
+        "process rank pid tid start_ns duration_ns count bytes device stream queued_ns "
+        "host track kind category name result kernel direction stack\n"
+    )
     local = execute([*dask, CUTRACE, REAL], env)
     assert (local.returncode, json.loads(local.stdout)) == (0, cutrace_json("report", REAL))

@@ -5,7 +5,7 @@ A traced program imports this too, so whatever is slow to import is imported whe
 
 import contextlib
 import os
-from typing import IO, TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Union
+from typing import IO, TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Sequence, Union
 
 if TYPE_CHECKING:
     import pandas
@@ -83,21 +83,21 @@ def _time(time: Optional[Time]) -> Optional[str]:
     return time if time is None or isinstance(time, str) else f"{time:.9f}s"
 
 
-def arrow_schema() -> "pyarrow.Schema":
+def arrow_schema(columns: Sequence[str] = COLUMNS) -> "pyarrow.Schema":
     import pyarrow
 
     return pyarrow.schema(
-        (name, pyarrow.string() if name in TEXTS else pyarrow.int64()) for name in COLUMNS
+        (name, pyarrow.string() if name in TEXTS else pyarrow.int64()) for name in columns
     )
 
 
-def arrow_batches(lines: IO[bytes]) -> Iterator["pyarrow.RecordBatch"]:
+def arrow_batches(lines: IO[bytes], schema: "pyarrow.Schema") -> Iterator["pyarrow.RecordBatch"]:
     """From `cutrace export --format jsonl`."""
     import io
 
     import pyarrow.json
 
-    options = pyarrow.json.ParseOptions(arrow_schema(), unexpected_field_behavior="ignore")
+    options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
     for piece in iter(lambda: lines.read(BATCH_BYTES) + lines.readline(), b""):
         yield from pyarrow.json.read_json(io.BytesIO(piece), parse_options=options).to_batches()
 
@@ -121,7 +121,7 @@ class Events(Iterator[Json]):
 
         def generate() -> Iterator["pyarrow.RecordBatch"]:
             with output_of(self._arguments) as lines:
-                yield from arrow_batches(lines)
+                yield from arrow_batches(lines, arrow_schema())
 
         return pyarrow.RecordBatchReader.from_batches(arrow_schema(), generate())
 

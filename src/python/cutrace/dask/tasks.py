@@ -8,7 +8,7 @@ from typing import IO, TypedDict
 
 import pyarrow.parquet
 
-from cutrace._reading import arrow_batches, arrow_schema
+from cutrace._reading import COLUMNS, TEXTS, arrow_batches, arrow_schema
 
 
 class Part(TypedDict):
@@ -24,8 +24,10 @@ def run_cli(command: list[str]) -> Part:
 
 
 def copy_rows(lines: IO[bytes], target: Path) -> None:
-    with pyarrow.parquet.ParquetWriter(target, arrow_schema(), compression="zstd") as writer:
-        for batch in arrow_batches(lines):
+    # These files have the integers first, and a reader may go by position.
+    schema = arrow_schema(sorted(COLUMNS, key=lambda name: name in TEXTS))
+    with pyarrow.parquet.ParquetWriter(target, schema, compression="zstd") as writer:
+        for batch in arrow_batches(lines, schema):
             writer.write_batch(batch)
 
 
