@@ -237,6 +237,8 @@ def test_an_old_driver_gives_the_counts_of_nodes_and_says_why_they_have_no_times
     assert rows == {"sleep_long": (4, 0), "sleep_short": (12, 0)}
     (graph,) = cutrace_json("hotspots", "--by", "graph", traced.trace)["rows"]
     assert graph["obstacle"] == "driver"
+    lines = cutrace_json("hotspots", traced.trace)["rows"]
+    assert "capture_layers" in {frame["function"] for row in lines for frame in row["stack"]}
 
 
 def test_an_old_driver_still_gives_a_packed_buffer(run, driver_11_4):
