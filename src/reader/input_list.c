@@ -1,4 +1,5 @@
 // Turns the files and folders that a verb was given into a list of files.
+#include "base/os/files.h"
 #include "base/settings/output_path.h"
 #include "reader/inputs.h"
 #include "support/diagnostic.h"
@@ -83,9 +84,8 @@ static bool are_named_as_one_run(const char *first, const char *second)
 void inputs_start_progress(const struct buffer *inputs, unsigned passes)
 {
     uint64_t total = 0;
-    struct stat status;
     BUFFER_FOR_EACH(const struct input, input, inputs)
-        total += stat(input->path, &status) == 0 ? (uint64_t)status.st_size : 0;
+        total += file_size_of(input->path);
     if (diagnostic_sink.will_read)
         diagnostic_sink.will_read(passes * total);
 }

@@ -1,11 +1,11 @@
 // Reads the traces once, into sums from which any window can be answered.
+#include "base/os/files.h"
 #include "output/terminal.h"
 #include "reader/inputs.h"
 #include "server/view.h"
 #include "support/heap.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum {
     ALL_CELLS = 1 << 22,
@@ -140,7 +140,6 @@ static void end(void *state, struct model *model)
     struct view *view = state;
     struct viewed_process *process = view->current;
     const struct process_facts *facts = model->process;
-    process->pid = facts->pid;
     process->wall_ns = facts->wall_ns;
     process->duration_ns = max_u64(facts->end_ns - facts->start_ns, 1);
     cells_reach(&process->cells, process->duration_ns);
@@ -168,12 +167,6 @@ static void release(void *state, struct model *model)
     }
 }
 
-static uint64_t size_of(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
-}
-
 // A running process adds to its file.
 bool view_has_inputs(const struct view *view, const struct viewed_process *process)
 {
@@ -181,7 +174,7 @@ bool view_has_inputs(const struct view *view, const struct viewed_process *proce
         const struct input *input = &BUFFER_ITEMS(&view->inputs, struct input)[i];
         struct trace_identity now = trace_identify(input->path);
         if (now.run_id != input->identity.run_id || now.segment != input->identity.segment ||
-            size_of(input->path) < BUFFER_ITEMS(&view->input_sizes, uint64_t)[i])
+            file_size_of(input->path) < BUFFER_ITEMS(&view->input_sizes, uint64_t)[i])
             return false;
     }
     return true;
@@ -195,7 +188,7 @@ int view_read(struct view *view, char **paths, int count)
                                               take_event, end, release});
     int status = inputs_list(paths, count, &view->inputs) ? EXIT_SUCCESS : EXIT_FAILURE;
     BUFFER_FOR_EACH(const struct input, input, &view->inputs)
-        *MUST_PUSH(&view->input_sizes, uint64_t) = size_of(input->path);
+        *MUST_PUSH(&view->input_sizes, uint64_t) = file_size_of(input->path);
     inputs_start_progress(&view->inputs, 1);
     const struct input *all = BUFFER_ITEMS(&view->inputs, struct input);
     size_t total = BUFFER_COUNT(&view->inputs, struct input);

@@ -38,14 +38,6 @@ static void print_rows(struct names *names, const char *key, const struct buffer
     json_end(&names->json);
 }
 
-// It frees the text.
-static void close_row(struct json *json, struct buffer *text)
-{
-    json_sized_text(json, "text", text->data ? (const char *)text->data : "", text->size);
-    json_end(json);
-    buffer_free(text);
-}
-
 void leaks_name(struct names *names, const struct leaks *leaks)
 {
     struct json *json = &names->json;
@@ -70,7 +62,8 @@ void leaks_name(struct names *names, const struct leaks *leaks)
         print_rows(names, "holders", &incident->holders, false);
         if (incident->leak.kind == KIND_out_of_memory)
             lack_explain(incident, &text);
-        close_row(json, &text);
+        print_text(json, "text", &text);
+        json_end(json);
     }
     json_end(json);
 }

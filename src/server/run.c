@@ -65,17 +65,7 @@ static void print_heat(struct json *json, const char *key, const double values[C
 
 static void print_positions(struct json *json, const char *key, const struct buffer *positions)
 {
-    json_array(json, key);
-    BUFFER_FOR_EACH(const size_t, position, positions)
-        json_number(json, NULL, *position);
-    json_end(json);
-}
-
-// It empties the text.
-static void print_text(struct json *json, const char *key, struct buffer *text)
-{
-    json_text(json, key, text->size ? must_have(text->data) : "");
-    buffer_free(text);
+    print_numbers(json, key, BUFFER_ITEMS(positions, size_t), BUFFER_COUNT(positions, size_t));
 }
 
 static void print_diagnosis(struct json *json, const struct diagnosis *diagnosis)

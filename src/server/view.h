@@ -32,7 +32,7 @@ struct viewed_device {
 struct viewed_process {
     struct cells cells;
     size_t first_input, input_count;
-    uint64_t pid, start_ns, wall_ns, duration_ns;
+    uint64_t start_ns, wall_ns, duration_ns;
     uint64_t blocked_ns, shared_ns;
     size_t call_rows, failure_count;
     struct buffer groups, nodes, bounds, steps, devices;

@@ -51,6 +51,12 @@ void print_short_name(struct json *json, const char *key, const char *name, size
     free(text);
 }
 
+void print_text(struct json *json, const char *key, struct buffer *text)
+{
+    json_text(json, key, text->size ? must_have(text->data) : "");
+    buffer_free(text);
+}
+
 void print_numbers(struct json *json, const char *key, const uint64_t *values, size_t count)
 {
     json_array(json, key);

@@ -44,6 +44,8 @@ static inline void *zeros(size_t count, size_t size)
 }
 
 void print_short_name(struct json *json, const char *key, const char *name, size_t width);
+// It empties the text.
+void print_text(struct json *json, const char *key, struct buffer *text);
 void print_numbers(struct json *json, const char *key, const uint64_t *values, size_t count);
 // Pairs of a position and a value, for those above zero. It frees them.
 void print_sparse(struct json *json, const char *key, uint64_t *values, size_t count);

@@ -40,7 +40,3 @@ export function idleCharges(names: Names, slice: Slice): IdleCharge[] {
     return { place, frames: framesOf(names, place.stack), ns, doing: names.doings[doing] ?? "" };
   });
 }
-
-export function sumOf<Item>(items: Item[], amount: (item: Item) => number): number {
-  return items.reduce((sum, item) => sum + amount(item), 0);
-}

@@ -5,6 +5,7 @@ import type { Frame, Line } from "./data";
 import { h, themeColour, whenSized } from "./dom";
 import { lineName } from "./format";
 import { frameText } from "./stacks";
+import { sumOf } from "./sum";
 
 export interface Box {
   label: string;
@@ -78,7 +79,7 @@ function drawn(tree: Tree, flame: Flame, colourOf: (name: string) => string): Dr
   const { amount, before, label, detail = label, line } = tree;
   const { format } = flame;
   const children = [...tree.children.values()].map((child) => drawn(child, flame, colourOf));
-  const inside = children.reduce((sum, child) => sum + child.value, 0);
+  const inside = sumOf(children, (child) => child.value);
   const shared = { children, line, value: Math.max(amount, before, inside) };
   if (!flame.before) {
     const [name, title] = [`${format(amount)} ${label}`, `${detail}: ${format(amount)}`];

@@ -1,11 +1,12 @@
 // Where the device's time went, where the host was while it idled, and the source of both.
-import { CLOCKS, type Clock, idleCharges, sumOf, type WorkCharge, workCharges } from "./charges";
+import { CLOCKS, type Clock, idleCharges, type WorkCharge, workCharges } from "./charges";
 import type { Line, Names, Slice } from "./data";
 import { type Child, choice, controls, h, panel, remark } from "./dom";
 import { type Box, type Branch, flameGraph, frameBox } from "./flame";
 import { duration, workName } from "./format";
 import { listing } from "./listing";
 import { type Context, go } from "./state";
+import { sumOf } from "./sum";
 
 const GROUPINGS = { line: "By line", layer: "By layer", operator: "By operator" };
 const BASELINES = { none: "Time", run: "Against the whole run", a: "Against A" };

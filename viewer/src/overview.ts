@@ -6,6 +6,7 @@ import { duration, percent } from "./format";
 import { memoryPanels } from "./memory";
 import type { Context } from "./state";
 import { stepsPanel } from "./steps";
+import { sumOf } from "./sum";
 
 const STATES = [
   "Busy",
@@ -19,7 +20,7 @@ const STATES = [
 ];
 
 function legend(device: Device): HTMLElement {
-  const whole = device.states.reduce((sum, state) => sum + state.total_ns, 0);
+  const whole = sumOf(device.states, (state) => state.total_ns);
   const rows = STATES.map((label, i) => {
     const measured = device.states[i]?.total_ns ?? 0;
     const estimated = device.states[STATES.length + i]?.total_ns ?? 0;

@@ -3,6 +3,7 @@ import type { Operation, Process, Rank, Run } from "./data";
 import { badge, choice, controls, h, link, panel, paragraphs, themeColour } from "./dom";
 import { bytes, count, duration, processName } from "./format";
 import { go, openProcess, type State } from "./state";
+import { sumOf } from "./sum";
 import { type Column, table } from "./table";
 
 const MEASURES = {
@@ -104,7 +105,7 @@ function rankTable(run: Run, rows: Row[], most: number): HTMLElement {
     {
       title: `From 0 to ${duration(run.span_ns)}`,
       isText: true,
-      value: (row) => row.heat.reduce((sum, value) => sum + value, 0),
+      value: (row) => sumOf(row.heat, Number),
       format: () => "",
       show: (row) => heatMap(run, [row], most),
     },

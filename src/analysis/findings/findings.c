@@ -308,8 +308,8 @@ void rules_conclude(const struct rule_runner *runner, const struct model *model,
             describe(&finding, evidence, &claims, model);
             *MUST_PUSH(findings, struct finding) = finding;
             accounts.reported |= 1U << id;
-            BUFFER_FOR_EACH(const struct claim, claim, &claims)
-                if (runner->tell)
+            if (runner->tell)
+                BUFFER_FOR_EACH(const struct claim, claim, &claims)
                     runner->tell(runner->listener, claim);
         }
         buffer_free(&claims);

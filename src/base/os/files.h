@@ -20,3 +20,10 @@ static inline uint64_t file_modified_ns(const struct stat *status)
 {
     return (uint64_t)status->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_mtim.tv_nsec;
 }
+
+// Zero if there is no such file.
+static inline uint64_t file_size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}

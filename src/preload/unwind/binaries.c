@@ -20,7 +20,7 @@ struct known_binary {
 
 static _Atomic arena_id known[1024];
 
-// This is the deepest point of a calling thread's stack, and snprintf() takes 2 KiB more.
+// This is the deepest point of a calling thread's stack, and snprintf() has a large frame.
 static char *append_hexadecimal(char *end, uintptr_t number)
 {
     for (int digits = (64 - __builtin_clzll(number | 1) + 3) / 4; digits-- > 0;)
