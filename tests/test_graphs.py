@@ -134,6 +134,15 @@ def test_counts_and_results_survive_random_updates(run, seed):
     assert twins_of(traced)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_counts_stay_exact_when_updates_that_repeat_go_unobserved(run, seed):
+    traced = run.traced(
+        "graph_model", "random_graphs", seed, 6000, env={"CUTRACE_GRAPHS": "counts"}
+    )
+    lines = (line.split() for line in traced.stdout.splitlines() if line.startswith("add_one"))
+    assert counts(traced.report()["kernels"], "in_graphs") == {name: int(n) for name, n in lines}
+
+
 def test_a_graph_that_is_updated_for_each_launch_is_counted_and_sampled(run):
     report = run.same("linked", "graph_updated_for_each_launch").report()
     assert counts(report["kernels"], "in_graphs") == {"sleep_long": 300, "sleep_short": 600}

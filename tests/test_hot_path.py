@@ -10,10 +10,11 @@ from harness import LIBRARY
 # Instructions inside libcutrace.so for each call, with gcc 12 at -O2, and about a fifth more.
 LIMITS = [
     ("launch", {"CUTRACE_GPU": "off"}, 215),
-    ("launch", {"CUTRACE_GPU": "auto", "CUTRACE_START": "manual"}, 215),
+    ("launch", {"CUTRACE_GPU": "auto", "CUTRACE_START": "manual"}, 190),
     ("launch", {"CUTRACE_GPU": "all"}, 4200),
     ("configured launch", {"CUTRACE_GPU": "off"}, 265),
     ("fill", {"CUTRACE_GPU": "off"}, 340),
+    ("update of a node", {"CUTRACE_GRAPHS": "counts"}, 800),
     ("getter", {}, 30),
     ("allocation", {}, 5100),
     ("tensor", {}, 200),

@@ -191,6 +191,7 @@ def test_totals_stay_exact_in_a_flood(run):
     calls = counts(report["calls"])
     assert calls["cuLaunchKernel"] == calls["cuCtxGetDevice"] == 2_000_000
     assert counts(report["kernels"]) == {"empty": 2_000_000}
+    assert report["unfinished"] == 0
 
 
 def test_captured_launches_are_counted_apart(run):

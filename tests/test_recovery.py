@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 
 import pytest
+from every_source import EverySource
 from harness import (
     CUTRACE,
     PROGRAMS,
@@ -56,6 +57,20 @@ def test_every_call_that_returned_is_there_exactly_once(tmp_path, rings, seed):
     assert (report["dropped"], report["processes"][0]["ending"]) == (0, "recovered")
     assert counts(report["calls"]) == counts(before["calls"])
     assert report["leaked_bytes"] - returned[1] in (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(KILLS))
+def test_a_kill_with_every_source_on_loses_no_count(tmp_path, rings, seed):
+    draw = random.Random(seed)
+    env = {"CUTRACE_START": "manual" if seed % 3 == 2 else "now"}
+    with EverySource(tmp_path, 10**9, **env) as job:
+        eventually(job.rounds)
+        time.sleep(draw.choice([0.02, 0.2, 1]) * draw.random())
+        job.murder()
+    before = job.check_counts()
+    done = cutrace("recover", job.folder)
+    assert (done.returncode, "damaged" in done.stderr, list(rings.iterdir())) == (0, False, [])
+    assert counts(job.check_counts()["calls"]) == counts(before["calls"])
 
 
 ENDINGS = {"kill": -9, "term": -15, "segfault": -11, "abort": -6, "failed_exec": -9}

@@ -8,6 +8,7 @@ FORMS, REPEATS = 18, 70
 ADDRESSES = ("f", "hStream", "attrs")
 # Timing every operation sends each launch the long way.
 SHORT, LONG = {"CUTRACE_GPU": "off"}, {"CUTRACE_GPU": "all"}
+STOPPED = {"CUTRACE_START": "manual"}
 
 
 def launches(run, env):
@@ -73,14 +74,44 @@ def test_a_fork_inside_a_launch_leaves_the_parents_records_alone(run, how):
     assert len(others) == 4
 
 
-def test_a_blocked_launch_shows_its_stack(start):
+def counted(traced):
+    report = traced.report()
+    tables = [counts(report[table]) for table in ("calls", "errors", "kernels")]
+    return tables, counts(report["kernels"], "captured")
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        ["launch_forms"],
+        ["kernel_handles"],
+        *(["launch_is_interrupted", event] for event in ("slow", "nested", "fork", "raw")),
+    ],
+    ids=" ".join,
+)
+def test_launches_are_counted_alike_while_recording_is_off(run, scenario):
+    stopped = run.traced("linked", *scenario, env=STOPPED)
+    assert counted(stopped) == counted(run.traced("linked", *scenario, env=SHORT))
+    assert stopped.report()["unrecorded"] == stopped.report()["total_calls"]
+
+
+def test_a_launch_during_which_recording_starts_is_only_counted(run):
+    env = {"CUTRACE_START": "profiler"}
+    traced = run.traced("linked", "launch_is_interrupted", "start", env=env)
+    (kernel,) = traced.report()["kernels"]
+    assert (kernel["count"], kernel["unrecorded"]) == (4 + REPEATS, 4)
+    assert len(traced.calls("--name", "cuLaunchKernel*")) == REPEATS
+
+
+@pytest.mark.parametrize("env", [SHORT, STOPPED], ids=["recording", "stopped"])
+def test_a_blocked_launch_shows_its_stack(start, env):
     def in_flight():
         found = worker.read("hang")["processes"][0]["in_flight"]
         return found and found[0].get("stack") and found
 
-    command = [PROGRAMS / "linked", "launch_is_interrupted", "block"]
-    worker = start(command=command, CUTRACE_RINGS="none", **SHORT)
+    command = [PROGRAMS / "linked", "new_thread_blocks"]
+    worker = start(command=command, CUTRACE_RINGS="none", **env)
     eventually(lambda: [p for p in worker.folder.glob("*.pftrace") if p.stat().st_size])
     (call,) = eventually(in_flight)
     assert call["call"] == "cuLaunchKernel"
-    assert call["stack"][0]["function"] == "scenario_launch_is_interrupted"
+    assert call["stack"][0]["function"] == "launch_and_block"

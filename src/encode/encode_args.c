@@ -160,7 +160,7 @@ void encode_begin_args(struct event_writer *events, const struct record *record)
                    api_category_name(function->category));
     if (strchr(symbol, '_'))
         event_add_word(events, KEY_SYMBOL, symbol);
-    for (size_t i = 0; i < function->arity; i++) {
+    for (size_t i = 0; i < function->arity && !(record->flags & RECORD_BRIEF); i++) {
         const struct api_param *param = &function->params[i];
         if (param->passing == API_VALUE)
             add_value(events, PATH_OF(param, .element = NOT_AN_ARRAY),

@@ -142,6 +142,7 @@ void encode_folded(struct encoder *encoder, enum api_id function, int tid, uint6
         return;
     }
     tally->folded += count;
+    encoder->meter.folded_calls += count;
     encoder->progress.folded_calls += count;
     struct event_writer *events = note_open(encoder, NOTE_FOLDED);
     event_add_word(events, KEY_CALL, api_functions[function].name);

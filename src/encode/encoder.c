@@ -75,8 +75,13 @@ void call_track_suspend(struct encoder *encoder, struct call_track *track)
 
 void call_track_reveal(struct encoder *encoder, struct call_track *track)
 {
-    if (track->depth && !track->open[track->depth - 1].is_written)
-        write_begin(encoder, track, &track->open[track->depth - 1]);
+    struct open_call *call = track->depth ? &track->open[track->depth - 1] : NULL;
+    if (!call || call->is_written)
+        return;
+    // A track's time cannot run backwards, and a note finds its call by this.
+    if (open_record(call)->flags & RECORD_BRIEF)
+        call->start_ns = max_u64(call->start_ns, track->sequence.time_ns);
+    write_begin(encoder, track, call);
 }
 
 void call_track_rename(struct encoder *encoder, struct call_track *track, struct thread_name name)
@@ -87,16 +92,23 @@ void call_track_rename(struct encoder *encoder, struct call_track *track, struct
     describe(encoder, track);
 }
 
-static void count_working_time(struct work_done *done, struct call_track *track,
-                               enum api_effect effect, uint64_t start_ns)
+// Only recorded calls earn a budget, or have times to go by.
+static void count_working_time(struct encoder *encoder, struct call_track *track,
+                               enum api_effect effect, const struct open_call *call)
 {
     if (!effect_enqueues_work(effect) && !effect_waits(effect))
         return;
-    uint64_t gap_ns = start_ns - min_u64(start_ns, track->worked_until_ns);
+    uint64_t gap_ns = call->start_ns - min_u64(call->start_ns, track->worked_until_ns);
+    uint64_t took_ns = track->last.end_ns - call->start_ns;
+    track->worked_until_ns = track->last.end_ns;
+    if (!call->is_written || (open_record(call)->flags & RECORD_BRIEF))
+        return;
+    struct work_done *done = &encoder->done;
     done->operations += effect_enqueues_work(effect);
     done->pauses += gap_ns > WORKING_GAP_NS;
-    done->host_ns += track->last.end_ns - start_ns + (gap_ns > WORKING_GAP_NS ? 0 : gap_ns);
-    track->worked_until_ns = track->last.end_ns;
+    done->host_ns += took_ns + (gap_ns > WORKING_GAP_NS ? 0 : gap_ns);
+    if (effect == API_ENQUEUES_KERNEL)
+        cost_see_launch(&encoder->meter, took_ns);
 }
 
 // `end` is NULL for a call that the program left without a return.
@@ -127,12 +139,13 @@ static void finish_call(struct encoder *encoder, struct call_track *track, const
         return;
     struct tally_key key = {begin->name ?: (end ? end->name : 0), (uint16_t)begin->function,
                             .is_captured = end && (end->flags & RECORD_CAPTURED)};
-    track->last = (struct last_call){key, max_u64(time_ns, call->start_ns)};
+    uint64_t end_ns = max_u64(time_ns, call->start_ns);
+    // A coarse time may lie before the end of the call before it.
+    track->last = (struct last_call){key, max_u64(end_ns, track->last.end_ns)};
     if (!key.is_captured && key.function < API_FUNCTION_COUNT)
-        count_working_time(&encoder->done, track, api_functions[key.function].effect,
-                           call->start_ns);
-    struct call_sums once = {1, end && api_is_error(end->result),
-                             track->last.end_ns - call->start_ns};
+        count_working_time(encoder, track, api_functions[key.function].effect, call);
+    encoder->meter.calls += call->is_written;
+    struct call_sums once = {1, end && api_is_error(end->result), end_ns - call->start_ns};
     struct call_tally *tally = tallies_row(&encoder->tallies, key);
     sums_add(&tally->all, once);
     if (!call->is_written) {
@@ -173,7 +186,7 @@ static void encode_begin(struct encoder *encoder, struct call_track *track,
     call->report_age_ns = call->stack = call->is_written = 0;
     memcpy(call->record, record, min_u64(record->size, sizeof call->record));
     encoder->progress.calls += record->kind == RECORD_BEGIN;
-    if (encoder_is_recording(encoder, record->ticks))
+    if (!(record->flags & RECORD_BRIEF) && encoder_is_recording(encoder, record->ticks))
         write_begin(encoder, track, call);
 }
 

@@ -56,6 +56,7 @@ struct progress {
     uint64_t flow_count;
     uint64_t log_position, folded_changes, lost_objects;
     uint64_t heap_index;
+    uint64_t noted_cost_ns[COST_KINDS];
     uint32_t segment; // From 1.
     struct overdue_list overdue;
 };
@@ -67,6 +68,12 @@ enum shared_sequence {
     SEQUENCE_OF_COUNTERS,
     SEQUENCE_OF_HEAP,
     SHARED_SEQUENCES
+};
+
+struct cost_meter {
+    uint64_t calls, folded_calls, launches; // Recorded since the last note of the cost.
+    uint64_t launch_ns;                     // The usual time of a launch. Zero before the first.
+    uint64_t worked_ns;                     // As of that note.
 };
 
 struct encoder {
@@ -81,6 +88,7 @@ struct encoder {
     struct map track_positions;
     struct tallies tallies;
     struct work_done done;
+    struct cost_meter meter;
     struct timeline timeline;
     struct stack_encoder stacks;
     struct memory_encoder memory;
@@ -157,6 +165,10 @@ void encode_recording_edges(struct encoder *encoder);
 void encode_last_call(struct encoder *encoder, const struct call_track *track);
 void encode_blocked_call(struct encoder *encoder, const struct call_track *track);
 void encode_overdue_work(struct encoder *encoder, const struct overdue_work *overdue);
+
+// encode_cost.c
+void cost_see_launch(struct cost_meter *meter, uint64_t ns);
+void encode_cost(struct encoder *encoder);
 
 // encode_samples.c
 struct thread_sample {

@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-#define CHUNK_BYTES (192 * KIB)
+// Each is compressed alone, so it should hold several steps of a job.
+#define CHUNK_BYTES (448 * KIB)
 #define UNRECORDED_PERIOD_NS (30 * NS_PER_SECOND)
 enum {
     SEGMENTS_PER_CAP = 8,
@@ -330,6 +331,11 @@ bool sweep_queues(struct sweep *sweep)
     // A busy thread must not keep the writer from the others, or from flushing.
     uint64_t horizon = encoder_read_clock(encoder);
     schedule_catch_up(&encoder->pool->header.schedule, &encoder->clock);
+    uint64_t now_ns = encoder->clock.latest.ns;
+    if (schedule_is_on(&encoder->pool->header.schedule) || encoder->meter.calls)
+        encoder->done.time_ns +=
+            now_ns - min_u64(now_ns, sweep->swept_ns ?: encoder->pool->header.start.ns);
+    sweep->swept_ns = now_ns;
     encode_recording_edges(encoder);
     for (struct note note; notes_get(encoder->progress.notes_written, &note);
          encoder->progress.notes_written++)
@@ -364,6 +370,7 @@ void sweep_tallies(struct sweep *sweep, bool is_last)
         track->was_active = false;
     }
     take_drops(sweep);
+    encode_cost(encoder);
     bool is_due = is_last || encoder->clock.latest.ns >= sweep->unrecorded_due_ns;
     encode_collective_totals(encoder, is_due);
     if (is_due) {

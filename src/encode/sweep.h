@@ -27,7 +27,7 @@ struct sweep {
     uint64_t horizon;       // The ticks up to which every queue was swept.
     uint64_t held_blocks;
     uint64_t calls_of_ended_threads;
-    uint64_t unrecorded_due_ns;
+    uint64_t unrecorded_due_ns, swept_ns;
     // Each may be NULL. Without the last, a lost file is an error like any other.
     struct thread_name (*name_thread)(const struct queue *queue, struct thread_name known);
     void (*after_commit)(void);

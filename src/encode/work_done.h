@@ -5,12 +5,19 @@
 
 // Each only grows.
 struct work_done {
-    uint64_t time_ns; // Since the recording began.
+    uint64_t time_ns; // For which recording has been on.
     uint64_t operations;
     uint64_t host_ns; // Queuing work, and waiting for it.
     uint64_t pauses;
     uint64_t timed, device_ns;
 };
+
+// A host that sleeps while its device works is working too.
+static inline uint64_t work_done_ns(const struct work_done *done)
+{
+    uint64_t device_ns = done->device_ns / max_u64(done->timed, 1) * done->operations;
+    return min_u64(max_u64(done->host_ns, device_ns), done->time_ns);
+}
 
 // A thread that is quiet for longer was doing something other than making its next operation.
 #define WORKING_GAP_NS (NS_PER_MS / 2)

@@ -169,6 +169,7 @@ struct trace_identity {
 #define NOTE_DROPPED_EVENTS "Dropped events"
 #define NOTE_FOLDED_HISTORY "Folded memory history"
 #define NOTE_LOST_OBJECTS "Lost memory objects"
+#define NOTE_COST "Cost"
 #define NOTE_MEMORY_JUMP "Memory jump"
 #define NOTE_UNRECORDED "Unrecorded calls"
 #define NOTE_STARTED "Recording started"

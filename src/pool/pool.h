@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/os/backing.h"
+#include "format/own_cost.h"
 #include "pool/collective_log.h"
 #include "pool/header.h"
 #include "pool/memory_log.h"
@@ -101,6 +102,7 @@ struct pool {
     _Atomic uint32_t last_serial;
     _Atomic uint64_t dropped_calls;
     _Atomic uint64_t dropped_events; // Records other than calls.
+    _Alignas(CACHE_LINE) _Atomic uint64_t spent_ns[COST_KINDS];
     struct drop_tally drops[DROP_SLOTS];
     struct queue queues[QUEUE_COUNT];
     struct function_names functions;

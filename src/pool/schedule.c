@@ -1,8 +1,12 @@
 #include "pool/schedule.h"
 
+#include "base/os/backing.h"
 #include "base/os/shield.h"
 
 #include <sched.h>
+
+// Longer than the writer's naps, so that a period that starts by a timer starts on time.
+#define NOTICE_NS NS_PER_SECOND
 
 bool schedule_was_on(const struct schedule *schedule, uint64_t ticks)
 {
@@ -18,12 +22,38 @@ bool schedule_was_on(const struct schedule *schedule, uint64_t ticks)
     return passed % 2 == schedule->starts_off;
 }
 
-void schedule_set(struct schedule *schedule, bool is_open, struct clock_reading when,
-                  uint64_t duration_ns)
+static void lock(struct schedule *schedule)
 {
     shield_raise();
     while (atomic_exchange(&schedule->is_locked, true))
         sched_yield();
+}
+
+static void unlock(struct schedule *schedule)
+{
+    atomic_store(&schedule->is_locked, false);
+    shield_lower();
+}
+
+void schedule_allow_brevity(struct schedule *schedule)
+{
+    if (schedule_is_on(schedule))
+        return;
+    lock(schedule);
+    struct clock_reading now = clock_read_both();
+    uint64_t starts_at_ns = atomic_load(&schedule->starts_at_ns) ?: UINT64_MAX;
+    bool is_far_off = !schedule_is_on(schedule) && starts_at_ns > now.ns + NOTICE_NS;
+    atomic_store(&recording.coarse_ticks, is_far_off ? now.ticks : 0);
+    unlock(schedule);
+}
+
+void schedule_set(struct schedule *schedule, bool is_open, struct clock_reading when,
+                  uint64_t duration_ns)
+{
+    lock(schedule);
+    // A period cannot reach back over launches that have no times.
+    if (is_open && atomic_exchange(&recording.coarse_ticks, 0))
+        when = clock_read_both();
     uint64_t count = atomic_load(&schedule->edge_count);
     duration_ns = duration_ns ?: schedule->duration_ns;
     atomic_store(&schedule->starts_at_ns, 0);
@@ -33,8 +63,7 @@ void schedule_set(struct schedule *schedule, bool is_open, struct clock_reading 
         atomic_store(&schedule->edges[count % SCHEDULE_EDGES], max_u64(when.ticks, previous));
         atomic_store(&schedule->edge_count, count + 1);
     }
-    atomic_store(&schedule->is_locked, false);
-    shield_lower();
+    unlock(schedule);
 }
 
 static void run_timers(struct schedule *schedule, const struct clock_scale *clock,

@@ -1,5 +1,6 @@
 // When calls are recorded. Threads queue them all regardless, and the writer only counts those that
-// began outside a recording period. So a period's start and end, its edges, are exact.
+// began outside a recording period. So a period's start and end, its edges, are exact. Outside one,
+// launches are queued in brief.
 #pragma once
 
 #include "base/os/clock.h"
@@ -40,5 +41,7 @@ void schedule_set(struct schedule *schedule, bool is_open, struct clock_reading 
                   uint64_t duration_ns);
 // For the writer, before it reads records: makes the edges that are due, at their own times.
 void schedule_catch_up(struct schedule *schedule, const struct clock_scale *clock);
+// For the writer: lets launches be queued in brief, unless a period is open or about to open.
+void schedule_allow_brevity(struct schedule *schedule);
 // Zero if nothing is due.
 uint64_t schedule_next_edge_ns(const struct schedule *schedule);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "format/means.h"
+#include "format/own_cost.h"
 #include "reader/event.h"
 #include "reader/graphs.h"
 #include "reader/items.h"
@@ -45,6 +46,7 @@ struct catalog {
     uint64_t operations, timed_operations, measured_ns; // Without graphs' nodes.
     uint64_t last_launch_ns;
     uint64_t dropped_events;
+    struct own_cost cost;
     struct buffer functions; // For each row of the calls, its entry in the table of functions.
 };
 

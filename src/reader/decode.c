@@ -294,6 +294,16 @@ static void count_noted_calls(struct catalog *catalog, const struct item *note,
     note_time_of_call(catalog, &decoded->event);
 }
 
+static void add_cost(struct own_cost *cost, struct item note)
+{
+    for (struct trace_arg arg; item_next_arg(&note, &arg);) {
+        for (enum cost_kind kind = 0; kind < COST_KINDS; kind++)
+            cost->ns[kind] += strcmp(arg.key, cost_key(kind)) == 0 ? arg.value : 0;
+        cost->working_ns += strcmp(arg.key, KEY_WORKING) == 0 ? arg.value : 0;
+        cost->is_partial |= strcmp(arg.key, KEY_PARTIAL) == 0;
+    }
+}
+
 static void decode_note(struct catalog *catalog, const struct item *note, struct decoded *decoded)
 {
     struct attributes attributes = item_attributes(note);
@@ -305,6 +315,8 @@ static void decode_note(struct catalog *catalog, const struct item *note, struct
         decoded->event.kind = EVENT_OF_STOP;
     } else if (strcmp(note->name, NOTE_DROPPED_EVENTS) == 0) {
         catalog->dropped_events += attributes.count;
+    } else if (strcmp(note->name, NOTE_COST) == 0) {
+        add_cost(&catalog->cost, *note);
     } else if (strcmp(note->name, NOTE_EARLIER_WORK) == 0 &&
                effect_is_among(effect, WORK_EFFECTS)) {
         struct total *row =

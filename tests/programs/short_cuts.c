@@ -1,6 +1,7 @@
 // Launches that are repeated, since only a kernel that is already known takes the short cut.
 #include "scenario.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -97,6 +98,12 @@ static void launch_many(void)
         OK(cuLaunchKernel_ptsz(gpu.empty, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
 }
 
+static void start_and_launch(void)
+{
+    OK(cuProfilerStart());
+    launch_many();
+}
+
 static void fork_plainly(void)
 {
     child = fork();
@@ -113,9 +120,9 @@ SCENARIO(launch_is_interrupted)
     static const struct {
         const char *name;
         void (*function)(void);
-    } events[] = {{"block", block},
-                  {"slow", be_slow},
+    } events[] = {{"slow", be_slow},
                   {"nested", launch_many},
+                  {"start", start_and_launch},
                   {"fork", fork_plainly},
                   {"raw", fork_without_handlers}};
     gpu = gpu_start();
@@ -131,4 +138,22 @@ SCENARIO(launch_is_interrupted)
     }
     OK(status);
     EXPECT(child < 0 || (waitpid(child, &status, 0) == child && status == 0));
+}
+
+static void *launch_and_block(void *unused)
+{
+    OK(cuCtxSetCurrent(gpu.context));
+    sim_inside_next_call("cuLaunchKernel", block);
+    OK(cuLaunchKernel(gpu.empty, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+    return unused;
+}
+
+// While recording is off, the launch's coarse time lies before the start of its thread.
+SCENARIO(new_thread_blocks)
+{
+    pthread_t thread;
+    gpu = gpu_start();
+    OK(gpu_launch(gpu.empty, NULL, 0));
+    sleep_ms(300);
+    OK(pthread_create(&thread, NULL, launch_and_block, NULL) || pthread_join(thread, NULL));
 }

@@ -35,8 +35,16 @@ SCENARIO(repeats)
     // Across the end of a page they would take the long way.
     static alignas(128) struct launch_attribute attribute = {8, {1}};
     static alignas(64) struct launch_config config = {{1, 1, 1}, {1, 1, 1}, 0, NULL, &attribute, 1};
+    CUgraph graph, executable = NULL;
+    CUgraphNode node = NULL;
+    struct kernel_node params = {gpu.empty, {1, 1, 1}, {1, 1, 1}, .arguments = NULL};
+    if (arguments[0][0] == 'u')
+        OK(cuGraphCreate(&graph, 0) || cuGraphAddKernelNode_v2(&node, graph, NULL, 0, &params) ||
+           cuGraphInstantiateWithFlags(&executable, graph, 0));
     for (long left = number_in(arguments[1]); left > 0; left--) {
-        if (arguments[0][0] == 'l')
+        if (arguments[0][0] == 'u')
+            OK(cuGraphExecKernelNodeSetParams_v2(executable, node, &params));
+        else if (arguments[0][0] == 'l')
             OK(gpu_launch(gpu.empty, NULL, 0));
         else if (arguments[0][0] == 'c')
             OK(cuLaunchKernelEx(&config, gpu.empty, NULL, NULL));

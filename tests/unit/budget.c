@@ -84,6 +84,40 @@ SCENARIO(a_pause_earns_nothing_and_no_request_pays_much)
     EXPECT(most_ns < request_ns / 20);
 }
 
+// Returns how many of the requests were timed in full.
+static int serve(struct job *job, int requests, int operations, uint64_t pause_ns)
+{
+    int in_full = 0;
+    for (int request = 0; request < requests; request++) {
+        int timed = 0;
+        job->done.pauses++;
+        for (int i = 0; i < operations; i++)
+            timed += launch(job, 20000, 4000);
+        in_full += timed == operations;
+        pass_time(job, pause_ns, false);
+    }
+    return in_full;
+}
+
+SCENARIO(a_server_keeps_the_free_operations_for_its_new_kernels)
+{
+    struct job job = {0};
+    EXPECT(serve(&job, 2000, 100, 18 * NS_PER_MS) == 4);
+    budget_grant(UINT64_MAX);
+    EXPECT(serve(&job, 100, 100, 18 * NS_PER_MS) == 0);
+    budget_see_new_kernel();
+    int in_full = serve(&job, 2000, 100, 18 * NS_PER_MS);
+    EXPECT(in_full >= 4 && in_full <= 5);
+    EXPECT(serve(&job, 1000, 100, 0) > BUDGET_FREE_OPERATIONS / 100);
+}
+
+SCENARIO(a_busy_job_or_one_of_small_requests_has_all_its_free_operations)
+{
+    struct job busy = {0}, small = {0};
+    EXPECT(serve(&busy, 1, 100, 60 * NS_PER_SECOND) + serve(&busy, 99, 100, NS_PER_MS) == 100);
+    EXPECT(serve(&small, 500, 20, 18 * NS_PER_MS) == 500);
+}
+
 // The host queues a thousand kernels of 5 ms, and sleeps until they are done.
 SCENARIO(a_job_of_long_kernels_has_every_one_timed)
 {
@@ -100,7 +134,7 @@ SCENARIO(other_optional_work_is_paid_from_the_same_share)
     struct job job = {0};
     for (uint64_t i = 0; i < 20000000; i++) {
         if (launch(&job, 15000, 4000) && i >= BUDGET_FREE_OPERATIONS) {
-            budget_pay(COST_NS);
+            budget_pay(COST_OF_STACKS, COST_NS);
             job.spent_ns += COST_NS;
         }
     }

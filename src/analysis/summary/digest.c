@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 // Raise it when the walk changes.
-#define DIGEST_VERSION 8
+#define DIGEST_VERSION 9
 
 struct walk {
     struct buffer *out; // NULL when reading.
@@ -335,7 +335,9 @@ static void walk_summary(struct walk *walk, struct summary *summary)
     walk_total(walk, &grand->all);
     NUMBERS(walk, &grand->unstored, &grand->dropped_events, &grand->peak_bytes,
             &grand->unfreed_bytes, &grand->kept_bytes, &grand->memory_errors,
-            &grand->folded_changes);
+            &grand->folded_changes, &grand->cost.working_ns, &grand->cost.is_partial);
+    for (size_t kind = 0; kind < COST_KINDS; kind++)
+        NUMBERS(walk, &grand->cost.ns[kind]);
     list(walk, &summary->processes, sizeof(struct process_summary), MAX_SUMMARY_PROCESSES,
          walk_process);
     list(walk, &summary->findings, sizeof(struct finding), MAX_FINDINGS, walk_finding);

@@ -137,6 +137,7 @@ static void end(void *state, struct model *model)
     process->facts = process_copy(model->process);
     part->grand.all = catalog->all_calls;
     part->grand.dropped_events = catalog->dropped_events;
+    part->grand.cost = catalog->cost;
     figures->steps = model->steps;
     figures->calls = catalog->all_calls.count;
     figures->launches = catalog->operations;

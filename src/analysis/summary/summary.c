@@ -12,6 +12,10 @@ static void add_grand_totals(struct grand_totals *sum, const struct grand_totals
     sum->kept_bytes += more->kept_bytes;
     sum->memory_errors += more->memory_errors;
     sum->folded_changes += more->folded_changes;
+    for (size_t kind = 0; kind < COST_KINDS; kind++)
+        sum->cost.ns[kind] += more->cost.ns[kind];
+    sum->cost.working_ns += more->cost.working_ns;
+    sum->cost.is_partial |= more->cost.is_partial;
 }
 
 bool summary_add(struct summary *summary, struct summary *part)

@@ -62,6 +62,7 @@ struct summary {
         uint64_t unfreed_bytes;
         uint64_t kept_bytes; // Of those, what libraries keep on purpose.
         uint64_t memory_errors, folded_changes;
+        struct own_cost cost;
     } grand;
 };
 

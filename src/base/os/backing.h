@@ -21,6 +21,8 @@ struct backing {
 // clone(), which runs no pthread_atfork handler.
 struct recording {
     _Alignas(LARGEST_PAGE) _Atomic uint64_t run_id; // Set last.
+    // While recording is off: the time of the writer's last sweep, which launches take for theirs.
+    _Atomic uint64_t coarse_ticks;
     _Atomic(void *) pool;
     struct backing backing;
     _Atomic(char *) arena_mirror;

@@ -124,6 +124,19 @@ static void put_table(struct json *json, const char *table, const char *name_key
     json_end(json);
 }
 
+static void put_cost(struct json *json, const struct own_cost *cost)
+{
+    if (!cost_total_ns(cost))
+        return;
+    json_object(json, "cost");
+    json_number(json, "total_ns", cost_total_ns(cost));
+    json_number(json, KEY_WORKING, cost->working_ns);
+    for (enum cost_kind kind = 0; kind < COST_KINDS; kind++)
+        json_number(json, cost_key(kind), cost->ns[kind]);
+    json_flag(json, KEY_PARTIAL, cost->is_partial);
+    json_end(json);
+}
+
 void report_print_json(FILE *out, const struct summary *summary)
 {
     struct json *json = &(struct json){.file = out};
@@ -138,6 +151,7 @@ void report_print_json(FILE *out, const struct summary *summary)
     put_table(json, "other_work", "name", &summary->tables[TABLE_OTHER_WORK], put_work);
     put_table(json, "ranges", "name", &summary->tables[TABLE_RANGES], put_range);
     put_table(json, "callbacks", "name", &summary->tables[TABLE_CALLBACKS], put_callback);
+    put_cost(json, &summary->grand.cost);
     json_number(json, "total_calls", summary->grand.all.count);
     json_number(json, "expected_errors", summary->grand.all.expected);
     json_number(json, "folded", summary->grand.all.folded);

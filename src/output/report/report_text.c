@@ -9,7 +9,8 @@
 
 enum {
     COMMAND_WIDTH = 180,
-    PROCESSES_SHOWN = 4
+    PROCESSES_SHOWN = 4,
+    LEAST_COST_ONE_IN = 20
 };
 
 void print_process_heading(FILE *out, const struct process_facts *process)
@@ -94,6 +95,34 @@ static void print_losses(FILE *out, const struct grand_totals *grand)
     print_count(out, all->unfinished, "never returned; `cutrace dump` shows them.");
 }
 
+// Without much work, a share of it would only alarm.
+static void print_cost(FILE *out, const struct own_cost *cost)
+{
+#define X(name, key, words) words,
+    static const char *const purposes[] = {COSTS(X)};
+#undef X
+    uint64_t total_ns = cost_total_ns(cost);
+    if (!total_ns)
+        return;
+    struct buffer text = {0};
+    if (cost->working_ns > total_ns)
+        buffer_printf(&text, ", %.1f%% of the %s of work",
+                      100 * (double)total_ns / (double)cost->working_ns,
+                      format_duration(cost->working_ns).text);
+    const char *separator = ": ";
+    for (size_t kind = 0; kind < COST_KINDS; kind++) {
+        if (cost->ns[kind] <= total_ns / LEAST_COST_ONE_IN)
+            continue;
+        buffer_printf(&text, "%s%s for %s", separator, format_duration(cost->ns[kind]).text,
+                      purposes[kind]);
+        separator = ", ";
+    }
+    print_wrapped(out, "Cost     ", "cutrace added %s %s%.*s.",
+                  cost->is_partial ? "more than" : "roughly", format_duration(total_ns).text,
+                  (int)text.size, (const char *)text.data);
+    buffer_free(&text);
+}
+
 void report_print_text(FILE *out, const struct summary *summary, size_t rows)
 {
     size_t count = BUFFER_COUNT(&summary->processes, struct process_summary);
@@ -121,6 +150,7 @@ void report_print_text(FILE *out, const struct summary *summary, size_t rows)
             grand->kept_bytes ? " outside pools and libraries" : "",
             format_count(grand->memory_errors).text);
     print_losses(out, grand);
+    print_cost(out, &grand->cost);
     print_sharing(out, summary->shared_ns);
     report_print_answers(out, summary, rows);
     report_print_communicators(out, summary, rows);

@@ -1,6 +1,7 @@
 #include "preload/budget/budget.h"
 
 #include "base/map.h"
+#include "pool/pool.h"
 
 #include <stdatomic.h>
 
@@ -28,23 +29,33 @@ enum {
     MOST_DEBT_NS = 200000
 };
 
+// A server shows itself by idling between requests that launch no new kernel. One idle spell may be
+// any job's, so it takes two in a row, each judged over two pauses.
+enum {
+    PAUSES_IN_A_SPELL = 2,
+    IDLE_SPELLS_OF_A_SERVER = 2,
+    // Timing all of a smaller request costs it little.
+    LEAST_REQUEST_OPERATIONS = 32,
+    LEAST_PAUSE_NS = 5000000,
+    BUSY_ONE_IN = 3,
+    // It is no server any longer once it has done this much work in half as much time again.
+    BUSY_SPELL_NS = 200000000
+};
+
 enum {
     DONE_WORDS = sizeof(struct work_done) / sizeof(uint64_t)
 };
 
 static _Atomic uint64_t debt_ns, granted_until_ns;
-static _Atomic bool has_granted_all;
+static _Atomic bool has_granted_all, has_new_kernel, is_serving;
 static _Atomic uint64_t published[DONE_WORDS];
 
-// A host that sleeps while its device works is working too.
 static double earning_ns(const struct budget *budget)
 {
     const struct work_done *lately = &budget->lately;
     if (!lately->operations)
         return (double)USUAL_OPERATION_NS / BUDGET_ONE_IN;
-    uint64_t device_ns = lately->device_ns / max_u64(lately->timed, 1) * lately->operations;
-    uint64_t work_ns = min_u64(max_u64(lately->host_ns, device_ns), lately->time_ns);
-    return (double)max_u64(work_ns, 1) / (double)lately->operations / BUDGET_ONE_IN;
+    return (double)max_u64(work_done_ns(lately), 1) / (double)lately->operations / BUDGET_ONE_IN;
 }
 
 static double burst_ns(const struct budget *budget)
@@ -78,8 +89,15 @@ static void end_burst(struct budget *budget)
     skip_if_near(budget);
 }
 
+bool budget_is_serving(void)
+{
+    return atomic_load(&is_serving) && !atomic_load(&has_new_kernel);
+}
+
 static bool is_free(struct budget *budget, uint64_t now_ns)
 {
+    if (budget_is_serving())
+        return false;
     if (budget->free_operations < BUDGET_FREE_OPERATIONS)
         return ++budget->free_operations;
     if (now_ns >= atomic_load(&granted_until_ns) || atomic_load(&has_granted_all))
@@ -112,15 +130,49 @@ bool budget_admits(struct budget *budget, uint64_t now_ns)
 
 void budget_count_graph(struct budget *budget)
 {
-    budget->free_operations += BUDGET_OPERATIONS_IN_A_GRAPH - 1;
+    budget->free_operations += budget->is_free ? BUDGET_OPERATIONS_IN_A_GRAPH - 1 : 0;
     budget->spent_ns += budget->is_free ? 0 : GRAPH_SURCHARGE_NS;
+}
+
+uint64_t budget_price_of_timing(uint64_t timing_ns)
+{
+    return max_u64(LEAST_TIMING_NS, min_u64(timing_ns + READING_COST_NS, MOST_TIMING_NS));
 }
 
 void budget_charge(struct budget *budget, uint64_t timing_ns, uint64_t stack_ns)
 {
-    uint64_t ns = max_u64(LEAST_TIMING_NS, min_u64(timing_ns + READING_COST_NS, MOST_TIMING_NS));
-    if (!budget->is_free)
-        budget->spent_ns += (double)(ns + min_u64(stack_ns, MOST_PAYMENT_NS));
+    timing_ns = budget_price_of_timing(timing_ns);
+    stack_ns = min_u64(stack_ns, MOST_PAYMENT_NS);
+    budget->spent_ns += budget->is_free ? 0 : (double)(timing_ns + stack_ns);
+    budget_record(budget->is_free ? COST_OF_START : COST_OF_TIMING, timing_ns);
+    budget_record(budget->is_free ? COST_OF_START : COST_OF_STACKS, stack_ns);
+}
+
+// The free operations would make each of a server's first hundred requests half as long again.
+static void notice_serving(struct budget *budget, const struct work_done *done)
+{
+    if (atomic_exchange(&has_new_kernel, false)) {
+        budget->spell_start = *done;
+        budget->idle_spells = 0;
+    }
+    struct work_done spell;
+    for (size_t i = 0; i < DONE_WORDS; i++)
+        ((uint64_t *)&spell)[i] =
+            ((const uint64_t *)done)[i] - ((uint64_t *)&budget->spell_start)[i];
+    uint64_t work_ns = work_done_ns(&spell);
+    if (budget->idle_spells == IDLE_SPELLS_OF_A_SERVER) {
+        if (work_ns < BUSY_SPELL_NS)
+            return;
+        budget->idle_spells = spell.time_ns < work_ns * 3 / 2 ? 0 : budget->idle_spells;
+    } else {
+        if (spell.pauses < PAUSES_IN_A_SPELL)
+            return;
+        bool is_idle = spell.operations >= spell.pauses * LEAST_REQUEST_OPERATIONS &&
+                       spell.time_ns >= spell.pauses * LEAST_PAUSE_NS &&
+                       spell.time_ns >= work_ns * BUSY_ONE_IN;
+        budget->idle_spells = is_idle ? budget->idle_spells + 1 : 0;
+    }
+    budget->spell_start = *done;
 }
 
 // Returns how many operations are new.
@@ -138,6 +190,8 @@ static uint64_t take_progress(struct budget *budget, const struct work_done *don
 bool budget_wakes(struct budget *budget, const struct work_done *done)
 {
     uint64_t operations = take_progress(budget, done);
+    notice_serving(budget, done);
+    atomic_store(&is_serving, budget->idle_spells == IDLE_SPELLS_OF_A_SERVER);
     if (budget->phase != BUDGET_RESTING)
         return true;
     // The first that come after a burst hold operations from before it. Half of them is a fair
@@ -159,9 +213,30 @@ bool budget_is_overdue(const struct budget *budget)
     return budget->phase == BUDGET_SKIPPING && earning_ns(budget) > 4 * budget->skipping_rate_ns;
 }
 
-void budget_pay(uint64_t ns)
+void budget_record(enum cost_kind kind, uint64_t ns)
 {
-    atomic_fetch_add_explicit(&debt_ns, min_u64(ns, MOST_PAYMENT_NS), memory_order_relaxed);
+    struct pool *pool = atomic_load(&recording.pool);
+    if (pool && ns)
+        atomic_fetch_add_explicit(&pool->spent_ns[kind], ns, memory_order_relaxed);
+}
+
+void budget_pay(enum cost_kind kind, uint64_t ns)
+{
+    ns = min_u64(ns, MOST_PAYMENT_NS);
+    atomic_fetch_add_explicit(&debt_ns, ns, memory_order_relaxed);
+    budget_record(kind, ns);
+}
+
+void budget_charge_apart(enum cost_kind kind, struct allowance *allowance, uint64_t start_ns)
+{
+    uint64_t end_ns = clock_now_ns();
+    allowance_charge(allowance, start_ns, end_ns);
+    budget_record(kind, end_ns - start_ns);
+}
+
+void budget_see_new_kernel(void)
+{
+    atomic_store(&has_new_kernel, true);
 }
 
 bool budget_can_pay(void)
@@ -187,4 +262,10 @@ struct work_done budget_published(void)
     for (size_t i = 0; i < DONE_WORDS; i++)
         ((uint64_t *)&done)[i] = atomic_load(&published[i]);
     return done;
+}
+
+uint64_t budget_worked_ns(void)
+{
+    struct work_done done = budget_published();
+    return work_done_ns(&done);
 }

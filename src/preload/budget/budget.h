@@ -5,7 +5,9 @@
 // before the next, so a burst is as likely to start anywhere in a step.
 #pragma once
 
+#include "base/allowance.h"
 #include "encode/work_done.h"
+#include "format/own_cost.h"
 
 enum {
     BUDGET_FREE_OPERATIONS = 10000,
@@ -34,13 +36,16 @@ struct budget {
     bool has_stale_totals;
     uint64_t draws;
     struct work_done seen, lately;
+    struct work_done spell_start;
+    unsigned idle_spells; // In a row.
 };
 
 // Asked for each operation unless the budget is resting.
 bool budget_admits(struct budget *budget, uint64_t now_ns);
 // A graph stands for many operations, and a loop of graphs would be timed in full for too long.
 void budget_count_graph(struct budget *budget);
-// Takes the host's time for one of those.
+// These take the host's time for an operation.
+uint64_t budget_price_of_timing(uint64_t timing_ns);
 void budget_charge(struct budget *budget, uint64_t timing_ns, uint64_t stack_ns);
 // Takes the writer's totals periodically. True if operations are to be shown to budget_admits().
 bool budget_wakes(struct budget *budget, const struct work_done *done);
@@ -49,8 +54,15 @@ bool budget_is_overdue(const struct budget *budget);
 
 // Any thread may call the rest. They are for optional work outside the bursts, which delays the
 // next burst.
-void budget_pay(uint64_t ns);
+void budget_pay(enum cost_kind kind, uint64_t ns);
 bool budget_can_pay(void);
+// For work that has an allowance of its own, and has just ended.
+void budget_charge_apart(enum cost_kind kind, struct allowance *allowance, uint64_t start_ns);
+// Only tells the trace, as all the others do too.
+void budget_record(enum cost_kind kind, uint64_t ns);
+// Whether the job idles between requests. Nothing is free then, until it launches a new kernel.
+bool budget_is_serving(void);
+void budget_see_new_kernel(void);
 // Start-up may use the free operations up. So a loop that has just begun is looked at in full until
 // then, from a second allowance. False once that is gone too.
 bool budget_grant(uint64_t until_ns);
@@ -58,3 +70,5 @@ bool budget_grant(uint64_t until_ns);
 // From the writer thread, for budget_wakes().
 void budget_publish(const struct work_done *done);
 struct work_done budget_published(void);
+// For work that is to take a share of the same time as the budget does.
+uint64_t budget_worked_ns(void);

@@ -306,8 +306,10 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(sources_want_call(slot->observers_gate))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
+        sources_prefetch_news(slot->id, words);
         ended.result = forward(slot, target, frame, takes_integers);
-        if (sources_observe_only_news(slot->id) && UNLIKELY(sources_is_news(words, ended.result)))
+        if (sources_observe_only_news(slot->id) && (uint32_t)ended.result == CUDA_SUCCESS &&
+            UNLIKELY(sources_is_news(slot->id, words)))
             observe_afterwards(slot, words);
         ended.ticks = clock_ticks();
         if (UNLIKELY(deserves_stack(slot, begun, ended)))

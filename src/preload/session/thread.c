@@ -34,9 +34,14 @@ bool thread_wait_for_writer(void)
 static bool move_to_new_block(struct pool *pool, enum record_kind kind)
 {
     block_id id;
-    while (!(id = pool_take_block(pool, kind == RECORD_END)))
+    while (!(id = pool_take_block(pool, false)) && kind != RECORD_END)
         if (!thread_wait_for_writer())
             return false;
+    // A block beyond the backlog is for this end alone. If new calls could fill it, one of their
+    // ends might take the next, and so on until the pool was empty.
+    bool is_beyond = !id;
+    if (is_beyond && !(id = pool_take_block(pool, true)))
+        return false;
     struct thread *thread = &this_thread;
     thread->is_between_blocks = true;
     atomic_signal_fence(memory_order_seq_cst);
@@ -44,7 +49,7 @@ static bool move_to_new_block(struct pool *pool, enum record_kind kind)
                           memory_order_release);
     thread->block = pool_block(pool, id);
     thread->cursor = thread->block->records;
-    thread->limit = thread->cursor + sizeof thread->block->records;
+    thread->limit = thread->cursor + (is_beyond ? 0 : sizeof thread->block->records);
     atomic_signal_fence(memory_order_seq_cst);
     thread->is_between_blocks = false;
     for (size_t line = 1; line <= PREFETCHED_LINES; line++)
@@ -61,6 +66,13 @@ bool thread_make_room(enum record_kind kind)
     bool has_room = is_attached && move_to_new_block(session_pool(), kind);
     errno = saved_errno;
     return has_room;
+}
+
+void thread_leave_block(void)
+{
+    thread_set_busy(true);
+    thread_make_room(RECORD_BEGIN);
+    thread_set_busy(false);
 }
 
 // Stacks grow down, so a frame that is still in use is above this one, unless this is on another.

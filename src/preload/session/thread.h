@@ -30,6 +30,8 @@ struct thread {
 extern THREAD_LOCAL struct thread this_thread;
 
 COLD_CODE bool thread_make_room(enum record_kind kind);
+// Takes a new block early, if there is one.
+COLD_CODE void thread_leave_block(void);
 // With CUTRACE_CALLS=all, waits a moment for room. False if the caller should drop instead.
 bool thread_wait_for_writer(void);
 COLD_CODE void thread_count_drop(struct dropped_call call, uint32_t result);

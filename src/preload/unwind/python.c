@@ -12,6 +12,8 @@
 
 #define GET_VERSION "Py_GetVersion"
 
+HOT_DATA _Atomic(int (*)(void)) python_is_finalizing;
+
 static _Atomic(const struct interpreter *) found;
 static _Atomic(const char *(*)(void)) noticed;
 static _Atomic bool is_unreadable;
@@ -83,6 +85,7 @@ static void adopt(const struct module *module, const char *version_text)
     if (!interpreter->layout || !interpreter->thread_state || !interpreter->is_finalizing)
         python_give_up();
     atomic_store(&found, interpreter);
+    atomic_store(&python_is_finalizing, interpreter->is_finalizing);
     native_forget();
 }
 
@@ -108,6 +111,7 @@ void python_forget_if_unloaded(void)
     if (!atomic_load(&noticed) || module_holding((const void *)atomic_load(&noticed)).position)
         return;
     atomic_store(&found, NULL);
+    atomic_store(&python_is_finalizing, NULL);
     atomic_store(&is_unreadable, false);
     atomic_store(&noticed, NULL);
 }
@@ -124,12 +128,6 @@ bool python_runs_bytecode(uintptr_t address)
 {
     const struct interpreter *interpreter = python_interpreter();
     return interpreter && address - interpreter->loop_start < interpreter->loop_size;
-}
-
-HOT_CODE bool python_is_shutting_down(void)
-{
-    const struct interpreter *interpreter = atomic_load(&found);
-    return interpreter && interpreter->is_finalizing && interpreter->is_finalizing();
 }
 
 // At shutdown the interpreter frees the frames of threads that are still inside a call.

@@ -4,6 +4,8 @@
 #include "preload/unwind/modules.h"
 #include "preload/unwind/python_layouts.h"
 
+#include <stdatomic.h>
+
 struct interpreter {
     const struct python_layout *layout;
     const void *code_type;
@@ -33,4 +35,12 @@ const void *python_own_state(void);
 // Whether it is in the interpreter's own code. This does not take the loader's lock.
 bool python_owns(const void *address);
 bool python_runs_bytecode(uintptr_t address);
-bool python_is_shutting_down(void);
+
+extern HIDDEN _Atomic(int (*)(void)) python_is_finalizing;
+
+// Each free of a tensor asks.
+static ALWAYS_INLINE bool python_is_shutting_down(void)
+{
+    int (*is_finalizing)(void) = atomic_load_explicit(&python_is_finalizing, memory_order_relaxed);
+    return is_finalizing && is_finalizing();
+}

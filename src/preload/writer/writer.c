@@ -227,6 +227,8 @@ static void serve(void)
         if (sweep->error ? should_flush : output_file_is_lost(&sweep->file))
             sweep_commit(sweep);
         bool was_busy = !sweep->error && sweep_queues(sweep);
+        if (writer->header.settings.calls != CALLS_ALL)
+            schedule_allow_brevity(&writer->pool->header.schedule);
         has_ended &= !was_busy;
         bool may_look = !sweep->error && !has_ended;
         uint64_t longest_nap_ns = may_look ? sources_after_sweep(&sweep->encoder) : UINT64_MAX;

@@ -215,7 +215,7 @@ static COLD_CODE stack_id take_stack(struct registers origin)
     uint64_t start_ns = clock_now_ns();
     stack_id stack = extend_stack(stack_capture(origin, NULL));
     forward_calls_teach(own_context, stack);
-    budget_pay(clock_now_ns() - start_ns);
+    budget_pay(COST_OF_STACKS, clock_now_ns() - start_ns);
     errno = saved_errno;
     return stack;
 }

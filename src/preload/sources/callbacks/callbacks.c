@@ -19,6 +19,7 @@ struct target {
     bool has_status;
     binary_id module;
     uint64_t offset;
+    uint64_t checked_at; // One more than the count of unloads when it was last seen in its module.
 };
 
 struct queued {
@@ -29,7 +30,7 @@ struct queued {
     uint64_t context;
 };
 
-// Under the lock. A target never changes once it is counted.
+// Under the lock. Only `checked_at` changes once a target is counted.
 static struct target targets[THUNK_COUNT];
 static size_t target_count;
 static struct queued queue[MAX_QUEUED];
@@ -87,25 +88,34 @@ static __attribute__((noinline)) void run_callback(size_t number, uint64_t first
 EACH_THUNK(DEFINE_THUNK)
 static callback_function *const thunks[THUNK_COUNT] = {EACH_THUNK(LIST_THUNK)};
 
-static struct target *find_target(const struct target *wanted)
+// By its module, or else among those that were checked at the same count of unloads.
+static struct target *find_target(const struct target *wanted, bool knows_module)
 {
     for (struct target *target = targets; target < targets + target_count; target++)
         if (target->function == wanted->function && target->has_status == wanted->has_status &&
-            target->module == wanted->module)
+            (knows_module ? target->module == wanted->module
+                          : target->checked_at == wanted->checked_at))
             return target;
     return NULL;
 }
 
 // An address may come to mean another function after an unload, so its module is part of it.
+// Finding that walks through every module, which takes longer than the call.
 static const struct target *target_for(callback_function *function, bool has_status)
 {
-    struct module module = module_holding((const void *)function);
-
-    struct target wanted = {function, has_status, module.position ? binary_of(&module) : 0,
-                            (uintptr_t)function - module.base};
+    struct target wanted = {function, has_status, .checked_at = module_unload_count() + 1};
     gpu_lock();
-    struct target *target = find_target(&wanted);
-    if (!target && target_count < THUNK_COUNT) {
+    struct target *target = find_target(&wanted, false);
+    gpu_unlock();
+    if (target)
+        return target;
+    struct module module = module_holding((const void *)function);
+    wanted.module = module.position ? binary_of(&module) : 0;
+    wanted.offset = (uintptr_t)function - module.base;
+    gpu_lock();
+    if ((target = find_target(&wanted, true))) {
+        target->checked_at = wanted.checked_at;
+    } else if (target_count < THUNK_COUNT) {
         target = &targets[target_count++];
         *target = wanted;
     }

@@ -5,6 +5,7 @@
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/graphs/node_stacks.h"
 #include "preload/sources/graphs/replays.h"
+#include "preload/sources/graphs/settled.h"
 #include "preload/sources/timing/timing.h"
 
 enum {
@@ -13,6 +14,8 @@ enum {
 };
 
 THREAD_LOCAL arena_id graphs_last_launch;
+_Atomic uint64_t settled_updates[1 << SETTLED_BITS];
+HOT_DATA _Atomic uint32_t settled_epoch;
 
 static bool is_wanted(void)
 {
@@ -32,6 +35,7 @@ static void after_instantiate(struct observed_call *observed)
         observed->call.succeeded ? executable_add(observed_value(observed, 0)) : NULL;
     if (!executable)
         return;
+    settled_epoch++;
     uint64_t graph = observed->call.words[1], flags = flags_of(&observed->call);
     DRIVER(cuCtxGetCurrent, &executable->context);
     DRIVER(cuCtxGetDevice, &executable->device);
@@ -56,6 +60,7 @@ static void after_update(struct observed_call *observed)
     if (!executable)
         return;
     if (observed->call.succeeded) {
+        settled_epoch++;
         executable->was_updated_whole = true;
         contents_update(&executable->contents, NULL, observed->call.words[1]);
         replays_start(executable, observed->call.words[1]);
@@ -96,6 +101,12 @@ static void after_node_update(struct observed_call *observed)
     struct node *node = contents_find(&executable->contents, observed->call.words[1]);
     bool is_work = node && take_node_update(&executable->contents, node, &observed->call);
     replays_mirror(executable, is_work ? node : NULL, observed);
+    settled_epoch += node && node->listed.type == NODE_CHILD_GRAPH;
+    bool is_settled =
+        is_work && !executable->twin.graph &&
+        observed->call.function == &api_functions[API_cuGraphExecKernelNodeSetParams_v2];
+    atomic_store(settled_place(observed->call.words),
+                 is_settled ? settled_fingerprint(observed->call.words) : 0);
     executable_release(executable);
 }
 

@@ -1,8 +1,8 @@
 #include "preload/sources/graphs/node_stacks.h"
 
-#include "base/allowance.h"
 #include "base/memory.h"
 #include "encode/work_done.h"
+#include "preload/budget/budget.h"
 #include "preload/driver/driver.h"
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/graphs/node_params.h"
@@ -69,7 +69,7 @@ static void take_stack(struct observed_call *observed, uint64_t graph, uint64_t 
     if (!is_wanted || !(observed_stack(observed) || collectives))
         return;
     if (!is_free)
-        allowance_charge(&allowance, start_ns, clock_now_ns());
+        budget_charge_apart(COST_OF_GRAPHS, &allowance, start_ns);
     gpu_lock();
     if ((stacks = stacks_for(graph)))
         map_put(&stacks->by_node, node, (uint64_t)collectives << 32 | observed->stack);

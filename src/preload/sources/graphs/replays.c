@@ -3,7 +3,7 @@
 // the sample itself, and the launch that follows each waits for it.
 #include "preload/sources/graphs/replays.h"
 
-#include "base/allowance.h"
+#include "preload/budget/budget.h"
 #include "preload/driver/driver.h"
 #include "preload/session/session.h"
 #include "preload/sources/capture/capture.h"
@@ -21,14 +21,14 @@ enum {
     // Under one launch in a hundred, so that a server's p99 stays as it is.
     SPACING = 128,
     RETRY_SPACING = 16,
-    // What a stamp adds to a replay, with room to spare: 0.8 us on an H200.
-    MARK_COST_NS = 1500,
-    SAMPLES_ONE_IN = 1000,
+    STAMP_NS = 800, // What each adds to a replay, on an H200.
+    SAMPLES_ONE_IN = 2000,
     FREE_CLONED_NODES = 100000
 };
 
 static struct allowance building, cloning, mirroring;
-static _Atomic uint64_t next_sample_ns, cloned_nodes;
+static _Atomic uint64_t cloned_nodes;
+static _Atomic uint64_t next_sample_ns; // Of working time.
 
 void replays_stop(struct executable *executable, enum obstacle obstacle)
 {
@@ -106,7 +106,7 @@ void replays_start(struct executable *executable, uint64_t graph)
     else if (!executable->was_updated_whole)
         twin_pair_nodes(&executable->twin, &executable->contents);
     if (executable->was_updated_whole || cloned_nodes >= FREE_CLONED_NODES)
-        allowance_charge(&cloning, start_ns, clock_now_ns());
+        budget_charge_apart(COST_OF_GRAPHS, &cloning, start_ns);
 }
 
 // Instantiating is among the calls that could ruin another thread's capture.
@@ -125,7 +125,7 @@ static bool build(struct executable *executable, uint64_t stream)
     RELAXED(executable->obstacle = twin_build(&executable->twin, stream));
     if (executable->obstacle == OBSTACLE_DRIVER)
         replays_stop(executable, OBSTACLE_DRIVER);
-    allowance_charge(&building, start_ns, clock_now_ns());
+    budget_charge_apart(COST_OF_GRAPHS, &building, start_ns);
     return !executable->obstacle;
 }
 
@@ -145,7 +145,7 @@ void replays_mirror(struct executable *executable, const struct node *node,
         driver_call(observed_function(observed), executable->twin.executable, copy, words[2],
                     words[3]) != CUDA_SUCCESS)
         replays_stop(executable, obstacle ?: OBSTACLE_UPDATES);
-    allowance_charge(&mirroring, start_ns, clock_now_ns());
+    budget_charge_apart(COST_OF_GRAPHS, &mirroring, start_ns);
 }
 
 static bool is_usable(const struct executable *executable, uint64_t stream)
@@ -166,7 +166,7 @@ static void arm(struct executable *executable, uint64_t stream)
     if (obstacle)
         replays_stop(executable, obstacle);
     if (obstacle || cupti_is_in_use() || !schedule_is_on(&session_pool()->header.schedule) ||
-        (executable->samples >= FREE_SAMPLES && clock_now_ns() < next_sample_ns))
+        (executable->samples >= FREE_SAMPLES && budget_worked_ns() < next_sample_ns))
         return;
     if (!is_usable(executable, stream)) {
         executable->obstacle = OBSTACLE_CONTEXTS;
@@ -188,11 +188,12 @@ static bool take_sample(struct executable *executable, struct observed_call *obs
         return false;
     observed->forwarded[0] = executable->twin.executable;
     executable->obstacle = NO_OBSTACLE;
+    budget_record(COST_OF_GRAPHS, contents_count(&executable->contents) * STAMP_NS);
     bool is_free = ++executable->samples < FREE_SAMPLES;
     executable->next_sample = executable->launches + (is_free ? FREE_SPACING : SPACING);
     if (!is_free)
         next_sample_ns =
-            clock_now_ns() + contents_count(&executable->contents) * MARK_COST_NS * SAMPLES_ONE_IN;
+            budget_worked_ns() + contents_count(&executable->contents) * STAMP_NS * SAMPLES_ONE_IN;
     return true;
 }
 

@@ -247,7 +247,7 @@ static uint64_t sample_if_due(struct encoder *encoder)
         uint64_t start_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID);
         take_samples(encoder, now_ns);
         cost_ns = processor_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
-        budget_pay(is_fed ? cost_ns / PAID_ONE_IN : 0);
+        budget_pay(COST_OF_SAMPLES, is_fed ? cost_ns / PAID_ONE_IN : 0);
     }
     uint64_t period_ns =
         min_u64(max_u64(is_recording ? PERIOD_NS : STALLED_NS / 4, quiet_ns / QUIET_ONE_IN),

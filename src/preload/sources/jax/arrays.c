@@ -252,6 +252,11 @@ void arrays_after_making(struct jax_call *call)
     lock_release(&lock);
 }
 
+bool arrays_may_release(const uint64_t *words)
+{
+    return pools_may_follow(KEY_OF_HANDLE(words[PJRT_SUBJECT])) || python_is_shutting_down();
+}
+
 // It leaves the ledger first, since another thread may get the same handle as soon as it is freed.
 void arrays_before_release(struct jax_call *call)
 {

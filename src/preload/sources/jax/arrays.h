@@ -15,6 +15,8 @@ struct jax_call {
 
 void arrays_before_making(struct jax_call *call);
 void arrays_after_making(struct jax_call *call);
+// False if the release of this array needs neither of its steps, as most do not.
+bool arrays_may_release(const uint64_t *words);
 void arrays_before_release(struct jax_call *call);
 void arrays_after_release(struct jax_call *call);
 void arrays_after_own_reading(struct jax_call *call);

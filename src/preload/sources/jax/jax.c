@@ -22,6 +22,11 @@ static void run(void (*step)(struct jax_call *), struct jax_call *call)
     errno = saved_errno;
 }
 
+static bool is_release(unsigned function)
+{
+    return function == PJRT_BUFFER_DESTROY || function == PJRT_BUFFER_DELETE;
+}
+
 // clang-format off
 #define HOOKS(X) \
     X(PJRT_BUFFER_FROM_HOST, arrays_before_making, arrays_after_making) \
@@ -38,6 +43,8 @@ static void run(void (*step)(struct jax_call *), struct jax_call *call)
 #define X(function, before, after)                                                                 \
     static uint64_t hook_##function(uint64_t *words)                                               \
     {                                                                                              \
+        if (is_release(function) && !arrays_may_release(words))                                    \
+            return pjrt_plugin->functions[function](words);                                        \
         struct jax_call call = {function, words, .observed.origin = ABI_CALLER_ORIGIN()};          \
         run(before, &call);                                                                        \
         call.error = pjrt_plugin->functions[function](words);                                      \

@@ -21,7 +21,7 @@ struct launched_kernel kernel_launched(uint64_t handle);
 // What kernel_launched() last said of a handle, in one word: the name, under a hash of the handle
 // and of the count of unloads. A launch can fetch that one line ahead of time.
 enum {
-    RECENT_KERNEL_BITS = 10
+    RECENT_KERNEL_BITS = 12
 };
 extern HIDDEN _Atomic uint64_t recent_kernels[1 << RECENT_KERNEL_BITS];
 extern HIDDEN _Atomic uint32_t kernel_epoch;

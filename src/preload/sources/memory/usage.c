@@ -1,11 +1,12 @@
 #include "preload/sources/memory/usage.h"
 
-#include "base/allowance.h"
+#include "preload/budget/budget.h"
 #include "preload/driver/driver.h"
 #include "preload/sources/kernel_names/kernel_names.h"
 #include "preload/sources/memory/contexts.h"
 
 #define ROUTINE_PERIOD_NS (100 * NS_PER_MS)
+#define LONGEST_PERIOD_NS (10 * NS_PER_SECOND)
 
 // The high half counts the changes that began, and the low half those in flight.
 static _Atomic uint64_t changes;
@@ -13,6 +14,7 @@ static _Atomic uint64_t changes;
 
 static struct allowance allowance;
 static _Atomic uint64_t routine_due_ns[DEVICE_NONE + 1];
+static _Atomic uint64_t paid_at_work_ns, overdue_ns;
 static THREAD_LOCAL uint8_t last_device;
 
 static void take_reading(uint8_t device)
@@ -23,8 +25,10 @@ static void take_reading(uint8_t device)
         return;
     size_t available = 0, capacity = 0;
     bool is_read = DRIVER(cuMemGetInfo_v2, &available, &capacity) == CUDA_SUCCESS;
+    budget_charge_apart(COST_OF_MEMORY, &allowance, start_ns);
     uint64_t end_ns = clock_now_ns();
-    allowance_charge(&allowance, start_ns, end_ns);
+    atomic_store(&paid_at_work_ns, budget_worked_ns() + (end_ns - start_ns) * ALLOWANCE_ONE_IN);
+    atomic_store(&overdue_ns, end_ns + LONGEST_PERIOD_NS);
     atomic_store(&routine_due_ns[device], end_ns + ROUTINE_PERIOD_NS);
     ledger_lock();
     if (is_read && available <= capacity && atomic_load(&changes) == seen)
@@ -66,10 +70,13 @@ void usage_after_change(struct observed_call *observed)
         read_if_due();
 }
 
+// A reading can take as long as a request, so it is work that pays for these, and not a pause.
 void usage_before_wait(struct observed_call *observed)
 {
     (void)observed;
-    read_if_due();
+    if (budget_worked_ns() >= atomic_load(&paid_at_work_ns) ||
+        clock_now_ns() >= atomic_load(&overdue_ns))
+        read_if_due();
 }
 
 void usage_suspect(uint16_t call, name_id kernel, uint8_t device)

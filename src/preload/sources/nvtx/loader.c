@@ -222,7 +222,7 @@ static __attribute__((noinline)) char *tool_for(const char *name, struct registe
 
 HOT_DATA static _Atomic(void *) next_getenv;
 
-EXPORTED RUNS_FIRST char *getenv(const char *name)
+EXPORTED RUNS_FIRST HOT_CODE char *getenv(const char *name)
 {
     char *(*next)(const char *) = next_getenv;
     char *value = next ? next(name) : NULL;

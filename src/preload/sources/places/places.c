@@ -93,9 +93,9 @@ stack_id places_take_new_shape(struct observed_call *observed, uint32_t shape_ke
     if (launches >= LAUNCHES_TO_LEARN)
         atomic_fetch_or(&known_shapes[shape_key / 64], UINT64_C(1) << shape_key % 64);
     if (launches == 1)
-        observed_stack(observed);
+        budget_record(COST_OF_START, take_stack(observed));
     else if (may_look && !is_free && budget_can_pay())
-        budget_pay(take_stack(observed));
+        budget_pay(COST_OF_STACKS, take_stack(observed));
     return observed->stack;
 }
 
@@ -107,7 +107,7 @@ static void before_companion(struct observed_call *observed)
         effect_waits(observed->call.function->effect))
         observed_stack(observed);
     else if (places_admit_companion() || (!(count & (count - 1)) && is_sampling()))
-        budget_pay(take_stack(observed));
+        budget_pay(COST_OF_STACKS, take_stack(observed));
 }
 
 static void before_query(struct observed_call *observed)

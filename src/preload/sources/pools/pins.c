@@ -1,6 +1,7 @@
 #include "preload/sources/pools/pins.h"
 
 #include "base/buffer.h"
+#include "preload/budget/budget.h"
 
 struct piece {
     uint64_t start, bytes;
@@ -112,6 +113,6 @@ uint64_t pins_report(uint8_t device)
     buffer_free(&pieces);
     buffer_free(&pins.each);
     map_free(&pins.positions);
-    allowance_charge(&allowance, start_ns, clock_now_ns());
+    budget_charge_apart(COST_OF_MEMORY, &allowance, start_ns);
     return is_known ? pins.largest_gap + 1 : 0;
 }

@@ -14,8 +14,9 @@ enum {
     MOST_SAMPLED_BLOCKS = 1 << 20
 };
 
-_Atomic(struct block_pool *) block_pools[POOL_OWNERS][MAX_DEVICES];
+HOT_DATA _Atomic(struct block_pool *) block_pools[POOL_OWNERS][MAX_DEVICES];
 _Atomic uint8_t followed_filter[1 << FILTER_BITS];
+_Alignas(4096) _Atomic uint64_t filter_summary[(1 << FILTER_BITS) / FILTER_GROUP / 64];
 
 static _Atomic uint64_t used_devices[POOL_OWNERS];
 static _Atomic uint64_t owning_run;
@@ -42,6 +43,7 @@ enum choice pool_choose(struct block_pool *pool, uint64_t bytes, bool grew_the_p
 {
     if (session_settings()->tensors == TENSORS_ON)
         return CHOSEN;
+    pool->sampler.has_no_free_blocks |= budget_is_serving();
     enum choice choice = sampler_choose(&pool->sampler, bytes, grew_the_pool);
     return pool->followed_blocks < MOST_SAMPLED_BLOCKS ? choice : NOT_CHOSEN;
 }
@@ -49,9 +51,11 @@ enum choice pool_choose(struct block_pool *pool, uint64_t bytes, bool grew_the_p
 void pool_pay(struct block_pool *pool, enum choice choice, uint64_t start_ns)
 {
     if (choice == CHOSEN_BY_BYTES)
-        budget_pay(clock_now_ns() - start_ns);
+        budget_pay(COST_OF_MEMORY, clock_now_ns() - start_ns);
     else if (choice == CHOSEN_BY_ALERT)
-        allowance_charge(&pool->sampler.alerts, start_ns, clock_now_ns());
+        budget_charge_apart(COST_OF_MEMORY, &pool->sampler.alerts, start_ns);
+    else if (start_ns)
+        budget_record(COST_OF_MEMORY, clock_now_ns() - start_ns);
 }
 
 void pools_give_up(enum pool_owner owner)
@@ -132,6 +136,25 @@ static bool follows_all(const struct block_pool *pool)
     return pool->owner == POOL_OF_TORCH && session_settings()->tensors == TENSORS_ON;
 }
 
+static void set_bit(_Atomic uint64_t *words, size_t bit, bool is_set)
+{
+    uint64_t others = atomic_load(&words[bit / 64]) & ~(UINT64_C(1) << bit % 64);
+    atomic_store_explicit(&words[bit / 64], others | (uint64_t)is_set << bit % 64,
+                          memory_order_relaxed);
+}
+
+static void count_in_filter(uint64_t key, int change)
+{
+    size_t place = filter_place_of(key), group = place / FILTER_GROUP;
+    uint8_t count = atomic_load(&followed_filter[place]), any = 0;
+    if (count < UINT8_MAX)
+        atomic_store_explicit(&followed_filter[place], (uint8_t)(count + change),
+                              memory_order_relaxed);
+    for (size_t i = 0; i < FILTER_GROUP; i++)
+        any |= atomic_load(&followed_filter[group * FILTER_GROUP + i]);
+    set_bit(filter_summary, group, any);
+}
+
 // `change` is 1 or -1.
 static void count_block(struct block_pool *pool, uint64_t key, uint64_t bytes, int change)
 {
@@ -139,18 +162,11 @@ static void count_block(struct block_pool *pool, uint64_t key, uint64_t bytes, i
     pool->followed_blocks += (uint64_t)change;
     if (follows_all(pool))
         return;
-    uint8_t count = atomic_load_explicit(filter_count_of(key), memory_order_relaxed);
-    if (count < UINT8_MAX)
-        atomic_store_explicit(filter_count_of(key), (uint8_t)(count + change),
-                              memory_order_relaxed);
+    count_in_filter(key, change);
     size_t class = size_class_of(bytes), hint = hint_of(key);
     uint8_t *hints = &pool->hint_counts[class][hint];
     *hints = *hints < UINT8_MAX ? (uint8_t)(*hints + change) : *hints;
-    uint64_t is_set = *hints > 0;
-    _Atomic uint64_t *word = &pool->sampler.classes[class].hints[hint / 64];
-    atomic_store_explicit(word,
-                          (atomic_load(word) & ~(UINT64_C(1) << hint % 64)) | is_set << hint % 64,
-                          memory_order_relaxed);
+    set_bit(pool->sampler.classes[class].hints, hint, *hints);
 }
 
 void pool_unfollow(struct block_pool *pool, uint64_t key)

@@ -14,7 +14,7 @@ enum pool_owner {
 struct block_pool {
     // One thread at a time sets these without the ledger's lock. The extremes are since the last
     // post, which any thread makes.
-    _Alignas(64) _Atomic uint64_t in_use, low, high;
+    _Atomic uint64_t in_use, low, high;
     uint64_t reserved;
     struct sampler sampler;
 
@@ -28,7 +28,8 @@ struct block_pool {
 };
 
 enum {
-    FILTER_BITS = 18
+    FILTER_BITS = 18,
+    FILTER_GROUP = 8
 };
 
 // Each is NULL until its first use.
@@ -36,15 +37,21 @@ extern HIDDEN _Atomic(struct block_pool *) block_pools[POOL_OWNERS][MAX_DEVICES]
 // How many followed blocks have each hash. Here and in `hint_counts`, a count that has reached the
 // top stays there.
 extern HIDDEN _Atomic uint8_t followed_filter[1 << FILTER_BITS];
+// A bit for each group of those counts that is not all zeros. It fills one page, where the filter
+// is too large to stay in any cache.
+extern HIDDEN _Atomic uint64_t filter_summary[(1 << FILTER_BITS) / FILTER_GROUP / 64];
 
-static ALWAYS_INLINE _Atomic uint8_t *filter_count_of(uint64_t key)
+static ALWAYS_INLINE size_t filter_place_of(uint64_t key)
 {
-    return &followed_filter[key * GOLDEN_RATIO >> (64 - FILTER_BITS)];
+    return key * GOLDEN_RATIO >> (64 - FILTER_BITS);
 }
 
 static ALWAYS_INLINE bool pools_may_follow(uint64_t key)
 {
-    return atomic_load_explicit(filter_count_of(key), memory_order_relaxed);
+    size_t place = filter_place_of(key), group = place / FILTER_GROUP;
+    uint64_t word = atomic_load_explicit(&filter_summary[group / 64], memory_order_relaxed);
+    return UNLIKELY(word >> group % 64 & 1) &&
+           atomic_load_explicit(&followed_filter[place], memory_order_relaxed);
 }
 
 static ALWAYS_INLINE size_t hint_of(uint64_t key)
@@ -52,7 +59,7 @@ static ALWAYS_INLINE size_t hint_of(uint64_t key)
     return key * GOLDEN_RATIO >> 32 & (HINT_BITS - 1);
 }
 
-// The same, but it seldom touches the filter, which is too large to stay in any cache.
+// The same, but it mostly reads only a line that the free needs anyway.
 static ALWAYS_INLINE bool pool_may_follow(const struct block_pool *pool, uint64_t key,
                                           uint64_t bytes)
 {
@@ -77,7 +84,7 @@ bool pools_are_followed(void);
 struct block_pool *pools_find(enum pool_owner owner, uint8_t device);
 // Every choice is CHOSEN with CUTRACE_TENSORS=on.
 enum choice pool_choose(struct block_pool *pool, uint64_t bytes, bool grew_the_pool);
-// For a block that was chosen, with the time at which the work for it began.
+// For a block that was chosen, with the time at which the work for it began, or zero.
 void pool_pay(struct block_pool *pool, enum choice choice, uint64_t start_ns);
 // Says in the trace that the framework is not as cutrace knows it.
 void pools_give_up(enum pool_owner owner);

@@ -112,7 +112,7 @@ enum choice sampler_choose(struct sampler *sampler, uint64_t bytes, bool grew_th
     history->largest = max_u64(history->largest, bytes);
     sampler->classes[class].live += (int64_t)bytes;
     sampler->made_bytes += bytes;
-    if (++sampler->made <= FREE_BLOCKS)
+    if (++sampler->made <= FREE_BLOCKS && !sampler->has_no_free_blocks)
         return CHOSEN;
     bool is_due = is_due_by_bytes(sampler, bytes);
     bool is_alerted = is_large && is_on_alert(sampler, is_new_size || grew_the_pool);

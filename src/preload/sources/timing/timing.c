@@ -269,6 +269,9 @@ static void finish(struct operation *operation, const struct finished_call *call
         operation->marked_ns - operation->began_ns + clock_now_ns() - operation->returned_ns;
     if (operation->is_in_burst)
         budget_charge(&budget, host_ns, operation->stack_ns);
+    else
+        budget_record(operation->marks ? COST_OF_GRAPHS : COST_OF_TIMING,
+                      budget_price_of_timing(host_ns));
     if (operation->is_in_burst && operation->work.kind == WORK_GRAPH)
         budget_count_graph(&budget);
     if (operation->is_chained)
@@ -375,21 +378,27 @@ static const struct observer *observer_for(const struct api_function *function)
 
 static uint64_t publish_progress(struct encoder *encoder)
 {
-    encoder->done.time_ns = encoder->clock.latest.ns - encoder->pool->header.start.ns;
     budget_publish(&encoder->done);
     return UINT64_MAX;
+}
+
+static void after_first_launch(struct observed_call *observed)
+{
+    (void)observed;
+    budget_see_new_kernel();
 }
 
 static void after_fork(void)
 {
     budget_publish(&(struct work_done){0});
-    budget.seen = (struct work_done){0};
+    budget.seen = budget.spell_start = (struct work_done){0};
     is_demanded = false;
     gpu_after_fork();
 }
 
 const struct source timing_source = {.observer_for = observer_for,
                                      .admits = timing_admits_thread,
+                                     .after_first_launch = after_first_launch,
                                      .flush = poller_catch_up,
                                      .stop = poller_stop,
                                      .after_sweep = publish_progress,

@@ -39,7 +39,7 @@ void tensors_after_report(struct observed_call *observed)
         return;
     bool is_made = (int64_t)bytes > 0, is_sampled = session_settings()->tensors == TENSORS_AUTO;
     enum choice choice = is_made ? pool_choose(pool, bytes, reserved > pool->reserved) : NOT_CHOSEN;
-    uint64_t start_ns = choice > CHOSEN ? clock_now_ns() : 0;
+    uint64_t start_ns = choice && is_sampled ? clock_now_ns() : 0;
     stack_id stack = choice ? stack_of_block(observed) : 0;
     ledger_lock();
     pool_begin_change(pool);

@@ -286,7 +286,12 @@ bool reading_pass(bool is_last)
 {
     struct buffer gaps = {0};
     bool is_busy = false;
-    for (struct context *context = gpu.contexts; context < gpu.contexts + MAX_CONTEXTS; context++) {
+    gpu_lock();
+    const struct context *end = gpu.contexts + MAX_CONTEXTS;
+    while (end > gpu.contexts && !end[-1].handle)
+        end--;
+    gpu_unlock();
+    for (struct context *context = gpu.contexts; context < end; context++) {
         is_busy |= read_context(context);
         if (!is_last)
             continue;

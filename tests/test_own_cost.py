@@ -1,0 +1,68 @@
+"""What cutrace says that it cost, and what it spares a server."""
+
+import time
+
+import pytest
+from every_source import EverySource
+from harness import ROOT, counts, cutrace, cutrace_json
+
+PARTS = ("calls", "start_up", "timing", "stacks", "samples", "memory", "graphs")
+FREE_OPERATIONS, LEAST_TIMING_NS = 10_000, 4300
+
+
+def cost_of(tmp_path, rounds, **env):
+    with EverySource(tmp_path, rounds, **env) as job:
+        job.finish()
+    return job.check_counts()["cost"], job
+
+
+def test_the_report_says_what_each_purpose_took(tmp_path):
+    cost, job = cost_of(tmp_path, 3000)
+    parts = {part: cost[f"{part}_ns"] for part in PARTS}
+    assert (sum(parts.values()), cost["partial"]) == (cost["total_ns"], False)
+    assert all(parts[part] > 0 for part in PARTS if part != "samples"), parts
+    assert parts["start_up"] >= FREE_OPERATIONS // 2 * LEAST_TIMING_NS
+    assert 0 < cost["working_ns"] <= job.read("report")["processes"][0]["duration_ns"]
+    timed = sum(row["timed"] for row in job.read("report")["kernels"] if row["name"] == "empty")
+    assert parts["start_up"] + parts["timing"] >= timed * LEAST_TIMING_NS
+    text = " ".join(cutrace("report", job.folder).stdout.split())
+    assert "Cost cutrace added roughly" in text
+    assert "for timing and stacks at the start" in text
+
+
+def test_nothing_is_charged_for_a_source_that_is_off(tmp_path):
+    env = {"CUTRACE_GPU": "off", "CUTRACE_STACKS": "none", "CUTRACE_HOST": "off"}
+    with EverySource(tmp_path, 300, **env) as job:
+        job.finish()
+    cost = job.read("report")["cost"]
+    assert [part for part in PARTS if cost[f"{part}_ns"]] == ["calls", "memory"]
+
+
+@pytest.mark.parametrize("setting", ["STACKS=launch", "TENSORS=on", "ARGS=kernel"])
+def test_a_setting_whose_work_is_not_measured_makes_it_a_lower_bound(tmp_path, setting):
+    cost, job = cost_of(tmp_path, 10, **dict([f"CUTRACE_{setting}".split("=")]))
+    assert cost["partial"]
+    assert "cutrace added more than" in cutrace("report", job.folder).stdout
+
+
+def test_the_costs_of_processes_add_up(run):
+    traces = [run.traced("linked", "repeats", "launch", count) for count in (100, 20_000)]
+    both = cutrace_json("report", *(trace.folder for trace in traces))["cost"]
+    for key in ("total_ns", "working_ns", "start_up_ns"):
+        assert both[key] == sum(trace.report()["cost"][key] for trace in traces) > 0
+
+
+def test_an_older_trace_states_no_cost():
+    trace = ROOT / "tests/fixtures/format-1-h200-healthy.pftrace"
+    assert "cost" not in cutrace_json("report", trace)
+    assert "cutrace added" not in cutrace("report", trace).stdout
+
+
+def test_a_server_that_idles_does_not_have_all_its_first_requests_timed(start):
+    worker = start()
+    for _ in range(40):
+        worker.do("launch 200", "sync")
+        time.sleep(0.05)
+    worker.finish()
+    kernels = worker.read("report")["kernels"]
+    assert 100 < counts(kernels, "timed")["empty"] < counts(kernels)["empty"] == 8000
