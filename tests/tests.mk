@@ -47,6 +47,8 @@ $(T)/graph_model: $(call program,scenario graph_model) $(SIM)
 	$(link)
 $(T)/tensors: $(call program,scenario gpu tensors) $(T)/libc10.so $(SIM)
 	$(link)
+$(T)/every_source: $(call program,scenario gpu annotations nccl every_source) $(T)/libc10.so $(SIM)
+	$(link)
 $(T)/demo: $(call program,scenario demo) $(SIM)
 	$(link)
 $(T)/whole_api: $(call program,whole_api) $(API) $(T)/echo/libcuda.so.1
@@ -81,7 +83,8 @@ $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(UNITS_OF_LIBRARY
 
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
 	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks refuser
-test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo tensors graph_model cupti/client.so whole_api unit old/libcuda.so.1 \
+test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo tensors every_source \
+	graph_model cupti/client.so whole_api unit old/libcuda.so.1 \
 	private/libprivate.so xla_cuda_plugin.so $(TEST_LIBRARIES:%=lib%.so))
 
 # -Og builds in half the time of -O1 under these two, and -g1 still gives a report its lines.
@@ -142,21 +145,25 @@ coverage: page
 gpu-test: all wheel $(T)/demo $(T)/graph_model
 	TEST_BUILD=$(BUILD) python3 -m pytest -s tests/gpu
 
-gpu-bench: all
-	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/overlap.py
-	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/replays.py
-	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/bench.py $(OPTIONS)
+# The targets are set beside the first release. A checkout with no history can name a build of it.
+FIRST_RELEASE ?= $(BUILD)/first-release/build/libcutrace.so
+$(BUILD)/first-release/build/libcutrace.so:
+	mkdir -p $(BUILD)/first-release
+	git archive ed9a71c | tar -x -C $(BUILD)/first-release
+	$(MAKE) -C $(BUILD)/first-release BUILD=build build/libcutrace.so
 
-gpu-compare: all
-	TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench/compare.py $(OTHER) $(OPTIONS)
+GPU_BENCH = TEST_BUILD=$(BUILD) PYTHONPATH=tests:tests/gpu python3 tests/gpu_bench
+gpu-bench: all $(FIRST_RELEASE)
+	$(GPU_BENCH)/overlap.py
+	$(GPU_BENCH)/bench.py $(FIRST_RELEASE) $(OPTIONS)
 
 bench: all $(T)/bench $(T)/libbench.so $(T)/linked
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py
 
-soak: all $(T)/linked
+soak: all $(T)/linked $(T)/every_source
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/soak.py
 
-.PHONY: gpu-compare quick-test coverage fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
+.PHONY: quick-test coverage fuzz fuzz-programs $(FUZZERS:%=fuzz-%)
 .PHONY: test-programs asan-programs tsan-programs arm-programs test gpu-test gpu-bench bench soak
 # Naming none would cover the viewer's page too, which would then not be made just for being missing.
 .SECONDARY: $(call objects,$(wildcard tests/libraries/*.c))

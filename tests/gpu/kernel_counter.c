@@ -72,12 +72,12 @@ static void write_counts(void)
     fclose(file);
 }
 
-// Those so far, outside graphs.
+// Those so far.
 unsigned long count_kernels(void);
 unsigned long count_kernels(void)
 {
     cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    return kernels;
+    return kernels + graph_kernels;
 }
 
 static void ignore_callback(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id,

@@ -1,4 +1,4 @@
-"""Measures cutrace beside its peers on one GPU. It fails unless every target is surely met."""
+"""Measures cutrace beside its peers on one GPU. It fails unless every must is surely met."""
 
 import argparse
 import collections
@@ -14,112 +14,149 @@ import time
 from pathlib import Path
 
 from harness import LIBRARY, execute, output_of
+from plans import SERVED, STEADY
 from table import show
-from tools import CUTRACE, TOOLS, Kit, Remote
+from tools import Kit, Remote, ask_all
 
-MAIN_TOOLS = ["bare", "control", "cutrace", "nsys", "torch.profiler", "CUPTI"]
-GPU_MODES = [*MAIN_TOOLS, "cutrace, off", "cutrace, all", "cutrace, cupti"]
-# Their costs are too small for a few visits to show.
-OFTEN_VISITED = ("bare", "control", "cutrace", "cutrace, off", "cutrace, stopped")
-# The tools; passes over them, how many of those the rest join, and turns in a visit; and seconds
-# of switching on and off.
-PLANS = {
-    "launch-bound": (
-        TOOLS,
-        (40, 8, 3),
-        {"control": 5, "cutrace": 16, "cutrace, off": 14, "cutrace, stopped": 10}
-        | {"cutrace, no tensors": 14, "cutrace, tensors": 3, "memory history": 3},
-    ),
-    "decoding": (GPU_MODES, (10, 5, 3), {"control": 1, "cutrace": 3}),
-    "launch": (MAIN_TOOLS, (20, 20, 5), {"control": 0.3, "cutrace": 0.5}),
-    "getter": (MAIN_TOOLS, (5, 5, 5), {"control": 0.1, "cutrace": 0.1}),
-    "gpu-bound": (GPU_MODES, (1, 1, 4), {"control": 2, "cutrace": 6}),
-}
-INTERLEAVED = ("control", "cutrace", "cutrace, off", "cutrace, stopped")
 CORES = sorted(os.sched_getaffinity(0))[-4:]
+STEPS_WEIGHED = 400
+
+
+class Crew:
+    """Fresh processes, one for each tool, that run some workloads."""
+
+    def __init__(self, kit, folder, workloads, tools):
+        self.workloads, self.kernels = workloads, {}
+        self.remotes = {tool: Remote(kit, tool, folder / tool) for tool in dict.fromkeys(tools)}
+        self.counter = self.remotes["CUPTI"]
+
+    def begin(self):
+        for remote in self.remotes.values():
+            remote.send("start", self.workloads)
+
+    def wait_until_ready(self):
+        for remote in self.remotes.values():
+            remote.receive()
+        self.kernels["start"] = self.counter.ask("kernels")
+
+    def prepare(self, remotes, workload):
+        before = self.counter.ask("kernels")
+        ask_all(remotes, "prepare", workload)
+        ask_all(remotes, "pin", CORES)
+        for remote in remotes:
+            remote.prepared.append(workload)
+        if self.counter in remotes:
+            made = self.counter.ask("kernels")
+            self.counter.ask("run", workload, 1)
+            self.kernels[workload, "making"] = made - before
+            self.kernels[workload, "step"] = self.counter.ask("kernels") - made
+
+    def finish(self):
+        """Returns what is wrong with its traces."""
+        for remote in self.remotes.values():
+            remote.leave()
+        traced = [remote for tool, remote in self.remotes.items() if tool.startswith("cutrace")]
+        problems = [remote.check_trace(self.kernels) for remote in traced]
+        for remote in self.remotes.values():
+            remote.end(0 if remote.tool == "nsys" else 2)
+        return filter(None, problems)
 
 
 class Benchmark:
-    def __init__(self, folder, patience):
-        self.folder, self.patience, self.kit = folder, patience, Kit(folder)
+    def __init__(self, folder, release, patience):
+        self.folder, self.patience, self.kit = folder, patience, Kit(folder, release)
         self.samples = collections.defaultdict(list)  # By "workload/tool/method".
-        self.problems, self.kernels = [], {}
+        self.problems = []
 
-    def prepare(self, remotes, workload):
-        counters = [remote for remote in remotes if remote.tool == "CUPTI"]
-        before = [counter.ask("kernels") for counter in counters]
-        for remote in remotes:
-            remote.start_preparing(workload)
-        for remote in remotes:
-            remote.receive()
-        for counter, start in zip(counters, before, strict=True):
-            prepared = counter.ask("kernels")
-            counter.ask("run", workload, 1)
-            self.kernels[workload, "prepare"] = prepared - start
-            self.kernels[workload, "turn"] = counter.ask("kernels") - prepared
-
-    def measure(self, remotes, workload, round_number):
-        _, (passes, full_passes, turns), switched = PLANS[workload]
-        for number in range(passes):
+    def measure_apart(self, remotes, workload, round_number):
+        plan = STEADY[workload]
+        for number in range(plan.passes):
+            is_full = number % (plan.passes // plan.rare_passes) == 0
             for remote in random.sample(remotes, len(remotes)):
-                if remote.tool in OFTEN_VISITED or number % (passes // full_passes) == 0:
-                    seconds = statistics.fmean(remote.ask("run", workload, 1 + turns)[1:])
+                if is_full or remote.tool not in (*plan.rare, "CUPTI"):
+                    seconds = statistics.fmean(remote.ask("run", workload, 1 + plan.steps)[1:])
                     self.samples[f"{workload}/{remote.tool}/apart"].append(
                         (round_number, number, seconds)
                     )
-        for remote in remotes:
-            if remote.tool in switched:
-                # A tensor must be made and freed in one state.
-                in_parts = workload == "launch-bound" and remote.tool in INTERLEAVED
-                method = "interleave" if in_parts else "alternate"
-                pairs = remote.ask(method, workload, self.patience * switched[remote.tool])
-                self.samples[f"{workload}/{remote.tool}/switched"] += pairs
 
-    def play_round(self, number, workloads):
-        tools = [tool for tool in TOOLS if any(tool in PLANS[name][0] for name in workloads)]
-        remotes = {t: Remote(self.kit, t, self.folder / f"{number}/{t}") for t in tools}
-        self.kernels[None] = remotes["CUPTI"].ask("kernels")
-        for workload in workloads:
-            chosen = [remotes[tool] for tool in random.sample(tools, len(tools))]
-            chosen = [remote for remote in chosen if remote.tool in PLANS[workload][0]]
-            # Its models do not fit on the device together.
-            for group in [[r] for r in chosen] if workload == "gpu-bound" else [chosen]:
-                self.prepare(group, workload)
-                for remote in group:
-                    remote.ask("pin", CORES)
-                self.measure(group, workload, number)
-                for remote in group:
-                    remote.ask("release", workload)
-            print(f"round {number}: {workload} done at {time.strftime('%X')}", flush=True)
-        for remote in remotes.values():
-            remote.leave()
-        checks = [remotes[tool].check_trace(self.kernels) for tool in CUTRACE if tool in remotes]
-        self.problems += filter(None, checks)
-        for remote in remotes.values():
-            remote.end(0)
+    def measure_switched(self, remotes, workload):
+        """The tools take several turns, since the host's speed changes what each one costs."""
+        plan, turns = STEADY[workload], 2 if STEADY[workload].fits_together else 1
+        for remote in turns * [remote for remote in remotes if remote.tool in plan.switched]:
+            seconds = self.patience * plan.switched[remote.tool] / turns
+            # Tools that follow every tensor must see it made and freed.
+            if plan.is_interleaved and remote.tool not in plan.rare:
+                pairs = remote.ask("interleave", workload, seconds)
+            else:
+                pairs = remote.ask("alternate", workload, seconds, plan.steps)
+            self.samples[f"{workload}/{remote.tool}/switched"] += pairs
 
-    def weigh_traces(self):
-        """Processes that do nothing but the launch-bound step, without a pause."""
-        remotes = [Remote(self.kit, t, self.folder / t) for t in ("cutrace", "nsys", "CUPTI")]
-        self.kernels[None] = remotes[2].ask("kernels")
-        self.prepare(remotes, "launch-bound")
-        traced = remotes[0]
+    def measure_steady(self, crew, workload, round_number):
+        plan = STEADY[workload]
+        chosen = [crew.remotes[tool] for tool in random.sample(plan.tools, len(plan.tools))]
+        for group in [chosen] if plan.fits_together else [[remote] for remote in chosen]:
+            crew.prepare(group, workload)
+            self.measure_apart(group, workload, round_number)
+            self.measure_switched(group, workload)
+            ask_all(group, "release", workload)
+
+    def measure_served(self, crew, workload):
+        """Each process answers every request twice, with its tool and without."""
+        plan = SERVED[workload]
+        crew.prepare(list(crew.remotes.values()), workload)
+        servers = [remote for remote in crew.remotes.values() if remote is not crew.counter]
+        ask_all(servers, "begin_switching", workload)
+        usual = statistics.median(crew.remotes["bare"].ask("run", workload, 20))
+        for count in plan.visits:
+            for is_on in random.sample((True, False), 2):
+                due = time.monotonic() + usual * count / plan.busy_share / 2
+                for remote in servers:
+                    # Work with no pauses must not start with the wake from another's turn.
+                    times = remote.ask("run", workload, count + (count > 1), is_on)[-count:]
+                    self.samples[f"{workload}/{remote.tool}/{'on' if is_on else 'off'}"] += times
+                time.sleep(max(0, due - time.monotonic()))
+        ask_all(servers, "end_switching")
+
+    def weigh(self, crew):
+        """A process that does nothing but the launch-bound step, without a pause."""
+        crew.prepare(list(crew.remotes.values()), "launch-bound")
+        traced = crew.remotes["cutrace"]
         for _ in range(5):
-            before = traced.ask("thread_seconds", "cutrace")
-            seconds = sum(traced.ask("run", "launch-bound", 80))
-            self.samples["writer"].append(
-                (traced.ask("thread_seconds", "cutrace") - before) / seconds
-            )
-        remotes[1].ask("run", "launch-bound", 400)
-        for remote in remotes:
-            remote.leave()
-        kernels = self.kernels[None] + 408 * self.kernels["launch-bound", "turn"]
-        self.problems += filter(None, [traced.check_trace(self.kernels)])
-        remotes[1].end(15)
-        remotes[2].end(0)
-        for remote in remotes[:2]:
-            self.samples[f"size/{remote.tool}"].append(remote.trace_bytes() / kernels)
-        self.samples["kernels in a step"].append(self.kernels["launch-bound", "turn"])
+            before = traced.ask("own_threads_seconds")
+            seconds = sum(traced.ask("run", "launch-bound", STEPS_WEIGHED // 5))
+            self.samples["threads"].append((traced.ask("own_threads_seconds") - before) / seconds)
+        self.problems += crew.finish()
+        (trace,) = traced.folder.glob("*.pftrace")
+        self.samples["size"].append(trace.stat().st_size / traced.launches)
+
+    def hire(self, number, parts):
+        """They all start at once, before anything is timed."""
+        plans = STEADY | SERVED
+        together = [name for name in STEADY if name in parts and name != "jax"]
+        shares = [[name] for name in (*SERVED, "jax", "size") if name in parts]
+        crews = []
+        for workloads in filter(None, [*shares, together]):
+            lists = [plans[n].tools if n in plans else ["cutrace", "CUPTI"] for n in workloads]
+            folder = self.folder / f"{number}-{workloads[0]}"
+            crews.append(Crew(self.kit, folder, workloads, [t for tools in lists for t in tools]))
+        for crew in crews:
+            crew.begin()
+        for crew in crews:
+            crew.wait_until_ready()
+        return crews
+
+    def play_round(self, number, parts):
+        for crew in self.hire(number, parts):
+            for workload in crew.workloads:
+                print(f"{time.strftime('%X')}: round {number}, {workload}", flush=True)
+                if workload in STEADY:
+                    self.measure_steady(crew, workload, number)
+                elif workload in SERVED:
+                    self.measure_served(crew, workload)
+            if crew.workloads == ["size"]:
+                self.weigh(crew)
+            else:
+                self.problems += crew.finish()
 
     def time_starts(self):
         def seconds(command, preload):
@@ -145,25 +182,23 @@ def describe_machine():
 
 
 def main():
-    everything = [*PLANS, "size", "start-up"]
+    everything = [*STEADY, *SERVED, "size", "start-up"]
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("release", type=Path, help="the first release's libcutrace.so")
     parser.add_argument("--only", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--rounds", type=int, default=3, help="sets of fresh processes")
+    parser.add_argument("--rounds", type=int, default=1, help="sets of fresh processes")
     parser.add_argument("--patience", type=float, default=1, help="scales the time of switching")
     parser.add_argument("--samples", type=Path, help="keep every reading in this JSON file")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     print(describe_machine())
     with tempfile.TemporaryDirectory() as folder:
-        bench = Benchmark(Path(folder), options.patience)
-        workloads = [name for name in PLANS if name in options.only]
+        bench = Benchmark(Path(folder), options.release.resolve(), options.patience)
         try:
             if "start-up" in options.only:
                 bench.time_starts()
-            for number in range(options.rounds if workloads else 0):
-                bench.play_round(number + 1, workloads)
-            if "size" in options.only:
-                bench.weigh_traces()
+            for number in range(options.rounds):
+                bench.play_round(number + 1, options.only)
         finally:
             if options.samples:
                 options.samples.write_text(json.dumps(bench.samples))

@@ -78,8 +78,59 @@ def decoding():
     return step
 
 
+def llama(layers):
+    # Importing it takes seconds, which the other workloads need not wait for.
+    import transformers
+
+    config = transformers.LlamaConfig(
+        vocab_size=8192,
+        hidden_size=512,
+        intermediate_size=1408,
+        num_hidden_layers=layers,
+        num_attention_heads=8,
+    )
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return transformers.LlamaForCausalLM(config).bfloat16()
+
+
+def llama_training():
+    model, tokens = llama(8), torch.randint(8192, (4, 128), device="cuda")
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5)
+
+    def step():
+        loss = model(input_ids=tokens, labels=tokens).loss
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+
+    return step
+
+
+def llama_generating():
+    model, prompt = llama(8).eval(), torch.randint(3, 8192, (1, 32), device="cuda")
+    return lambda: model.generate(
+        prompt, min_new_tokens=4, max_new_tokens=4, do_sample=False, pad_token_id=0
+    ).cpu()
+
+
+def llama_request():
+    model, prompt = llama(2).eval(), torch.randint(8192, (1, 64))
+
+    @torch.inference_mode()
+    def answer():
+        return model(input_ids=prompt.cuda(), use_cache=False).logits[0, -1].argmax().item()
+
+    return answer
+
+
 MAKERS = {
     "launch-bound": lambda: training(256, 4, 128),
     "gpu-bound": lambda: training(2048, 16, 1024),
     "decoding": decoding,
+    "transformers": llama_training,
+    "generate": llama_generating,
+    "server": llama_request,
+    "no-pauses": llama_request,
 }

@@ -27,9 +27,7 @@ void stretches_start_step(bool traced, int first_length, int length)
 
 void stretches_end_step(void)
 {
-    double seconds = now() - start;
-    stretches_seconds[is_traced] += seconds;
-    inside_take_back(is_traced ? 0 : seconds);
+    stretches_seconds[is_traced] += now() - start;
     launches_left = 0;
 }
 

@@ -3,6 +3,7 @@
 #include "switch.h"
 
 #include "preload/hook/abi.h"
+#include "preload/sources/jax/jax.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -33,7 +34,7 @@ struct route {
 static struct tables {
     struct counter counters[MOST_POINTERS];
     uint64_t counts[MOST_POINTERS];
-    struct route routes[API_FUNCTION_COUNT + 8];
+    struct route routes[API_FUNCTION_COUNT + 64];
     struct pointer {
         uintptr_t *place;
         struct route route;
@@ -41,6 +42,7 @@ static struct tables {
     } pointers[MOST_POINTERS];
 } * tables;
 static size_t route_count, pointer_count;
+static uintptr_t *plugin_table; // It starts with its size.
 
 static int by_traced(const void *a, const void *b)
 {
@@ -48,16 +50,38 @@ static int by_traced(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-// Without cutrace both ways are the same, which makes a control.
-static void add_route(const char *library, const char *symbol, void *traced)
+static void *find_past_cutrace(void *handle, const char *symbol)
 {
     void *(*glibc_dlsym)(void *, const char *) =
         dlvsym(RTLD_DEFAULT, "dlsym", OLDEST_DLSYM_VERSION);
+    return glibc_dlsym(handle, symbol);
+}
+
+// Without cutrace both ways are the same, which makes a control.
+static void add_route(const char *library, const char *symbol, void *traced)
+{
     void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-    void *direct = handle ? glibc_dlsym(handle, symbol) : NULL;
+    void *direct = handle ? find_past_cutrace(handle, symbol) : NULL;
     if (direct)
         tables->routes[route_count++] =
             (struct route){(uintptr_t)(traced ?: direct), (uintptr_t)direct};
+}
+
+// JAX's plugin is called through a table, of which cutrace hands out a changed copy.
+static int add_plugin(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    void *handle =
+        strstr(module->dlpi_name, "xla_cuda") ? dlopen(module->dlpi_name, RTLD_LAZY) : NULL;
+    uintptr_t *(*get_traced)(void) = handle ? dlsym(handle, JAX_ENTRY_POINT) : NULL;
+    if (!get_traced)
+        return 0;
+    uintptr_t *direct = ((uintptr_t * (*)(void)) find_past_cutrace(handle, JAX_ENTRY_POINT))();
+    plugin_table = get_traced();
+    for (size_t i = 0; i < plugin_table[0] / sizeof *direct; i++)
+        if (plugin_table[i] != direct[i])
+            tables->routes[route_count++] = (struct route){plugin_table[i], direct[i]};
+    return 1;
 }
 
 static void find_routes(void)
@@ -71,6 +95,7 @@ static void find_routes(void)
 #include "preload/sources/torch/calls.def"
     ADD("libtorch_cpu.so", "_ZN2at15sequence_number17get_and_incrementEv")
     add_route("libc.so.6", "getenv", (void *)getenv);
+    dl_iterate_phdr(add_plugin, NULL);
     qsort(tables->routes, route_count, sizeof *tables->routes, by_traced);
 }
 
@@ -136,6 +161,8 @@ void switch_watch(void)
     pointer_count = 0;
     dl_iterate_phdr(search_module, NULL);
     search_heaps();
+    if (plugin_table)
+        search((uintptr_t)plugin_table, (uintptr_t)plugin_table + plugin_table[0]);
 }
 
 size_t switch_choose(void)

@@ -11,10 +11,8 @@ void switch_forget(void);
 // From now on the calls of `symbol` go to `detour`, and `onward` is switched in their place.
 void switch_divert(const char *symbol, uintptr_t detour, uintptr_t *onward);
 
-// inside.c. The offsets are of two variables in libcutrace.so.
-void inside_prepare(size_t debt_offset, size_t recording_offset);
-void inside_take_back(double seconds);
-uint64_t inside_count_calls(void);
+// inside.c. The offset is of a variable in libcutrace.so.
+uint64_t inside_count_calls(size_t recording_offset);
 
 // stretches.c
 void stretches_prepare(void);

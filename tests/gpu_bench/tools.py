@@ -1,6 +1,5 @@
 """Starts a runner under each tool, and checks what it recorded."""
 
-import collections
 import glob
 import os
 import random
@@ -13,21 +12,20 @@ import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness import LIBRARY, ROOT, counts, cutrace_json, environment, execute, output_of
+from harness import LIBRARY, ROOT, cutrace_json, environment, execute, output_of
+from plans import RELEASE, RELEASE_OFF
 from toolkit import build_counter
 
 HERE = Path(__file__).parent
-CUTRACE = {
+SETTINGS = {
     "cutrace": {},
-    "cutrace, off": {"CUTRACE_GPU": "off"},
     "cutrace, all": {"CUTRACE_GPU": "all"},
     "cutrace, cupti": {"CUTRACE_GPU": "cupti"},
     "cutrace, stopped": {"CUTRACE_START": "manual"},
-    "cutrace, no tensors": {"CUTRACE_TENSORS": "off"},
     "cutrace, tensors": {"CUTRACE_TENSORS": "on"},
+    RELEASE: {},
+    RELEASE_OFF: {"CUTRACE_GPU": "off"},
 }
-PEERS = ["nsys", "torch.profiler", "torch.profiler, stopped", "memory history", "CUPTI"]
-TOOLS = ["bare", "control", *CUTRACE, *PEERS]
 
 
 def find_nsys():
@@ -46,16 +44,15 @@ def padding():
 class Kit:
     """What is built once."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, release):
+        self.release, self.runner = release, HERE / "runner.py"
         self.helper, self.starter = folder / "helper.so", folder / "starter"
         gcc = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", HERE / "calls.c", "-ldl", "-o"]
         switch = [HERE / name for name in ("switch.c", "inside.c", "stretches.c")]
-        switch += [ROOT / f"src/base/os/{name}.c" for name in ("clock", "files")]
         for rest in ([self.starter], [self.helper, *switch, "-shared", "-fPIC"]):
             output_of(*gcc, *rest)
         symbols = [line.split() for line in execute(["nm", LIBRARY]).stdout.splitlines()]
-        offsets = {words[-1]: int(words[0], 16) for words in symbols if len(words) == 3}
-        self.offsets = f"{offsets['debt_ns']} {offsets['recording']}"
+        (self.offset,) = (int(words[0], 16) for words in symbols if words[-1] == "recording")
         self.counter, self.nsys = build_counter(folder), find_nsys()
 
 
@@ -63,15 +60,16 @@ class Remote:
     def __init__(self, kit, tool, folder):
         folder.mkdir(parents=True)
         self.tool, self.folder, self.link = tool, folder, None
-        self.done = collections.Counter()  # Of (workload, "prepare" or "turn"), while traced.
+        self.prepared = []
         self.listener = socket.socket(socket.AF_UNIX)
         self.listener.bind(str(folder / "socket"))
         self.listener.listen()
-        command = [sys.executable, HERE / "runner.py", folder / "socket", tool]
+        command = [sys.executable, kit.runner, folder / "socket", tool]
         env = {"BENCH_HELPER": kit.helper, "OMP_NUM_THREADS": 1} | padding()
-        if tool in CUTRACE:
-            env |= {"LD_PRELOAD": LIBRARY, "BENCH_OFFSETS": kit.offsets, "CUTRACE_QUIET": 1}
-            env |= CUTRACE[tool]
+        if tool in SETTINGS:
+            env |= {"LD_PRELOAD": kit.release, "CUTRACE_QUIET": 1} | SETTINGS[tool]
+        if tool.startswith("cutrace"):
+            env |= {"LD_PRELOAD": LIBRARY, "BENCH_OFFSET": kit.offset}
         elif tool == "CUPTI":
             env |= {"CUDA_INJECTION64_PATH": kit.counter, "KERNEL_COUNTER_FOLDER": folder}
         elif tool == "nsys":
@@ -90,7 +88,9 @@ class Remote:
 
     def fail(self):
         self.end(2)
-        sys.exit(f"{self.tool} failed:\n{(self.folder / 'log').read_text()[-3000:]}")
+        sys.exit(
+            f"{self.tool} failed with {self.process.returncode}:\n{(self.folder / 'log').read_text()[-3000:]}"
+        )
 
     def send(self, *order):
         while not self.link:
@@ -108,17 +108,10 @@ class Remote:
 
     def ask(self, method, *arguments):
         self.send(method, *arguments)
-        answer = self.receive()
-        if method in ("run", "alternate", "interleave"):
-            self.done[arguments[0], "turn"] += len(answer) + (method != "run")
-        return answer
-
-    def start_preparing(self, workload):
-        self.done[workload, "prepare"] += 1
-        self.send("prepare", workload)
+        return self.receive()
 
     def leave(self):
-        self.missed_calls = self.ask("missed_calls")
+        self.traced_steps, self.missed_calls = self.ask("account")
         self.link.send(None)
         self.link.close()
         self.listener.close()
@@ -131,23 +124,24 @@ class Remote:
             os.killpg(self.process.pid, signal.SIGKILL)
         return self.process.wait() == 0
 
-    def trace_bytes(self):
-        """The smallest form of it. Zero if there is none."""
-        kinds = (".pftrace", ".nsys-rep", ".qdstrm")
-        files = [path for path in self.folder.rglob("*") if path.suffix in kinds]
-        return min(filter(None, (path.stat().st_size for path in files)), default=0)
-
     def check_trace(self, kernels):
-        """`kernels` has CUPTI's count for each key of `done`, and under None for the start."""
+        """`kernels` has CUPTI's counts: of the start, and of each workload's making and step."""
         if not self.end(20):
             return f"{self.tool} did not end well: {(self.folder / 'log').read_text()[-500:]}"
-        report = cutrace_json("report", self.folder)
-        launches = sum(counts(report["kernels"]).values())
-        wanted = kernels[None]
-        wanted += sum(kernels[key] * times for key, times in self.done.items())
+        report = self.report = cutrace_json("report", self.folder)
+        launches = self.launches = sum(k["count"] + k["in_graphs"] for k in report["kernels"])
+        wanted = kernels["start"] + sum(kernels[name, "making"] for name in self.prepared)
+        wanted += sum(kernels[name, "step"] * n for name, n in self.traced_steps.items())
         problems = {key: report[key] for key in ("dropped", "dropped_events") if report[key]}
         if self.missed_calls:
             problems["calls in a turn that were not switched"] = self.missed_calls
         if launches != wanted:
             problems["launches"] = f"{launches} in place of {wanted}"
-        return f"{self.tool}: {problems}" if problems else None
+        return f"{self.prepared} under {self.tool}: {problems}" if problems else None
+
+
+def ask_all(remotes, *order):
+    """They work on it at the same time."""
+    for remote in remotes:
+        remote.send(*order)
+    return [remote.receive() for remote in remotes]
