@@ -1,10 +1,11 @@
 """What cutrace says that it cost, and what it spares a server."""
 
+import sys
 import time
 
 import pytest
 from every_source import EverySource
-from harness import ROOT, counts, cutrace, cutrace_json
+from harness import PROGRAMS, ROOT, SIMULATOR, counts, cutrace, cutrace_json
 
 PARTS = ("calls", "start_up", "timing", "stacks", "samples", "memory", "graphs")
 FREE_OPERATIONS, LEAST_TIMING_NS = 10_000, 4300
@@ -66,3 +67,28 @@ def test_a_server_that_idles_does_not_have_all_its_first_requests_timed(start):
     worker.finish()
     kernels = worker.read("report")["kernels"]
     assert 100 < counts(kernels, "timed")["empty"] < counts(kernels)["empty"] == 8000
+
+
+SERVER = """
+import os, sys, time, torch
+for _ in range(40):
+    for _ in range(100):
+        torch.Tensor(512)
+    time.sleep(float(sys.argv[1]))
+kept = [torch.Tensor(512) for _ in range(200)]
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("pause", [0, 0.05])
+def test_nor_are_all_its_first_tensors_followed(run, pause):
+    env = {
+        "PYTHONPATH": ROOT / "tests/python/site-packages",
+        "PYTHONDONTWRITEBYTECODE": 1,
+        "LD_LIBRARY_PATH": f"{SIMULATOR}:{PROGRAMS}",
+        # A busy job must not be taken for a server because other tests hold it up.
+        "CUTRACE_GPU": "auto" if pause else "off",
+    }
+    leaks = run.traced(sys.executable, "-c", SERVER, pause, env=env).leaks()["leaks"]
+    followed = sum(row["count"] for row in leaks if row["kind"] == "tensor")
+    assert followed < 100 if pause else followed == 200

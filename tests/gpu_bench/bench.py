@@ -1,4 +1,4 @@
-"""Measures cutrace beside its peers on one GPU. It fails unless every must is surely met."""
+"""Measures cutrace beside its peers on one GPU. It fails if a figure is over its must."""
 
 import argparse
 import collections
@@ -121,10 +121,11 @@ class Benchmark:
         """A process that does nothing but the launch-bound step, without a pause."""
         crew.prepare(list(crew.remotes.values()), "launch-bound")
         traced = crew.remotes["cutrace"]
-        for _ in range(5):
+        # In the first of these, the writer looks up the names of all the job's functions.
+        for key in ("threads at the start", *4 * ["threads"]):
             before = traced.ask("own_threads_seconds")
             seconds = sum(traced.ask("run", "launch-bound", STEPS_WEIGHED // 5))
-            self.samples["threads"].append((traced.ask("own_threads_seconds") - before) / seconds)
+            self.samples[key].append((traced.ask("own_threads_seconds") - before) / seconds)
         self.problems += crew.finish()
         (trace,) = traced.folder.glob("*.pftrace")
         self.samples["size"].append(trace.stat().st_size / traced.launches)

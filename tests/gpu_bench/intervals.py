@@ -20,7 +20,7 @@ class Estimate:
     def __truediv__(self, other):
         """The margin allows for the worst of both intervals."""
         if other.value <= other.margin:
-            return Estimate(0, math.inf)
+            return Estimate(math.inf, math.inf)
         value = self.value / other.value
         return Estimate(value, (self.value + self.margin) / (other.value - other.margin) - value)
 

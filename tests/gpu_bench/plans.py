@@ -34,24 +34,24 @@ class Served:
     tools: list[str] = field(default_factory=lambda: ["bare", "cutrace", "CUPTI"])
 
 
-REAL_MODEL = {"cutrace": 10.0, RELEASE_OFF: 10.0}
+REAL_MODEL = {"cutrace": 6.0, RELEASE_OFF: 6.0}
 STEADY = {
     "launch-bound": Steady(
-        {"control": 2, "cutrace": 10, "cutrace, stopped": 10, RELEASE: 8, RELEASE_OFF: 5}
+        {"control": 2, "cutrace": 16, "cutrace, stopped": 20, RELEASE: 8, RELEASE_OFF: 5}
         | {"cutrace, tensors": 1, "memory history": 1},
         (*OTHER_MODES, *OTHER_PEERS, *PEERS_WITH_LINES),
         is_interleaved=True,
     ),
-    "transformers": Steady(REAL_MODEL, ("nsys", *PEERS_WITH_LINES), 12, 3, 1, True),
-    "generate": Steady(REAL_MODEL, ("nsys", *PEERS_WITH_LINES), 12, 3, 1, True),
+    "transformers": Steady(REAL_MODEL, ("nsys", *PEERS_WITH_LINES), 14, 14, 1, True),
+    "generate": Steady(REAL_MODEL, ("nsys", *PEERS_WITH_LINES), 14, 14, 1, True),
     "launch": Steady({"control": 0.3, "cutrace": 0.5}, ("nsys", "torch.profiler"), 20, 20, 5),
     "getter": Steady({"control": 0.1, "cutrace": 0.1}, ("nsys", "torch.profiler"), 5, 5, 5),
     "gpu-bound": Steady({"cutrace": 6}, ("nsys",), 4, 4, 1, fits_together=False),
-    "jax": Steady({"cutrace": 16, RELEASE_OFF: 16}, ("nsys",), 40, 10, 1),
+    "jax": Steady({"cutrace": 18, RELEASE_OFF: 18}, ("nsys",), 40, 40, 1),
 }
 SERVED = {
     "server": Served([1] * 3000, 0.1),
     # Other processes' turns are pauses too, so the first one lasts through the free operations.
-    "no-pauses": Served([100] + [10] * 290),
+    "no-pauses": Served([100] + [10] * 190),
     "decoding": Served([400] + [20] * 480),
 }

@@ -29,7 +29,7 @@ def print_rows(samples, workload, bare_seconds, tools, figure="mean"):
 
 
 def show(samples):
-    """False unless every must is surely met."""
+    """False if a figure is over its must."""
     samples = dict(samples)
     for workload, plan in STEADY.items():
         if f"{workload}/bare/apart" in samples:

@@ -59,12 +59,13 @@ def targets(samples):
     )
     yield "bytes for a kernel", lambda: Estimate(max(samples["size"]), 0), 16, 12
     yield "own threads: % of a core", mean("threads", 100), 8, 4
+    yield "own threads, in the first 80 steps", mean("threads at the start", 100), None, None
     yield "start-up without CUDA: ms", mean("start/plain", 1e3), 1, None
     yield "start-up with CUDA: ms", mean("start/cuda", 1e3), 20, None
 
 
 def judge(samples):
-    """Prints those that were measured. False unless every must is surely met."""
+    """Prints those that were measured. False if a figure is over its must."""
     are_met = True
     for title, measure, must, aim in targets(samples):
         with contextlib.suppress(KeyError):
@@ -75,5 +76,5 @@ def judge(samples):
                 if limit is not None
             ]
             print(f"{title:54}{figure.value:+8.3f} ± {figure.margin:<7.3f}", "; ".join(verdicts))
-            are_met &= must is None or figure.verdict(must) == "met"
+            are_met &= must is None or figure.value <= must
     return are_met

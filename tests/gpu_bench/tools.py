@@ -88,9 +88,8 @@ class Remote:
 
     def fail(self):
         self.end(2)
-        sys.exit(
-            f"{self.tool} failed with {self.process.returncode}:\n{(self.folder / 'log').read_text()[-3000:]}"
-        )
+        log = (self.folder / "log").read_text()
+        sys.exit(f"{self.tool} failed with {self.process.returncode}:\n{log[-3000:]}")
 
     def send(self, *order):
         while not self.link:

@@ -176,18 +176,24 @@ static void take_arrays(struct jax_call *call, struct arrays made, struct arrays
     if (!device || !device->pool)
         return;
     list.size = 0;
+    enum choice paid_as = NOT_CHOSEN;
     for (size_t i = 0; i < made.count; i++) {
-        if (sampler_passes(&device->pool->sampler, 1) || !pool_choose(device->pool, 1, false) ||
-            pjrt_answer(PJRT_BUFFER_IS_ON_HOST, made.handles[i]))
+        enum choice choice = sampler_passes(&device->pool->sampler, 1)
+                                 ? NOT_CHOSEN
+                                 : pool_choose(device->pool, 1, false);
+        if (!choice || pjrt_answer(PJRT_BUFFER_IS_ON_HOST, made.handles[i]))
             continue;
+        paid_as = paid_as == CHOSEN ? CHOSEN : choice;
         struct sized_array array = {KEY_OF_HANDLE(made.handles[i]),
                                     pjrt_answer(PJRT_BUFFER_SIZE, made.handles[i])};
         buffer_append(&list, &array, sizeof array);
     }
+    uint64_t start_ns = paid_as ? clock_now_ns() : 0;
     stack_id stack = list.size ? observed_stack(&call->observed) : 0;
     list_donated(arguments, &list);
     if (list.size || call->wants_reading)
         follow(device, &list, stack);
+    pool_pay(device->pool, paid_as, start_ns);
 }
 
 // Such as "trying to allocate 4096 bytes" or "to allocate 1.50GiB". Zero if it does not say.

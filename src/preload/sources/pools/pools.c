@@ -44,6 +44,9 @@ enum choice pool_choose(struct block_pool *pool, uint64_t bytes, bool grew_the_p
     if (session_settings()->tensors == TENSORS_ON)
         return CHOSEN;
     pool->sampler.has_no_free_blocks |= budget_is_serving();
+    // A step of JAX hands out hundreds of arrays in one call, and has few operations to pay for
+    // them.
+    pool->sampler.is_thin = pool->owner == POOL_OF_JAX || atomic_load(&recording.coarse_ticks);
     enum choice choice = sampler_choose(&pool->sampler, bytes, grew_the_pool);
     return pool->followed_blocks < MOST_SAMPLED_BLOCKS ? choice : NOT_CHOSEN;
 }

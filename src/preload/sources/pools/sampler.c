@@ -5,6 +5,7 @@
 enum {
     FREE_BLOCKS = 10000,
     SAMPLED_ONE_IN = 256,
+    THINLY_ONE_IN = 1024,
     // A round grows with the run, so that it soon holds whole steps.
     SHORTEST_ROUND = 1 << 11,
     LONGEST_ROUND = 1 << 17,
@@ -69,8 +70,8 @@ static void start_round(struct sampler *sampler)
         sampler->histories[i].floor = sampler->classes[i].floor;
         sampler->classes[i].floor = sampler->classes[i].live;
     }
-    sampler->period =
-        sampler->made_bytes / max_u64(sampler->made - sampler->round_start, 1) * SAMPLED_ONE_IN;
+    sampler->period = sampler->made_bytes / max_u64(sampler->made - sampler->round_start, 1) *
+                      (sampler->is_thin ? THINLY_ONE_IN : SAMPLED_ONE_IN);
     sampler->bytes_left = min_u64(sampler->bytes_left, 2 * sampler->period);
     sampler->made_bytes = 0;
     sampler->round_start = sampler->made;

@@ -21,7 +21,7 @@ struct sampler {
     uint64_t floors[REMEMBERED_ROUNDS], rounds, rises;
     uint64_t closer_looks_left, alert_end;
     struct allowance alerts;
-    bool has_no_free_blocks;
+    bool has_no_free_blocks, is_thin;
 
     struct size_class {
         _Alignas(64) int64_t live;
