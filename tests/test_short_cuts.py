@@ -83,11 +83,10 @@ def counted(traced):
 @pytest.mark.parametrize(
     "scenario",
     [
-        ["launch_forms"],
-        ["kernel_handles"],
-        *(["launch_is_interrupted", event] for event in ("slow", "nested", "fork", "raw")),
+        *(pytest.param([name], id=name) for name in ("launch_forms", "kernel_handles")),
+        *(pytest.param(["launch_is_interrupted", e], id=e) for e in ("slow", "nested", "fork")),
+        pytest.param(["launch_is_interrupted", "raw"], id="raw fork"),
     ],
-    ids=" ".join,
 )
 def test_launches_are_counted_alike_while_recording_is_off(run, scenario):
     stopped = run.traced("linked", *scenario, env=STOPPED)

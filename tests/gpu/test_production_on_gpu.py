@@ -6,7 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import CUTRACE, LIBRARY, cutrace, cutrace_json, marked_line, run_in, users_frame
+from harness import (
+    CUTRACE,
+    LIBRARY,
+    counts,
+    cutrace,
+    cutrace_json,
+    marked_line,
+    run_in,
+    users_frame,
+)
 from toolkit import HERE
 from worker import Worker, eventually
 
@@ -45,6 +54,18 @@ def test_a_job_killed_in_mid_step_keeps_its_last_calls_and_its_leak(folder, ring
     assert sum(row["bytes"] for row in rows) == int(done.stdout)
     leaked = [row for row in rows if users_frame(row)["line"] == marked_line(JOB, "leak")]
     assert sum(row["bytes"] for row in leaked) == 1501 * MIB
+
+
+def test_a_killed_job_has_the_same_counts_with_every_source_on_and_with_recording_off(folder):
+    def kernels(name, **env):
+        command = [sys.executable, JOB, "killed", 300]
+        done = run_in(folder / name, command, {"LD_PRELOAD": LIBRARY, **env})
+        assert (done.returncode, cutrace("recover", done.folder).returncode) == (-signal.SIGKILL, 0)
+        return counts(done.report()["kernels"])
+
+    plain = kernels("plain", CUTRACE_GPU="off", CUTRACE_CALLS="all")
+    assert kernels("default") == kernels("stopped", CUTRACE_START="manual") == plain
+    assert sum(plain.values()) > 10_000
 
 
 @pytest.mark.parametrize(("steps", "gpu"), [(3, "auto"), (1500, "auto"), (3, "off")])
