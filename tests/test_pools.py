@@ -54,7 +54,7 @@ def check_totals(traced):
 @pytest.mark.parametrize(
     ("source", "name"),
     [
-        *((TORCH, name) for name in ("healthy", "varying", "generates")),
+        *((TORCH, name) for name in ("healthy", "varying", "generates", "generates_and_copies")),
         *((JAX, name) for name in ("healthy", "keeps_donated_arrays")),
     ],
     ids=lambda value: getattr(value, "stem", value),
@@ -108,6 +108,11 @@ def test_a_leak_has_its_line_and_lies_within_its_bounds(job, source, words, mark
 def test_a_tensor_that_is_replaced_by_ever_longer_ones_is_growth(job):
     (growth,) = job(TORCH, "lengthens").leaks()["growth"]
     assert marked_line(TORCH, "longer") in lines_of(growth)
+
+
+def test_a_leak_among_freed_tensors_of_many_sizes_is_not_taken_for_a_cache(job):
+    (growth,) = job(TORCH, "leaks_among_others_and_cleans_up").leaks()["growth"]
+    assert marked_line(TORCH, "among others") in lines_of(growth)
 
 
 def test_a_gradient_has_its_forward_line_its_backward_line_and_its_operator(job, tmp_path):

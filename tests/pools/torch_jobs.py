@@ -129,6 +129,25 @@ def generates():
         model.forward(8 * KIB)
 
 
+def generates_and_copies():
+    """Its cache has most blocks late, as any may seem to when only some are followed."""
+    model, cache = Model(), {}
+    for token in range(1, 500):
+        for position in range(4 if token < 400 else 5):
+            cache[position] = Tensor(token * 4 * KIB)
+        model.forward(8 * KIB)
+
+
+def leaks_among_others_and_cleans_up():
+    draws, history = random.Random(1), []
+
+    def hook():
+        tensors = [Tensor(draws.randrange(8, 64) * KIB) for _ in range(20)]  # among others
+        history.append(tensors[0])
+
+    train(800, hook)
+
+
 def dies_of_growth():
     kept.append(Tensor(700 * MIB))  # ballast
     train(10**6, lambda: kept.append(Tensor(MIB)))  # fatal leak

@@ -114,7 +114,9 @@ static void add_group(struct leaks *leaks, const struct member *members, size_t 
             tally_less(site->tallies[CHANGE_MADE], site->tallies[CHANGE_FREED]).bytes;
         line.most_count += site->most_count;
         line.most_count_ns = max_u64(line.most_count_ns, site->most_count_ns);
+        line.lengthenings = max_u64(line.lengthenings, site->lengthenings);
     }
+    line.made_count = made.count;
     struct growth growth =
         trend_judge(trends, count, replay->recorded_from_ns, replay->last_work_ns);
     free(trends);

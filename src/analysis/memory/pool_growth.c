@@ -2,6 +2,9 @@
 
 enum {
     MOST_LAYERS = 256,
+    // A million sizes in random order would set about 14 records.
+    LEAST_LENGTHENINGS = 24,
+    LEAST_REPLACEMENTS = 8,
     // The closer look follows at least an eighth of a leak, once it has begun.
     MOST_UNSAMPLED_TIMES = 32
 };
@@ -57,6 +60,14 @@ static bool is_within_one_call(const struct leaks *leaks, const struct tensor_li
     return depth;
 }
 
+// Where only some are followed, their number may peak at any time.
+static bool keeps_same_few_blocks(const struct tensor_line *line, uint64_t middle_ns)
+{
+    return line->most_count_ns < middle_ns ||
+           (line->lengthenings >= LEAST_LENGTHENINGS &&
+            line->made_count >= LEAST_REPLACEMENTS * line->most_count);
+}
+
 bool pool_growth_is_real(const struct leaks *leaks, const struct tensor_line *line,
                          const struct growth *growth)
 {
@@ -64,7 +75,8 @@ bool pool_growth_is_real(const struct leaks *leaks, const struct tensor_line *li
     uint64_t middle_ns = growth->since_ns + (replay->last_work_ns - growth->since_ns) / 2;
     bool ran_out = has_site(replay, line->device, is_lack);
     // As a decoder's cache: the same few blocks, ever longer, until the program is done with them.
-    if (!ran_out && line->most_count_ns < middle_ns && line->unfreed_bytes < growth->value / 2)
+    if (!ran_out && keeps_same_few_blocks(line, middle_ns) &&
+        line->unfreed_bytes < growth->value / 2)
         return false;
     // Followed blocks may only be taking the place of others that were not.
     if (has_site(replay, line->device, is_rest) &&

@@ -8,6 +8,7 @@ struct tensor_line {
     const struct stack *stack;
     unsigned device;
     uint64_t unfreed_bytes, most_count, most_count_ns;
+    uint64_t made_count, lengthenings; // The second is the most of any site.
 };
 
 // Whether a line's steady rise is a leak.

@@ -178,6 +178,10 @@ static void apply(struct replay *replay, struct replayed_site *site, struct site
     }
     if (change.change == CHANGE_MADE) {
         site->last_made_ns = change.time_ns;
+        if (change.amount.count == 1 && change.amount.bytes > site->longest_bytes) {
+            site->longest_bytes = change.amount.bytes;
+            site->lengthenings++;
+        }
         replay->last_work_ns = max_u64(replay->last_work_ns, change.time_ns);
         replay->devices[site->device].allocated_at_last_work =
             replay->devices[site->device].allocated;

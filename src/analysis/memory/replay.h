@@ -64,6 +64,7 @@ struct replayed_site {
     struct tally at_peak; // Valid if `peak_number` is the current one; otherwise it is unchanged.
     uint64_t peak_number;
     uint64_t last_made_ns, most_count, most_count_ns;
+    uint64_t longest_bytes, lengthenings; // Its longest block, and how often it made a longer one.
     struct trend *trend;
     struct occurrence *occurrence;
 };
