@@ -3,10 +3,10 @@
 // host.
 #include "encode/encoder.h"
 
-// From the launch-bound steps of `make gpu-bench`.
+// Fitted to the PyTorch workloads of `make gpu-bench`.
 enum {
-    CALLS_IN_A_LAUNCH = 16,
-    FOLDED_CALLS_IN_A_LAUNCH = 256,
+    CALLS_IN_A_LAUNCH = 20,
+    FOLDED_CALLS_IN_A_LAUNCH = 320,
     USUAL_LAUNCH_NS = 4000,
     LEAST_LAUNCH_NS = 1000,
     LONGEST_LAUNCH_NS = 20000 // Any more is a wait for room in a full stream.
