@@ -119,6 +119,13 @@ def test_a_forked_child_gets_its_own_trace_only_if_it_calls(run, way):
     assert len({process["pid"] for process in traced.report()["processes"]}) == 2
 
 
+@pytest.mark.parametrize(("way", "traces"), [("fork", 2), ("raw", 1)])
+def test_a_child_is_not_stuck_on_a_lock_that_cutrace_took_in_the_loader(run, way, traces):
+    traced = run.traced("busy_loader", "makes_child", way)
+    assert (traced.stdout, len(traced.traces)) == ("status = 0\n", traces)
+    assert ("not tracing a child" in traced.stderr) == (way == "raw")
+
+
 def test_fork_and_exit_while_another_thread_calls(run):
     traced = run.same("linked", "forks_and_exits_while_busy")
     assert (len(traced.traces), traced.counts()[MARK]) == (21, 20)

@@ -49,6 +49,8 @@ $(T)/tensors: $(call program,scenario gpu tensors) $(T)/libc10.so $(SIM)
 	$(link)
 $(T)/every_source: $(call program,scenario gpu annotations nccl every_source) $(T)/libc10.so $(SIM)
 	$(link)
+$(T)/busy_loader: $(call program,scenario gpu busy_loader) $(SIM)
+	$(link)
 $(T)/demo: $(call program,scenario demo) $(SIM)
 	$(link)
 $(T)/whole_api: $(call program,whole_api) $(API) $(T)/echo/libcuda.so.1
@@ -84,7 +86,7 @@ $(T)/unit: $(call objects,$(wildcard tests/unit/*.c) $(TOOLS) $(UNITS_OF_LIBRARY
 TEST_LIBRARIES = plugin impostor lazy_stub interposer dlsym_interposer counting_malloc early_late \
 	c10_cuda cublas relay false_python bad_storage interrupted_loader interrupted_locks refuser
 test-programs: all $(addprefix $(T)/,linked linked_to_dla loader demo tensors every_source \
-	graph_model cupti/client.so whole_api unit old/libcuda.so.1 \
+	busy_loader graph_model cupti/client.so whole_api unit old/libcuda.so.1 \
 	private/libprivate.so xla_cuda_plugin.so $(TEST_LIBRARIES:%=lib%.so))
 
 # -Og builds in half the time of -O1 under these two, and -g1 still gives a report its lines.

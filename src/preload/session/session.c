@@ -11,6 +11,7 @@
 #include "preload/session/thread_names.h"
 #include "preload/session/trouble.h"
 #include "preload/sources/sources.h"
+#include "preload/unwind/loader_locks.h"
 #include "preload/unwind/python.h"
 #include "preload/writer/blocked.h"
 #include "preload/writer/identity.h"
@@ -255,6 +256,17 @@ static bool attach_locked(void)
     return true;
 }
 
+// It ran no fork handler. Starting a writer needs the loader, so it may have to stay untraced.
+static void recover_from_raw_clone(void)
+{
+    forget_parent();
+    sources_after_fork();
+    if (loader_may_be_locked()) {
+        atomic_store(&process.owner, getpid());
+        message_print("not tracing a child of clone(): it began while the loader was busy");
+    }
+}
+
 bool session_attach_thread(void)
 {
     if (session_is_untraced())
@@ -264,7 +276,7 @@ bool session_attach_thread(void)
     forget_thread();
     pid_t owner = atomic_load(&process.owner);
     if (owner && owner != getpid())
-        forget_parent();
+        recover_from_raw_clone();
     lock_take(&process.lock);
     bool is_attached = attach_locked();
     lock_release(&process.lock);

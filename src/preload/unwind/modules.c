@@ -1,6 +1,7 @@
 #include "preload/unwind/modules.h"
 
 #include "base/os/shield.h"
+#include "preload/unwind/loader_locks.h"
 
 #include <string.h>
 
@@ -19,7 +20,9 @@ struct search {
 static int iterate(int (*step)(struct dl_phdr_info *, size_t, void *), void *context)
 {
     shield_raise();
+    loader_begin_walk();
     int result = dl_iterate_phdr(step, context);
+    loader_end_walk();
     shield_lower();
     return result;
 }

@@ -8,9 +8,9 @@
 #include "preload/sources/cupti/cupti.h"
 #include "preload/sources/timing/poller/reading.h"
 #include "preload/sources/timing/timing.h"
+#include "preload/unwind/loader_locks.h"
 #include "preload/unwind/modules.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -39,7 +39,7 @@ static struct poller {
 static bool pin_driver(void)
 {
     struct module driver = module_of_driver();
-    return driver.position && dlopen(driver.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    return driver.position && loader_pin(driver.path);
 }
 
 static void run(void)
