@@ -1,7 +1,7 @@
 #include "format/packet_writer.h"
 
 // Perfetto wants chunks under 512 KB, and a chunk ends with the packet that passes this size.
-#define CHUNK_TARGET (TRACE_MAX_CHUNK / 2)
+#define CHUNK_TARGET (464 * KIB)
 
 static void put_flag(struct buffer *out, uint32_t flag)
 {
