@@ -143,6 +143,23 @@ def test_counts_stay_exact_when_updates_that_repeat_go_unobserved(run, seed):
     assert counts(traced.report()["kernels"], "in_graphs") == {name: int(n) for name, n in lines}
 
 
+@pytest.mark.parametrize("start", ["now", "manual"])
+@pytest.mark.parametrize(
+    ("scenario", "runs"),
+    [
+        (("steps_of_xla", 50), {"empty": 13 * 50, "sleep": 7 * 50}),
+        (("updates_inside_a_child", 50), {"empty": 50, "sleep": 50}),
+        (("update_forms", 50), {"empty": 4, "sleep": 2}),
+        (("races_after_updates", 1500), {"empty": 2000, "sleep": 1000}),
+    ],
+    ids=["xla", "inside a child", "forms", "two threads"],
+)
+def test_counts_follow_updates_of_single_nodes(run, scenario, runs, start):
+    traced = run.traced("linked", *scenario, env={"CUTRACE_START": start})
+    assert traced.returncode == 0, traced.stderr
+    assert counts(traced.report()["kernels"], "in_graphs") == runs
+
+
 def test_a_graph_that_is_updated_for_each_launch_is_counted_and_sampled(run):
     report = run.same("linked", "graph_updated_for_each_launch").report()
     assert counts(report["kernels"], "in_graphs") == {"sleep_long": 300, "sleep_short": 600}

@@ -1,4 +1,4 @@
-"""A launch is recorded alike, whether or not it takes the short cut."""
+"""A call is recorded alike, whether or not it takes the short cut."""
 
 import pytest
 from harness import PROGRAMS, counts
@@ -47,6 +47,25 @@ def test_streams_are_asked_about_only_while_a_capture_is_open(run):
     assert (counts([kernel]), kernel["captured"]) == ({"empty": REPEATS}, 2 * REPEATS)
 
 
+@pytest.mark.parametrize("env", [{}, {"CUTRACE_GRAPHS": "counts"}, SHORT], ids=str)
+def test_both_ways_give_the_same_updates_of_a_node(run, env):
+    def updates(**more):
+        traced = run.same("linked", "update_forms", REPEATS, env=env | more)
+        calls = traced.calls("--name", "cuGraphExecKernelNodeSetParams")
+        plain = [{k: v for k, v in c["args"].items() if "0x" not in str(v)} for c in calls]
+        return [(call["result"], args) for call, args in zip(calls, plain, strict=True)]
+
+    short = updates()
+    assert short == [first for first in short[::REPEATS] for _ in range(REPEATS)]
+    assert [(args.get("kernel"), args.get("nodeParams.gridDimX")) for _, args in short[::REPEATS]] == [
+        *(("empty", 5), ("sleep", 5), ("sleep", 6), ("empty", 7), ("sleep", 0), (None, None))
+    ]
+    # Reading a kernel's arguments sends each the long way.
+    for (result, args), (long_result, long_args) in zip(short, updates(CUTRACE_ARGS="kernel"), strict=True):
+        assert result == long_result
+        assert args.items() <= long_args.items()
+
+
 def interrupted(run, event):
     traced = run.same("linked", "launch_is_interrupted", event, env=SHORT)
     calls = [call for call in traced.calls("--stacks") if call["category"] == "launch"]
@@ -86,11 +105,14 @@ def counted(traced):
         *(pytest.param([name], id=name) for name in ("launch_forms", "kernel_handles")),
         *(pytest.param(["launch_is_interrupted", e], id=e) for e in ("slow", "nested", "fork")),
         pytest.param(["launch_is_interrupted", "raw"], id="raw fork"),
+        pytest.param(["update_forms", REPEATS], id="update_forms"),
     ],
 )
-def test_launches_are_counted_alike_while_recording_is_off(run, scenario):
-    stopped = run.traced("linked", *scenario, env=STOPPED)
-    assert counted(stopped) == counted(run.traced("linked", *scenario, env=SHORT))
+def test_calls_are_counted_alike_while_recording_is_off(run, scenario):
+    # Only with no thread for timing is a child of a raw fork sure to be traced.
+    env = SHORT if "raw" in scenario else {}
+    stopped = run.traced("linked", *scenario, env=env | STOPPED)
+    assert counted(stopped) == counted(run.traced("linked", *scenario, env=env))
     assert stopped.report()["unrecorded"] == stopped.report()["total_calls"]
 
 

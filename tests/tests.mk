@@ -28,7 +28,7 @@ $(T)/echo/libcuda.so.1: $(call objects,tests/sim/echo)
 $(T)/old/libcuda.so.1: $(call objects,tests/libraries/old_driver)
 	$(link) $(AS_DRIVER) -Wl,--hash-style=sysv
 
-$(T)/linked: $(call program,scenario gpu arguments volume streams lifetime surroundings \
+$(T)/linked: $(call program,scenario gpu arguments volume updates streams lifetime surroundings \
 		linked_lookups timeline transfers annotations leaks leak_model recorder faults dla parameters \
 		short_cuts interruptions locked_memory contexts jobs places graphs few_queues \
 		nccl ranks endings) $(SIM)

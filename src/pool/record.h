@@ -25,7 +25,7 @@ enum record_flag {
     RECORD_CAPTURED = 2,  // The work went into a graph, and did not run.
     RECORD_HAS_COPY = 4,  // The payload starts with a copy_summary.
     RECORD_HAS_STACK = 8, // Its last word is a stack_id.
-    RECORD_BRIEF = 16,    // A launch while recording was off: no arguments, and a coarse time.
+    RECORD_BRIEF = 16,    // A short cut while recording was off: no arguments, and a coarse time.
 };
 
 struct record {

@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <sys/resource.h>
-#include <time.h>
 
 enum {
     BATCH = 500,
@@ -17,13 +16,6 @@ struct route {
     __typeof__(cuMemFree_v2) *release;
     double allocating_ns, releasing_ns;
 };
-
-static double own_time_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
-}
 
 static __attribute__((noinline)) void level_0(struct route *route)
 {

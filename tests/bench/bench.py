@@ -209,6 +209,16 @@ def show_many_names_and_ranks():
         show("report of 400 small ranks", time_report(Path(folder) / "job")[0], "s", 2)
 
 
+def show_updates():
+    def step_ns(preload):
+        env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": preload}
+        with tempfile.TemporaryDirectory() as folder:
+            return float(output_of(PROGRAMS / "linked", "steps_of_xla", 5000, env=env, cwd=folder))
+
+    added = statistics.median(step_ns(LIBRARY) - step_ns(None) for _ in range(PAIRS))
+    show("added to updates of 13 kernel nodes and 7 child graphs", added / 1e3, "us")
+
+
 def show_collectives():
     def each_ns(setting):
         env = {"LD_LIBRARY_PATH": SIMULATOR, "LD_PRELOAD": LIBRARY, "CUTRACE_COLLECTIVES": setting}
@@ -263,6 +273,7 @@ def main():
 
     show_allocations()
     show_tensors()
+    show_updates()
     show_python()
     show_report()
     show_many_names_and_ranks()

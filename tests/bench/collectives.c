@@ -1,21 +1,12 @@
 // What one of NCCL's operations takes, with its range and its launch.
 #include "../programs/nccl.h"
 
-#include <time.h>
-
 enum {
     BATCH = 500,
     // The early ones are timed more often than the rest.
     EARLY_BATCHES = 100,
     BATCHES = 1000
 };
-
-static double own_time_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return 1e9 * (double)now.tv_sec + (double)now.tv_nsec;
-}
 
 SCENARIO(collectives)
 {

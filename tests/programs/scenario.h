@@ -27,6 +27,8 @@ _Noreturn void scenario_fail(const char *what, const char *file, int line);
 
 long number_in(const char *text);
 void sleep_ms(long milliseconds);
+// The calling thread's processor time.
+double own_time_ns(void);
 // Makes one system call fail from now on in this process, as a sandbox or an old kernel would.
 void refuse_system_call(int number, int error);
 

@@ -26,13 +26,11 @@ SCENARIO(makes_tensors)
     gpu_start();
     for (size_t i = 0; i < WEIGHTS; i++)
         report(i, 1);
-    struct timespec start, end;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    double start_ns = own_time_ns();
     for (size_t i = 0; i < 2 * count; i++)
         report(WEIGHTS + i % IN_A_STEP, i / IN_A_STEP % 2 ? -1 : 1);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    double ns = own_time_ns() - start_ns;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    double ns = 1e9 * (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec);
     printf("{\"each_ns\": %f, \"peak_kib\": %ld}\n", ns / (double)count, usage.ru_maxrss);
 }

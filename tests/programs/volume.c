@@ -25,7 +25,7 @@ SCENARIO(getters)
     SHOW(sim_calls("cuCtxGetCurrent") - earlier);
 }
 
-// Takes launch, configured launch, fill, getter or allocation, and a count.
+// Takes launch, configured launch, fill, getter, allocation or update of a node, and a count.
 SCENARIO(repeats)
 {
     gpu = gpu_start();

@@ -181,7 +181,7 @@ uint64_t hook_finish_call(const struct slot *slot, const uint64_t *words,
     struct ended_call ended = {call->result, call->end_ticks, 0};
     if (deserves_stack(slot, begun, ended))
         ended.stack = examine_unobserved(slot, words, (uint32_t)ended.result, ABI_CALLER_ORIGIN());
-    if ((uint32_t)call->result == CUDA_SUCCESS)
+    if (slot->kernel_word && (uint32_t)call->result == CUDA_SUCCESS)
         ended.stack = stack_if_new(&(struct finished_call){slot->function, words, true},
                                    call->shape_key, ended.stack, ABI_CALLER_ORIGIN());
     return finish(slot, words, begun, ended);
@@ -270,7 +270,7 @@ static __attribute__((noinline)) struct ended_call forward_observed(const struct
     return ended;
 }
 
-static COLD_CODE void observe_afterwards(const struct slot *slot, const uint64_t *words)
+void hook_observe_afterwards(const struct slot *slot, const uint64_t *words)
 {
     struct observed_call observed = {{slot->function, words, true}, .origin = ABI_CALLER_ORIGIN()};
     const struct observers *observers = &slot_observers[slot - slots];
@@ -283,7 +283,7 @@ static COLD_CODE uint64_t forward_untraced(const struct slot *slot, void *target
 {
     uint64_t result = forward(slot, target, frame, slot->takes_integers);
     if (slot->function->base == API_cuGetProcAddress && (uint32_t)result == CUDA_SUCCESS)
-        observe_afterwards(slot, words);
+        hook_observe_afterwards(slot, words);
     return result;
 }
 
@@ -306,11 +306,9 @@ static ALWAYS_INLINE uint64_t trace_call(const struct slot *slot, void *target,
     if (UNLIKELY(sources_want_call(slot->observers_gate))) {
         ended = forward_observed(slot, target, frame, begun);
     } else {
-        sources_prefetch_news(slot->id, words);
         ended.result = forward(slot, target, frame, takes_integers);
-        if (sources_observe_only_news(slot->id) && (uint32_t)ended.result == CUDA_SUCCESS &&
-            UNLIKELY(sources_is_news(slot->id, words)))
-            observe_afterwards(slot, words);
+        if (sources_observe_only_news(slot->id) && UNLIKELY(sources_is_news(words, ended.result)))
+            hook_observe_afterwards(slot, words);
         ended.ticks = clock_ticks();
         if (UNLIKELY(deserves_stack(slot, begun, ended)))
             ended.stack =

@@ -1,5 +1,5 @@
 // The path of a traced call: record its begin, forward it, record its end. Any call can take this
-// one, through the stubs. getter.c and launch.c have short cuts, which come here when in doubt.
+// one, through the stubs. A few calls have short cuts, which come here when in doubt.
 #pragma once
 
 #include "preload/hook/slots.h"
@@ -19,7 +19,9 @@ struct returned_call {
     uint32_t shape_key;
 };
 
-// Writes the end of a launch whose begin is on record. Returns its result.
+// Runs the observers of a call that was forwarded without them, and succeeded.
+COLD_CODE void hook_observe_afterwards(const struct slot *slot, const uint64_t *words);
+// Writes the end of a call whose begin is on record. Returns its result.
 COLD_CODE uint64_t hook_finish_call(const struct slot *slot, const uint64_t *words,
                                     const struct returned_call *call);
 

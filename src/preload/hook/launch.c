@@ -1,11 +1,5 @@
-// The short cut for a launch that nothing has to observe. It writes the same records as call.c, in
-// a straight line of code that seldom calls anything but the driver, and leaves all else to call.c.
-// While recording is off, it reads no clock and keeps no arguments.
-#include "base/os/clock.h"
-#include "preload/hook/call.h"
-#include "preload/session/session.h"
-
-typedef uint64_t word;
+// The short cut for a launch that nothing has to observe.
+#include "preload/hook/short_cut.h"
 
 // The sizes and offsets of CUlaunchConfig and CUlaunchAttribute.
 struct launch_config {
@@ -20,53 +14,13 @@ struct launch_attribute {
 
 enum {
     CONFIGURED_ARITY = 4,
-    MOST_BEGIN_BYTES = sizeof(struct record) + 11 * sizeof(word),
     MOST_CONFIG_BYTES = 2 * sizeof(struct pointee) + sizeof(struct launch_config) +
                         POINTEE_MAX_ELEMENTS * sizeof(struct launch_attribute)
 };
 
-// NULL if the launch has to go through call.c.
-static ALWAYS_INLINE struct record *reserve_begin(const struct slot *slot, size_t arity)
-{
-    if (!hook_thread_is_ordinary() || UNLIKELY(!clock_uses_cycles) ||
-        UNLIKELY(slot->has_source_payload) || UNLIKELY(sources_want_call(slot->observers_gate)))
-        return NULL;
-    return thread_reserve_in_block(sizeof(struct record) + arity * sizeof(word));
-}
-
-static ALWAYS_INLINE uint64_t write_begin(struct record *record, enum api_id id, const word *words,
-                                          size_t arity, struct registers origin)
-{
-#pragma GCC unroll 16
-    for (size_t i = 0; i < arity; i++)
-        ((volatile word *)record->payload)[i] = words[i];
-    struct record head = {.size = (uint16_t)(sizeof *record + arity * sizeof *words),
-                          .function = id,
-                          .ticks = cycles_now()};
-    hook_commit_begin(record, &head, origin);
-    return head.ticks;
-}
-
-static ALWAYS_INLINE uint64_t coarse_ticks(void)
-{
-    return atomic_load_explicit(&recording.coarse_ticks, memory_order_relaxed);
-}
-
-static ALWAYS_INLINE void write_brief_begin(struct record *record, enum api_id id, uint64_t ticks,
-                                            struct registers origin)
-{
-    hook_commit_begin(
-        record,
-        &(struct record){
-            .size = sizeof *record, .flags = RECORD_BRIEF, .function = id, .ticks = ticks},
-        origin);
-}
-
 static ALWAYS_INLINE bool needs_no_stack(const struct slot *slot, const struct returned_call *call)
 {
-    uint64_t threshold = atomic_load_explicit(slot->stack_threshold, memory_order_relaxed);
-    return LIKELY(shape_is_known(call->shape_key)) &&
-           LIKELY(call->end_ticks - call->begin_ticks < threshold);
+    return LIKELY(shape_is_known(call->shape_key)) && was_quick(slot, call);
 }
 
 // The bytes written, or zero if it would have to ask the kernel whether they can be read.
@@ -100,11 +54,10 @@ static ALWAYS_INLINE bool write_end(const struct returned_call *call, word kerne
                                     const word *config)
 {
     name_id kernel = kernel_recall(kernel_handle);
-    if (UNLIKELY((uint32_t)call->result) || UNLIKELY(!kernel) || UNLIKELY(capture_may_be_open()) ||
-        !thread_is_attached())
+    if (UNLIKELY((uint32_t)call->result) || UNLIKELY(!kernel) || UNLIKELY(capture_may_be_open()))
         return false;
-    size_t most_bytes = sizeof(struct record) + !!config * MOST_CONFIG_BYTES;
-    struct record *record = thread_reserve_in_block(most_bytes);
+    size_t most_bytes = config ? MOST_CONFIG_BYTES : 0;
+    struct record *record = reserve_end(most_bytes);
     if (UNLIKELY(!record))
         return false;
     size_t payload_size = config ? copy_config(*config, record) : 0;
@@ -112,16 +65,7 @@ static ALWAYS_INLINE bool write_end(const struct returned_call *call, word kerne
         thread_set_busy(false);
         return false;
     }
-    record_set_head(record, &(struct record){.size = (uint16_t)(sizeof *record + payload_size),
-                                             .kind = RECORD_END,
-                                             .frame = call->frame,
-                                             .name = kernel,
-                                             .ticks = call->end_ticks});
-    thread_commit(record, sizeof *record + payload_size);
-    // Otherwise the next launch would take the long way, whose code is cold.
-    if (UNLIKELY(!thread_block_has_room(MOST_BEGIN_BYTES + most_bytes)))
-        thread_leave_block();
-    session_attend_if_asked();
+    commit_end(record, call, kernel, payload_size, most_bytes);
     return true;
 }
 
@@ -148,7 +92,9 @@ static ALWAYS_INLINE word without_jump(word result)
         const struct slot *slot = &slots[API_##symbol];                                            \
         word (*target)(WORDS_##arity(DECLARED)) =                                                  \
             atomic_load_explicit(&slot->direct_target, memory_order_acquire);                      \
-        struct record *record = LIKELY(target) ? reserve_begin(slot, arity) : NULL;                \
+        bool is_plain = LIKELY(target) && may_cut_short(slot) &&                                   \
+                        LIKELY(!sources_want_call(slot->observers_gate));                          \
+        struct record *record = is_plain ? reserve_begin(arity) : NULL;                            \
         if (UNLIKELY(!record))                                                                     \
             return without_jump(timed_##symbol(WORDS_##arity(PASSED)));                            \
         struct returned_call call = {.begin_ticks = coarse_ticks()};                               \

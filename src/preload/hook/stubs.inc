@@ -46,6 +46,7 @@ cupti_alias \name, 13
 
 #define X(symbol, form) .set .Lhas_short_cut_##symbol, 1;
 #include "preload/hook/launch_calls.def"
+.set .Lhas_short_cut_cuGraphExecKernelNodeSetParams_v2, 1
 
 // One @ makes a hidden version. The loader binds a program's unversioned reference to it, but
 // dlsym never returns it, so a look-up by name fails or succeeds as if cutrace were not there.

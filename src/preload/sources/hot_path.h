@@ -6,7 +6,6 @@
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/rivals.h"
 #include "preload/sources/graphs/graphs.h"
-#include "preload/sources/graphs/settled.h"
 #include "preload/sources/jax/jax.h"
 #include "preload/sources/kernel_names/kernel_names.h"
 #include "preload/sources/places/places.h"
@@ -20,24 +19,15 @@ static ALWAYS_INLINE bool sources_want_call(const _Atomic bool *gate)
            !(gate == &gpu_gate_is_open && gpu_skips_this());
 }
 
-// cuBLAS and cuDNN ask for the same functions at every step, and XLA updates the same nodes. Such a
-// call is forwarded unobserved, and its observers run afterwards if sources_is_news() says so.
+// cuBLAS and cuDNN ask for the same functions at every step. Such a call is forwarded unobserved,
+// and its observers run afterwards if sources_is_news() says so.
 static ALWAYS_INLINE bool sources_observe_only_news(enum api_id id)
 {
-    return id == API_cuKernelGetFunction || id == API_cuGraphExecKernelNodeSetParams_v2;
+    return id == API_cuKernelGetFunction;
 }
 
-static ALWAYS_INLINE void sources_prefetch_news(enum api_id id, const uint64_t *words)
+static ALWAYS_INLINE bool sources_is_news(const uint64_t *words, uint64_t result)
 {
-    if (id == API_cuGraphExecKernelNodeSetParams_v2)
-        __builtin_prefetch(settled_place(words));
-}
-
-// For a call that succeeded.
-static ALWAYS_INLINE bool sources_is_news(enum api_id id, const uint64_t *words)
-{
-    if (id == API_cuGraphExecKernelNodeSetParams_v2)
-        return atomic_load(settled_place(words)) != settled_fingerprint(words);
-    return words[0] &&
+    return (uint32_t)result == CUDA_SUCCESS && words[0] &&
            !kernel_recall(kernel_alias_key(*(const uint64_t *)as_pointer(words[0]), words[1]));
 }

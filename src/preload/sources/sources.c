@@ -60,7 +60,7 @@ const _Atomic bool *sources_find_observers(const struct api_function *function,
     *out = (struct observers){0};
     FOR_SOURCES_WITH(payload_room, add_payload(out, number, source->payload_room(function)))
     FOR_SOURCES_WITH(observer_for, add_observer(out, number, source->observer_for(function)))
-    if (out->count == 0 || sources_observe_only_news((enum api_id)(function - api_functions)))
+    if (out->count == 0 || sources_observe_only_news(function->base))
         return &never;
     return out->count == 1 && out->each[0]->gate ? out->each[0]->gate : &always;
 }

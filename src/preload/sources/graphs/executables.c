@@ -43,7 +43,7 @@ struct executable *executable_claim(uint64_t handle, arena_id *last_launch)
         struct executable *executable = as_pointer(map_get(&by_handle, handle));
         bool is_mine = executable && !atomic_exchange(&executable->is_claimed, true);
         bool waits = executable && !is_mine && !executable->missed_update &&
-                     (!last_launch || executable->must_be_waited_for);
+                     (!last_launch || executable->must_be_waited_for || !executable->launch);
         if (waits) {
             deadline_ns = deadline_ns ?: clock_now_ns() + PATIENCE_NS;
             waits = clock_now_ns() < deadline_ns;

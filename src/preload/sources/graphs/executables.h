@@ -11,7 +11,7 @@ struct executable {
     _Atomic bool is_claimed;
     _Atomic bool must_be_waited_for; // Its order of launches is in cutrace's hands.
     _Atomic bool was_shared, missed_update;
-    _Atomic arena_id launch; // The graph_launch of its last plain launch.
+    _Atomic arena_id launch; // The graph_launch of its last plain launch. An update clears it.
 
     struct contents contents;
     struct twin twin;
@@ -29,7 +29,8 @@ struct executable {
 // It comes claimed. NULL if there is no room.
 struct executable *executable_add(uint64_t handle);
 // NULL if it is unknown, or another thread has it. That thread is waited for, up to a limit, unless
-// both only launch it. `last_launch` may be NULL, and is set even without a claim.
+// both only launch it and `launch` says what that runs. `last_launch` may be NULL, and is set even
+// without a claim.
 struct executable *executable_claim(uint64_t handle, arena_id *last_launch);
 void executable_remove(struct executable *executable);
 // Calls that with each one that nobody has claimed.

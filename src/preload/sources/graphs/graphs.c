@@ -61,6 +61,7 @@ static void after_update(struct observed_call *observed)
         return;
     if (observed->call.succeeded) {
         settled_epoch++;
+        executable->launch = 0;
         executable->was_updated_whole = true;
         contents_update(&executable->contents, NULL, observed->call.words[1]);
         replays_start(executable, observed->call.words[1]);
@@ -101,9 +102,10 @@ static void after_node_update(struct observed_call *observed)
     struct node *node = contents_find(&executable->contents, observed->call.words[1]);
     bool is_work = node && take_node_update(&executable->contents, node, &observed->call);
     replays_mirror(executable, is_work ? node : NULL, observed);
-    settled_epoch += node && node->listed.type == NODE_CHILD_GRAPH;
+    executable->launch = 0;
+    // An update of a child graph would overwrite the nodes inside it.
     bool is_settled =
-        is_work && !executable->twin.graph &&
+        is_work && !node->listed.depth && !executable->twin.graph &&
         observed->call.function == &api_functions[API_cuGraphExecKernelNodeSetParams_v2];
     atomic_store(settled_place(observed->call.words),
                  is_settled ? settled_fingerprint(observed->call.words) : 0);

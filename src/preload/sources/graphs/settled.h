@@ -13,7 +13,7 @@ enum {
 
 // The fingerprint of each node's last update, or zero if the next one has to be observed.
 extern HIDDEN _Atomic uint64_t settled_updates[1 << SETTLED_BITS];
-// Raised by whatever may change many nodes at once, or make a twin.
+// Raised by whatever may change every node at once, or make a twin.
 extern HIDDEN _Atomic uint32_t settled_epoch;
 
 // These take the words of an update: the executable, the node, and its parameters.
@@ -23,7 +23,7 @@ static ALWAYS_INLINE _Atomic uint64_t *settled_place(const uint64_t *words)
                             (64 - SETTLED_BITS)];
 }
 
-static inline uint64_t settled_fingerprint(const uint64_t *words)
+static ALWAYS_INLINE uint64_t settled_fingerprint(const uint64_t *words)
 {
     const struct kernel_node *params = as_pointer(words[2]);
     const uint32_t *shape = params->shape;
@@ -38,6 +38,7 @@ static inline uint64_t settled_fingerprint(const uint64_t *words)
                               shape[6],
                               (uint64_t)settled_epoch << 32 | kernel_epoch};
     uint64_t sum = 0;
+#pragma GCC unroll 16
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         sum = (sum ^ sum >> 32 ^ parts[i]) * GOLDEN_RATIO;
     return sum | 1;

@@ -39,18 +39,12 @@ static ALWAYS_INLINE struct kernel *find(uint64_t handle)
     return NULL;
 }
 
-// Among the recent handles. A handle's own key would say that it has been launched.
-static uint64_t key_of_name(uint64_t handle)
-{
-    return kernel_alias_key(handle, 1);
-}
-
 static void update(struct kernel *kernel, name_id name, bool is_library_kernel, uint32_t as_of)
 {
     if (atomic_exchange(&kernel->name, name) != name) {
         atomic_store(&kernel->was_launched, false);
         atomic_store(kernel_recent_place(kernel->handle), 0);
-        atomic_store(kernel_recent_place(key_of_name(kernel->handle)), 0);
+        atomic_store(kernel_recent_place(kernel_name_key(kernel->handle)), 0);
     }
     atomic_store(&kernel->is_library_kernel, is_library_kernel);
     atomic_store(&kernel->checked_in_epoch, as_of);
@@ -139,9 +133,9 @@ static void make_recent(uint64_t handle, name_id name, uint32_t as_of)
 name_id kernel_name(uint64_t handle, bool was_accepted)
 {
     uint32_t as_of = atomic_load(&kernel_epoch);
-    name_id name = kernel_recall(key_of_name(handle));
+    name_id name = kernel_recall(kernel_name_key(handle));
     if (!name && (name = name_of(find(handle), handle, was_accepted)) && was_accepted)
-        make_recent(key_of_name(handle), name, as_of);
+        make_recent(kernel_name_key(handle), name, as_of);
     return name;
 }
 

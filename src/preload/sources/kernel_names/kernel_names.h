@@ -43,6 +43,12 @@ static inline uint64_t kernel_alias_key(uint64_t function, uint64_t kernel)
     return function + kernel * GOLDEN_RATIO;
 }
 
+// The same for what kernel_name() said. A handle's own key would say that it has been launched.
+static inline uint64_t kernel_name_key(uint64_t handle)
+{
+    return kernel_alias_key(handle, 1);
+}
+
 // Zero if kernel_launched() has to be asked.
 static inline name_id kernel_recall(uint64_t handle)
 {
