@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from harness import LIBRARY, execute, output_of
-from plans import SERVED, STEADY
+from plans import JAX, SERVED, STEADY
 from table import show
 from tools import Kit, Remote, ask_all
 
@@ -133,8 +133,8 @@ class Benchmark:
     def hire(self, number, parts):
         """They all start at once, before anything is timed."""
         plans = STEADY | SERVED
-        together = [name for name in STEADY if name in parts and name != "jax"]
-        shares = [[name] for name in (*SERVED, "jax", "size") if name in parts]
+        together = [name for name in STEADY if name in parts and name not in JAX]
+        shares = [[name] for name in (*SERVED, *JAX, "size") if name in parts]
         crews = []
         for workloads in filter(None, [*shares, together]):
             lists = [plans[n].tools if n in plans else ["cutrace", "CUPTI"] for n in workloads]

@@ -1,5 +1,6 @@
 """The benchmark's JAX workload: a small transformer from flax's layers, trained with optax."""
 
+import functools
 import os
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -24,7 +25,7 @@ class Transformer(nn.Module):
         return nn.Dense(WORDS)(nn.LayerNorm()(x))
 
 
-def training():
+def training(**options):
     model, optimizer = Transformer(), optax.adamw(1e-5)
     tokens = jax.random.randint(jax.random.key(0), (4, 128), 0, WORDS)
     weights = jax.jit(model.init)(jax.random.key(1), tokens)
@@ -34,7 +35,7 @@ def training():
         logits = model.apply(weights, tokens)
         return optax.softmax_cross_entropy_with_integer_labels(logits, tokens).mean()
 
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options=options)
     def update(weights, moments):
         loss, slopes = jax.value_and_grad(loss_of)(weights)
         changes, moments = optimizer.update(slopes, moments, weights)
@@ -47,4 +48,5 @@ def training():
     return step
 
 
-MAKERS = {"jax": training}
+# Tuning gives some products to cuBLAS, and XLA replaces their child graphs at every step.
+MAKERS = {"jax": training, "jax-cublas": lambda: training(xla_gpu_enable_triton_gemm=False)}

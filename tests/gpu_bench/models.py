@@ -131,6 +131,7 @@ MAKERS = {
     "decoding": decoding,
     "transformers": llama_training,
     "generate": llama_generating,
+    "request": llama_request,
     "server": llama_request,
     "no-pauses": llama_request,
 }

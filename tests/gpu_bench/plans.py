@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 RELEASE, RELEASE_OFF = "first release", "first release, off"
 PEERS_WITH_LINES = ("Proton", "torch.profiler, stacks")
+JAX = ("jax", "jax-cublas")
 OTHER_MODES = ("cutrace, all", "cutrace, cupti", "cutrace, tensors")
 OTHER_PEERS = ("nsys", "torch.profiler", "torch.profiler, stopped", "memory history")
 
@@ -44,10 +45,12 @@ STEADY = {
     ),
     "transformers": Steady(REAL_MODEL, ("nsys", *PEERS_WITH_LINES), 14, 14, 1, True),
     "generate": Steady(REAL_MODEL, ("nsys", *PEERS_WITH_LINES), 14, 14, 1, True),
+    # The peers' cost for the servers' work.
+    "request": Steady({"cutrace": 3}, ("nsys", *PEERS_WITH_LINES), 14, 14, 5),
     "launch": Steady({"control": 0.3, "cutrace": 0.5}, ("nsys", "torch.profiler"), 20, 20, 5),
     "getter": Steady({"control": 0.1, "cutrace": 0.1}, ("nsys", "torch.profiler"), 5, 5, 5),
     "gpu-bound": Steady({"cutrace": 6}, ("nsys",), 4, 4, 1, fits_together=False),
-    "jax": Steady({"cutrace": 18, RELEASE_OFF: 18}, ("nsys",), 40, 40, 1),
+    **dict.fromkeys(JAX, Steady({"cutrace": 18, RELEASE_OFF: 18}, ("nsys",), 40, 40, 1)),
 }
 SERVED = {
     "server": Served([1] * 3000, 0.1),

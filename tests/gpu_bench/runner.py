@@ -12,7 +12,7 @@ import time
 from multiprocessing.connection import Client
 from pathlib import Path
 
-from plans import SERVED
+from plans import JAX, SERVED
 
 CALLS_IN_A_STEP = {"launch": 500, "getter": 20000}
 FREE_OPERATIONS = 10_000
@@ -28,7 +28,7 @@ class Runner:
         self.helper.calls_launch.restype = self.helper.calls_get.restype = ctypes.c_double
 
     def start(self, workloads):
-        if workloads == ["jax"]:
+        if workloads[0] in JAX:
             self.makers = importlib.import_module("jax_model").MAKERS
             return
         import torch
@@ -99,7 +99,7 @@ class Runner:
     def prepare(self, workload):
         self.steps[workload] = self.make_step(workload)
         # A step of JAX is a few operations, and nothing else can use its free ones up.
-        self.run(workload, 500 if workload == "jax" else WARM_UP_STEPS)
+        self.run(workload, 500 if workload in JAX else WARM_UP_STEPS)
         del self.traced_steps[workload]
         gc.collect()
         gc.freeze()
@@ -108,7 +108,7 @@ class Runner:
         del self.steps[workload]
         gc.unfreeze()
         gc.collect()
-        if workload != "jax":
+        if workload not in JAX:
             self.memory.empty_cache()
 
     def run(self, workload, count, is_on=True):

@@ -5,7 +5,7 @@ import functools
 
 from costs import cost
 from intervals import Estimate, estimate
-from plans import PEERS_WITH_LINES, RELEASE, RELEASE_OFF
+from plans import JAX, PEERS_WITH_LINES, RELEASE, RELEASE_OFF
 
 LAUNCH_BOUND, STOPPED = "launch-bound", "cutrace, stopped"
 BUDGET_PERCENT = 0.25
@@ -35,13 +35,13 @@ def targets(samples):
         return of(LAUNCH_BOUND, STOPPED) - Estimate(recording.value / 1.5, recording.margin / 1.5)
 
     yield f"{LAUNCH_BOUND}: points over the {RELEASE}", over(LAUNCH_BOUND, RELEASE), 0.5, None
-    for workload in ("transformers", "generate", "jax"):
+    for workload in ("transformers", "generate", *JAX):
         yield f"{workload}: points over the {RELEASE_OFF}", over(workload, RELEASE_OFF), 0.7, None
-    for workload in (LAUNCH_BOUND, "transformers", "generate", "jax"):
+    for workload in (LAUNCH_BOUND, "transformers", "generate", *JAX):
         yield f"{workload}: %", functools.partial(of, workload), None, 1.5
     yield "server: points of p50 over no pauses", of_pauses("p50"), 0.5, 0
     yield "server: points of p99 over no pauses", of_pauses("p99"), 2, 0
-    for workload in (LAUNCH_BOUND, "transformers", "generate"):
+    for workload in (LAUNCH_BOUND, "transformers", "generate", "request"):
         title = f"{workload}: share of the cheapest peer with lines"
         yield title, share_of(workload, PEERS_WITH_LINES), 1 / 12, 1 / 30
     for workload, most in ((LAUNCH_BOUND, 1 / 10), ("launch", 1 / 3), ("getter", 1 / 3)):
