@@ -31,7 +31,8 @@ class EverySource(Worker):
             (calls["cuMemFree"], 1),
             (counts(communicator["operations"])["AllReduce"], 1),
         ):
-            assert 0 <= count - rounds * in_a_round <= in_a_round * (self.returncode != 0)
+            extra = count - rounds * in_a_round
+            assert 0 <= extra <= in_a_round * (self.returncode != 0), (count, rounds, in_a_round)
         leaks = [row["bytes"] for row in self.read("leaks")["leaks"] if row["kind"] == "device"]
         assert LEAKED_BYTES in leaks
         return report

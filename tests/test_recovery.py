@@ -63,6 +63,7 @@ def test_every_call_that_returned_is_there_exactly_once(tmp_path, rings, seed):
 def test_a_kill_with_every_source_on_loses_no_count(tmp_path, rings, seed):
     draw = random.Random(seed)
     env = {"CUTRACE_START": "manual" if seed % 3 == 2 else "now"}
+    env["CUTRACE_MAX_SIZE"] = "256K" if seed % 3 == 1 else None
     with EverySource(tmp_path, 10**9, **env) as job:
         eventually(job.rounds)
         time.sleep(draw.choice([0.02, 0.2, 1]) * draw.random())

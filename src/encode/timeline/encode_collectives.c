@@ -4,8 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+// A reader takes the larger of the first two, and not their sum.
 struct shown_series {
-    uint64_t count;        // That a reader of the file knows of.
+    uint64_t listed_count, noted_count;
     uint64_t latest_count; // At the last flush.
 };
 
@@ -71,7 +72,7 @@ void encode_collective(struct encoder *encoder, const struct call_track *track,
     struct shown_series *shown = shown_series(encoder, record->series);
     if (!communicator || !shown)
         return;
-    shown->count += record->count;
+    shown->listed_count += record->count;
     struct event_writer *events = &encoder->events;
     struct track_time at = {track_uuid(encoder, TRACK_OF_COMMUNICATOR, series->communicator),
                             time_ns};
@@ -137,8 +138,9 @@ void encode_collective_totals(struct encoder *encoder, bool includes_busy)
     for (size_t i = 0; i < log->series_count; i++) {
         struct shown_series *shown = shown_series(encoder, i);
         uint64_t count = log->series[i].count;
-        if (shown && count > shown->count && (includes_busy || count == shown->latest_count))
-            write_totals(encoder, (uint16_t)i, shown->count = count);
+        if (shown && count > max_u64(shown->listed_count, shown->noted_count) &&
+            (includes_busy || count == shown->latest_count))
+            write_totals(encoder, (uint16_t)i, shown->noted_count = count);
         if (shown)
             shown->latest_count = count;
     }
