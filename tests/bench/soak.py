@@ -22,10 +22,10 @@ def resident_bytes(pid):
     return int(pages) * resource.getpagesize()
 
 
-def check_steady(resident, largest, report, began):
-    settled, highest = max(resident[: len(resident) // 10]), max(resident)
+def check_steady(resident, warm_share, largest, report, began):
+    settled, highest = max(resident[: int(len(resident) * warm_share)]), max(resident)
     print(f"{report['total_calls']:,} calls in {time.monotonic() - began:.0f} s")
-    print(f"resident: {settled / MIB:.1f} MiB in the first tenth, {highest / MIB:.1f} MiB at most")
+    print(f"resident: {settled / MIB:.1f} MiB once warm, {highest / MIB:.1f} MiB at most")
     print(f"on disk: {largest / MIB:.1f} MiB at most, under a cap of {CAP / MIB:.0f} MiB")
     assert largest <= CAP
     assert highest - settled <= MOST_GROWTH
@@ -41,7 +41,7 @@ def soak_launches(folder, calls):
             largest = max(largest, folder_size(worker.folder) or 0)
         errors = worker.finish()
         report, leaks = worker.read("report"), worker.read("leaks")
-    check_steady(resident, largest, report, began)
+    check_steady(resident, 0.1, largest, report, began)
     assert (errors, report["dropped"]) == ("", 0)
     assert counts(report["calls"])["cuLaunchKernel"] == calls // 1000 * 996
     assert (leaks["leaked_bytes"], leaks["leaks"][0]["stack"][0]["function"]) == (4321, "leak")
@@ -56,12 +56,13 @@ def soak_every_source(folder, calls):
             largest = max(largest, folder_size(job.folder) or 0)
             time.sleep(0.1)
         errors = job.finish()
-    check_steady(resident, largest, job.check_counts(), began)
+    # The budget takes about a minute to go once round the table of timed operations, of 6 MiB.
+    check_steady(resident, 0.5, largest, job.check_counts(), began)
     assert errors == ""
 
 
 if __name__ == "__main__":
     total = int(sys.argv[1]) if sys.argv[1:] else 1_000_000_000
-    for soak, share in ((soak_every_source, 16), (soak_launches, 1)):
+    for soak, share in ((soak_every_source, 8), (soak_launches, 1)):
         with tempfile.TemporaryDirectory() as temporary:
             soak(Path(temporary), total // share)
