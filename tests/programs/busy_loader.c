@@ -29,7 +29,7 @@ int dl_iterate_phdr(step_function *step, void *context)
 {
     if (!real_walk)
         real_walk = dlvsym(RTLD_NEXT, "dl_iterate_phdr", OLDEST_DLSYM_VERSION);
-    if (gettid() != getpid() && !is_held) {
+    if (syscall(SYS_gettid) != getpid() && !is_held) {
         while (!is_ready)
             sleep_ms(1);
         real_walk(hold, NULL);
