@@ -120,7 +120,7 @@ def test_a_forked_child_gets_its_own_trace_only_if_it_calls(run, way):
 
 
 @pytest.mark.parametrize(("way", "traces"), [("fork", 2), ("raw", 1)])
-def test_a_child_is_not_stuck_on_a_lock_that_cutrace_took_in_the_loader(run, way, traces):
+def test_a_forked_child_is_not_stuck_on_a_loaders_lock_that_cutrace_took(run, way, traces):
     traced = run.traced("busy_loader", "makes_child", way)
     assert (traced.stdout, len(traced.traces)) == ("status = 0\n", traces)
     assert ("not tracing a child" in traced.stderr) == (way == "raw")

@@ -102,13 +102,20 @@ def test_counts_are_exact_without_the_records_and_after_a_kill(join, env):
     assert totals(rank.read("report")) == expected
 
 
-@pytest.mark.parametrize("env", [{"CUTRACE_START": "manual"}, {"CUTRACE_MAX_SIZE": "256K"}], ids=str)
+@pytest.mark.parametrize(
+    "env", [{"CUTRACE_START": "manual"}, {"CUTRACE_MAX_SIZE": "256K"}], ids=str
+)
 def test_operations_that_follow_a_total_are_added_to_it(join, env):
     (rank,) = join({WORLD: [0]}, CUTRACE_CALLS="all", **env)
     rank.do(f"AllReduce {WORLD} 8 0 0 30000", "sync")
     # The files alone have it once a total has been written.
     stored = {"CUTRACE_RINGS": "none"}
-    eventually(lambda: totals(cutrace_json("report", rank.folder, env=stored)) == {((0,), "AllReduce"): (30000, 240000)})
+    eventually(
+        lambda: (
+            totals(cutrace_json("report", rank.folder, env=stored))
+            == {((0,), "AllReduce"): (30000, 240000)}
+        )
+    )
     assert cutrace("start", rank.pid).returncode == 0
     report = finish([rank.do(f"AllReduce {WORLD} 8 0 0 5")])
     assert totals(report) == {((0,), "AllReduce"): (30005, 240040)}

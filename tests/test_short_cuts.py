@@ -57,11 +57,13 @@ def test_both_ways_give_the_same_updates_of_a_node(run, env):
 
     short = updates()
     assert short == [first for first in short[::REPEATS] for _ in range(REPEATS)]
-    assert [(args.get("kernel"), args.get("nodeParams.gridDimX")) for _, args in short[::REPEATS]] == [
-        *(("empty", 5), ("sleep", 5), ("sleep", 6), ("empty", 7), ("sleep", 0), (None, None))
-    ]
+    assert [
+        (args.get("kernel"), args.get("nodeParams.gridDimX")) for _, args in short[::REPEATS]
+    ] == [*(("empty", 5), ("sleep", 5), ("sleep", 6), ("empty", 7), ("sleep", 0), (None, None))]
     # Reading a kernel's arguments sends each the long way.
-    for (result, args), (long_result, long_args) in zip(short, updates(CUTRACE_ARGS="kernel"), strict=True):
+    for (result, args), (long_result, long_args) in zip(
+        short, updates(CUTRACE_ARGS="kernel"), strict=True
+    ):
         assert result == long_result
         assert args.items() <= long_args.items()
 

@@ -1,7 +1,6 @@
 // The short cut for an update of a kernel node, of which XLA makes hundreds before each launch of a
 // graph. Its observers run afterwards, and only if it is unlike the node's last one.
 #include "preload/hook/short_cut.h"
-#include "preload/sources/graphs/settled.h"
 
 #define UPDATE API_cuGraphExecKernelNodeSetParams_v2
 

@@ -1,11 +1,13 @@
 // What the path of a call reads from sources directly, since it cannot afford a call through
 // struct source: whether work may be captured, a kernel's or a graph's name, whether its shape is
-// new, and the two filters below. dlsym tells of a profiler that is starting, and of JAX's plugin.
+// new, whether a node's update is like its last, and the two filters below. dlsym tells of a
+// profiler that is starting, and of JAX's plugin.
 #pragma once
 
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/rivals.h"
 #include "preload/sources/graphs/graphs.h"
+#include "preload/sources/graphs/settled.h"
 #include "preload/sources/jax/jax.h"
 #include "preload/sources/kernel_names/kernel_names.h"
 #include "preload/sources/places/places.h"
