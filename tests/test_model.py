@@ -226,3 +226,10 @@ def test_a_loop_is_no_step_for_what_another_thread_launches_meanwhile(run):
     (process,) = run.traced("linked", "two_loops").report()["processes"]
     assert process["steps"] is None
     assert "a loop and not a step" in process["no_steps"]
+
+
+@pytest.mark.parametrize("step", [1, 2, 15, 28, 29, 30])
+def test_what_another_thread_adds_to_one_step_is_not_the_usual(run, step):
+    (process,) = run.traced("linked", "one_step_has_company", step).report()["processes"]
+    assert (process["steps"]["count"], process["steps"]["launches"]) == (30, 4)
+    assert phases_of(process)["steady"]["duration_ns"] >= 20 * 20 * MS

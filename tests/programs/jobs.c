@@ -265,3 +265,29 @@ SCENARIO(two_loops)
     }
     OK(pthread_join(other, NULL) || cuCtxSynchronize());
 }
+
+static void *launch_beside_a_step(void *unused)
+{
+    CUstream own;
+    OK(cuCtxSetCurrent(gpu.context) || cuStreamCreate(&own, STREAM_NON_BLOCKING));
+    for (int i = 0; i < 3; i++)
+        launch(gpu.empty, 9, own, 0);
+    return unused;
+}
+
+// Thirty steps of four launches. Another thread adds three to the step whose number is given.
+SCENARIO(one_step_has_company)
+{
+    pthread_t other;
+    gpu = gpu_start();
+    for (long step = 1; step <= 30; step++) {
+        for (unsigned i = 1; i <= 3; i++)
+            launch(gpu.empty, i, NULL, 0);
+        launch(gpu.sleep, 64, NULL, 20 * MS);
+        if (step == number_in(arguments[0]))
+            OK(pthread_create(&other, NULL, launch_beside_a_step, NULL) ||
+               pthread_join(other, NULL));
+    }
+    OK(cuCtxSynchronize());
+    sleep_ms(20);
+}

@@ -159,6 +159,17 @@ static void add_to_stretch(const struct markers *markers, struct marker *marker,
         thin_stretches(marker, ALL_STRETCHES / markers_count(markers) / 2);
 }
 
+// Other threads add launches to some rounds. A count that most rounds have is left in the lead.
+static void vote_for_launches(struct pattern *pattern, uint64_t launches)
+{
+    if (pattern->lead && !are_within(pattern->launches, launches, 20)) {
+        pattern->lead--;
+    } else {
+        pattern->launches = launches;
+        pattern->lead++;
+    }
+}
+
 // The shorter of two rounds counts, so that a pause adds nothing to a pattern's time.
 static void add_to_pattern(const struct markers *markers, struct marker *marker, uint64_t period,
                            uint64_t launches, uint64_t ns, uint64_t all_launches)
@@ -174,7 +185,7 @@ static void add_to_pattern(const struct markers *markers, struct marker *marker,
                              .first_novelties = markers->novelties};
     if (period == marker->last_period) {
         pattern->period = period;
-        pattern->launches = launches;
+        vote_for_launches(pattern, launches);
     }
     pattern->rounds++;
     pattern->last_launch = all_launches;

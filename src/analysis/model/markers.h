@@ -31,6 +31,7 @@ struct stretch_of_rounds {
 struct pattern {
     uint64_t period;   // Launches on the marker's stream, if those are most.
     uint64_t launches; // On all streams, in a usual round.
+    uint64_t lead;     // Of the rounds with that many, over the others.
     uint64_t rounds, all_launches, ns;
     uint64_t first_launch, last_launch;
     uint64_t first_novelties, novelties; // Before it, and while it lasted.
