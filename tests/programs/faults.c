@@ -76,8 +76,8 @@ static OWN_FRAME void allocation_churn(bool is_healthy)
 static OWN_FRAME void launch_bound(bool is_healthy)
 {
     for (int i = 0; i < 50; i++) {
-        for (volatile int spin = 0; spin < 10000;)
-            spin++;
+        for (double until_ns = own_time_ns() + 20000; own_time_ns() < until_ns;)
+            continue;
         if (is_healthy)
             work(MS / 2);
         else
