@@ -3,8 +3,8 @@
 from harness import PROGRAMS, SIMULATOR, counts
 from worker import Worker
 
-LAUNCHES, CALLS_IN_A_ROUND = 100, 211
-LEAKED_BYTES = 4321
+LAUNCHES, CALLS_IN_A_ROUND = 100, 213
+LEAKED_BYTES, JAX_POOL_BYTES = 4321, 768 << 20
 
 
 class EverySource(Worker):
@@ -36,3 +36,8 @@ class EverySource(Worker):
         leaks = [row["bytes"] for row in self.read("leaks")["leaks"] if row["kind"] == "device"]
         assert LEAKED_BYTES in leaks
         return report
+
+    def check_frameworks(self):
+        """It must have been recording, and for long enough to time a backward pass."""
+        assert any(row["backward_ns"] for row in self.read("report")["lines"])
+        assert self.read("leaks")["pooled_bytes"] == JAX_POOL_BYTES

@@ -19,6 +19,7 @@ def cost_of(tmp_path, rounds, **env):
 
 def test_the_report_says_what_each_purpose_took(tmp_path):
     cost, job = cost_of(tmp_path, 3000)
+    job.check_frameworks()
     parts = {part: cost[f"{part}_ns"] for part in PARTS}
     assert (sum(parts.values()), cost["partial"]) == (cost["total_ns"], False)
     assert all(parts[part] > 0 for part in PARTS if part != "samples"), parts

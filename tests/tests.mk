@@ -47,7 +47,8 @@ $(T)/graph_model: $(call program,scenario graph_model) $(SIM)
 	$(link)
 $(T)/tensors: $(call program,scenario gpu tensors) $(T)/libc10.so $(SIM)
 	$(link)
-$(T)/every_source: $(call program,scenario gpu annotations nccl every_source) $(T)/libc10.so $(SIM)
+$(T)/every_source: $(call program,scenario gpu annotations nccl every_source) $(T)/libc10.so \
+		$(T)/libtorch_cpu.so $(SIM) | $(T)/xla_cuda_plugin.so
 	$(link)
 $(T)/busy_loader: $(call program,scenario gpu busy_loader) $(SIM)
 	$(link)
@@ -70,6 +71,8 @@ $(T)/libplugin.so: private LDFLAGS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/pr
 $(T)/libearly_late.so $(T)/libc10_cuda.so $(T)/libcublas.so $(T)/librelay.so: $(SIM)
 $(T)/xla_cuda_plugin.so: $(call objects,tests/libraries/xla_cuda_plugin) $(SIM)
 	$(link) -shared
+$(T)/libtorch_cpu.so: tests/places/autograd.c
+	$(link) -shared $(LANGUAGE) -fPIC -DPOINTER=SHARED -Wl,-soname,libtorch_cpu.so
 $(T)/libc10_cuda.so: $(T)/libc10.so
 $(T)/libc10.so: private LDFLAGS += -Wl,-soname,libc10.so
 $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)

@@ -58,6 +58,7 @@ def soak_every_source(folder, calls):
         errors = job.finish()
     # The budget takes about a minute to go once round the table of timed operations, of 6 MiB.
     check_steady(resident, 0.5, largest, job.check_counts(), began)
+    job.check_frameworks()
     assert errors == ""
 
 

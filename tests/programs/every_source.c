@@ -2,23 +2,37 @@
 #include "../libraries/c10.h"
 #include "nccl.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
 enum {
     LAUNCHES = 100,
+    LAYERS = 2, // Each makes two of those.
     TENSORS = 8,
     TENSOR_BYTES = 4096,
     FIRST_GPU = 1,
     COMMUNICATOR = 7
 };
 
+// Positions in the table of xla_cuda_plugin.c.
+enum {
+    PJRT_UPLOAD = 5 + 22,
+    PJRT_EXECUTE = 5 + 55,
+    PJRT_DESTROY = 5 + 58
+};
+
+// From places/autograd.c.
+void forward(void (*kernel)(void), void (*gradient)(void), int is_leaf);
+void backward(void);
+
 static struct gpu gpu;
 static CUstream stream;
 static CUgraph steady, updated;
 static CUgraphNode updated_node;
 static CUevent event;
+static uint64_t (**pjrt)(uint64_t *words);
 
 static void report_tensor(size_t number, int sign)
 {
@@ -49,6 +63,36 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
+static void launch(unsigned blocks)
+{
+    OK(cuCtxGetDevice(&(int){0}) ||
+       cuLaunchKernel(gpu.empty, blocks, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
+}
+
+static void launch_layer(void)
+{
+    launch(LAUNCHES);
+}
+
+static void launch_gradient(void)
+{
+    OK(cuCtxSetCurrent(gpu.context));
+    launch(LAUNCHES + 1);
+}
+
+// An array is uploaded, and donated to a computation with one output.
+static void step_in_jax(void)
+{
+    static const uint64_t plan[] = {0, 1, TENSOR_BYTES};
+    uint64_t upload[32] = {[5] = (uintptr_t)&plan[2]}, output = 0;
+    uint64_t *input = &upload[14], *lists[] = {input, &output};
+    OK(pjrt[PJRT_UPLOAD](upload));
+    OK(pjrt[PJRT_EXECUTE]((uint64_t[32]){
+        [2] = (uintptr_t)plan, [4] = (uintptr_t)&lists[0], 1, 1, (uintptr_t)&lists[1]}));
+    OK(pjrt[PJRT_DESTROY]((uint64_t[32]){[2] = *input}));
+    OK(pjrt[PJRT_DESTROY]((uint64_t[32]){[2] = output}));
+}
+
 static void run_round(void)
 {
     CUdeviceptr memory;
@@ -57,9 +101,12 @@ static void run_round(void)
     OK(cuMemAlloc_v2(&memory, 256) || cuMemsetD8Async(memory, 0, 256, stream));
     for (size_t i = 0; i < TENSORS; i++)
         report_tensor(1 + i, 1);
-    for (unsigned i = 0; i < LAUNCHES; i++)
-        OK(cuCtxGetDevice(&(int){0}) ||
-           cuLaunchKernel(gpu.empty, 1 + i, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
+    for (unsigned i = 0; i < LAUNCHES - 2 * LAYERS; i++)
+        launch(1 + i);
+    for (size_t i = 0; i < LAYERS; i++)
+        forward(launch_layer, launch_gradient, 0);
+    backward();
+    step_in_jax();
     OK(cuGraphExecKernelNodeSetParams_v2(updated, updated_node, &params));
     OK(cuGraphLaunch(steady, stream) || cuGraphLaunch(updated, stream));
     nccl_run((struct nccl_operation){"AllReduce", COMMUNICATOR, .bytes = 1024});
@@ -79,6 +126,9 @@ SCENARIO(uses_every_source)
     EXPECT(rounds != MAP_FAILED);
     gpu = gpu_start();
     OK(cuStreamCreate(&stream, STREAM_NON_BLOCKING) || cuEventCreate(&event, 0));
+    void *(*get_table)(void) = dlsym(dlopen("xla_cuda_plugin.so", RTLD_NOW), "GetPjrtApi");
+    EXPECT(get_table);
+    pjrt = get_table();
     nccl_start(stream, "ncclDevKernel_Generic");
     nccl_init(COMMUNICATOR, 2, 0);
     steady = make_graph(&(CUgraphNode){0});
