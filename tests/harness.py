@@ -1,8 +1,10 @@
 """Runs programs with and without the preload, and reads their traces through the CLI."""
 
+import contextlib
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -125,3 +127,16 @@ def run_in(folder, command, env, **options):
     folder.mkdir(parents=True)
     done = execute(command, env, cwd=folder, **options)
     return Run(done.returncode, done.stdout, done.stderr, folder)
+
+
+@contextlib.contextmanager
+def crowded_core(rivals):
+    """Gives the options that start a process on a core where so many others spin."""
+    core = {min(os.sched_getaffinity(0))}
+    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, core)}
+    with contextlib.ExitStack() as stack:
+        for _ in range(rivals):
+            rival = subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"], **pinned)
+            stack.enter_context(rival)
+            stack.callback(rival.kill)
+        yield pinned

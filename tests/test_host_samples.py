@@ -3,14 +3,11 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
 from collections import defaultdict
-from contextlib import ExitStack
 
 import conda
 import pytest
-from harness import LIBRARY, PROGRAMS, ROOT, execute, marked_line, output_of
+from harness import LIBRARY, PROGRAMS, ROOT, crowded_core, execute, marked_line, output_of
 
 PLACES = ROOT / "tests/places"
 THREADS, CAUSES = PLACES / "threads.py", PLACES / "causes.py"
@@ -137,13 +134,7 @@ def test_a_healthy_job_has_none_of_those(run, tmp_path):
 
 
 def test_a_job_that_shares_its_core_is_starved(run, tmp_path):
-    core = {min(os.sched_getaffinity(0))}
-    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, core)}
-    with ExitStack() as stack:
-        for _ in range(3):
-            rival = subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"], **pinned)
-            stack.enter_context(rival)
-            stack.callback(rival.kill)
+    with crowded_core(3) as pinned:
         check_finding(report_of(run, tmp_path, "starved_cpu", **pinned), "starved_cpu")
 
 

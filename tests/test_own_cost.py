@@ -5,7 +5,7 @@ import time
 
 import pytest
 from every_source import EverySource
-from harness import PROGRAMS, ROOT, SIMULATOR, counts, cutrace, cutrace_json
+from harness import PROGRAMS, ROOT, SIMULATOR, counts, crowded_core, cutrace, cutrace_json
 
 PARTS = ("calls", "start_up", "timing", "stacks", "samples", "memory", "graphs")
 FREE_OPERATIONS, LEAST_TIMING_NS = 10_000, 4300
@@ -68,6 +68,12 @@ def test_a_server_that_idles_does_not_have_all_its_first_requests_timed(start):
     worker.finish()
     kernels = worker.read("report")["kernels"]
     assert 100 < counts(kernels, "timed")["empty"] < counts(kernels)["empty"] == 8000
+
+
+def test_a_job_that_waits_for_a_core_is_no_server(run):
+    with crowded_core(5) as pinned:
+        traced = run.traced("linked", "bursts", 1, 9000, 0, 50_000, **pinned)
+    assert counts(traced.report()["kernels"], "timed") == {"empty": 9000}
 
 
 SERVER = """

@@ -105,8 +105,11 @@ static void count_working_time(struct encoder *encoder, struct call_track *track
         return;
     struct work_done *done = &encoder->done;
     done->operations += effect_enqueues_work(effect);
-    done->pauses += gap_ns > WORKING_GAP_NS;
-    done->host_ns += took_ns + (gap_ns > WORKING_GAP_NS ? 0 : gap_ns);
+    bool is_pause = gap_ns > WORKING_GAP_NS;
+    done->pauses += is_pause;
+    done->host_ns += took_ns + (is_pause ? 0 : gap_ns);
+    track->paused_ns += is_pause ? gap_ns : 0;
+    track->has_new_pause |= is_pause;
     if (effect == API_ENQUEUES_KERNEL)
         cost_see_launch(&encoder->meter, took_ns);
 }

@@ -45,6 +45,8 @@ struct call_track {
         uint64_t end_ns;
     } last;
     uint64_t worked_until_ns;
+    uint64_t paused_ns, idle_ns; // Its own totals. See struct work_done.
+    bool has_new_pause;
     unsigned depth;
     struct open_call open[MAX_CALL_DEPTH];
 };

@@ -9,6 +9,7 @@ struct work_done {
     uint64_t operations;
     uint64_t host_ns; // Queuing work, and waiting for it.
     uint64_t pauses;
+    uint64_t idle_ns; // Of each thread's pauses, what was no wait for a core.
     uint64_t timed, device_ns;
 };
 

@@ -14,6 +14,7 @@ struct job {
     struct budget budget;
     struct work_done done;
     uint64_t reported_ns, spent_ns;
+    bool is_starved; // Its pauses are waits for a core.
 };
 
 static void pass_time(struct job *job, uint64_t ns, bool is_working)
@@ -91,6 +92,7 @@ static int serve(struct job *job, int requests, int operations, uint64_t pause_n
     for (int request = 0; request < requests; request++) {
         int timed = 0;
         job->done.pauses++;
+        job->done.idle_ns += job->is_starved ? 0 : pause_ns;
         for (int i = 0; i < operations; i++)
             timed += launch(job, 20000, 4000);
         in_full += timed == operations;
@@ -111,11 +113,12 @@ SCENARIO(a_server_keeps_the_free_operations_for_its_new_kernels)
     EXPECT(serve(&job, 1000, 100, 0) > BUDGET_FREE_OPERATIONS / 100);
 }
 
-SCENARIO(a_busy_job_or_one_of_small_requests_has_all_its_free_operations)
+SCENARIO(a_busy_or_starved_job_or_one_of_small_requests_has_all_its_free_operations)
 {
-    struct job busy = {0}, small = {0};
+    struct job busy = {0}, small = {0}, starved = {.is_starved = true};
     EXPECT(serve(&busy, 1, 100, 60 * NS_PER_SECOND) + serve(&busy, 99, 100, NS_PER_MS) == 100);
     EXPECT(serve(&small, 500, 20, 18 * NS_PER_MS) == 500);
+    EXPECT(serve(&starved, 100, 100, 18 * NS_PER_MS) == 100);
 }
 
 // The host queues a thousand kernels of 5 ms, and sleeps until they are done.

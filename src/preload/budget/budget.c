@@ -167,9 +167,9 @@ static void notice_serving(struct budget *budget, const struct work_done *done)
     } else {
         if (spell.pauses < PAUSES_IN_A_SPELL)
             return;
+        uint64_t own_ns = min_u64(spell.time_ns, work_ns + spell.idle_ns);
         bool is_idle = spell.operations >= spell.pauses * LEAST_REQUEST_OPERATIONS &&
-                       spell.time_ns >= spell.pauses * LEAST_PAUSE_NS &&
-                       spell.time_ns >= work_ns * BUSY_ONE_IN;
+                       own_ns >= spell.pauses * LEAST_PAUSE_NS && own_ns >= work_ns * BUSY_ONE_IN;
         budget->idle_spells = is_idle ? budget->idle_spells + 1 : 0;
     }
     budget->spell_start = *done;

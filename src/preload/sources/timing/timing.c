@@ -8,6 +8,7 @@
 #include "preload/sources/capture/capture.h"
 #include "preload/sources/cupti/cupti.h"
 #include "preload/sources/cupti/library.h"
+#include "preload/sources/host/tasks.h"
 #include "preload/sources/places/places.h"
 #include "preload/sources/timing/chain.h"
 #include "preload/sources/timing/describe.h"
@@ -376,8 +377,22 @@ static const struct observer *observer_for(const struct api_function *function)
     }
 }
 
+// The kernel's count is later than the records, and may hold waits whose pauses are still to come.
+// So only a new high counts.
+static void count_idle_time(struct work_done *done, struct call_track *track)
+{
+    uint64_t idle_ns = track->paused_ns - min_u64(track->paused_ns, task_times(track->tid).wait_ns);
+    idle_ns = max_u64(idle_ns, track->idle_ns);
+    done->idle_ns += idle_ns - track->idle_ns;
+    track->idle_ns = idle_ns;
+    track->has_new_pause = false;
+}
+
 static uint64_t publish_progress(struct encoder *encoder)
 {
+    BUFFER_FOR_EACH(struct call_track, track, &encoder->tracks)
+        if (track->has_new_pause)
+            count_idle_time(&encoder->done, track);
     budget_publish(&encoder->done);
     return UINT64_MAX;
 }
