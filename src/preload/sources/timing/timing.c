@@ -390,9 +390,13 @@ static void count_idle_time(struct work_done *done, struct call_track *track)
 
 static uint64_t publish_progress(struct encoder *encoder)
 {
-    BUFFER_FOR_EACH(struct call_track, track, &encoder->tracks)
-        if (track->has_new_pause)
+    // One thread a sweep, since each takes a read of /proc, and any that idles shows a server.
+    BUFFER_FOR_EACH(struct call_track, track, &encoder->tracks) {
+        if (track->has_new_pause) {
             count_idle_time(&encoder->done, track);
+            break;
+        }
+    }
     budget_publish(&encoder->done);
     return UINT64_MAX;
 }
