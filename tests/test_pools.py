@@ -13,7 +13,6 @@ from harness import (
     cutrace_json,
     environment,
     marked_line,
-    output_of,
 )
 from worker import eventually
 
@@ -115,10 +114,8 @@ def test_a_leak_among_freed_tensors_of_many_sizes_is_not_taken_for_a_cache(job):
     assert marked_line(TORCH, "among others") in lines_of(growth)
 
 
-def test_a_gradient_has_its_forward_line_its_backward_line_and_its_operator(job, tmp_path):
-    library, source = tmp_path / "libtorch_cpu.so", ROOT / "tests/places/autograd.c"
-    output_of("gcc", "-shared", "-fPIC", "-DPOINTER=SHARED", source, "-o", library, "-pthread")
-    traced = job(TORCH, "keeps_gradients", library)
+def test_a_gradient_has_its_forward_line_its_backward_line_and_its_operator(job):
+    traced = job(TORCH, "keeps_gradients", PROGRAMS / "libtorch_cpu.so")
     (growth,) = traced.leaks()["growth"]
     forward, backward = (marked_line(TORCH, mark) for mark in ("forward", "backward"))
     assert lines_of(growth)[::2] == [forward, backward]

@@ -71,8 +71,9 @@ $(T)/libplugin.so: private LDFLAGS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/pr
 $(T)/libearly_late.so $(T)/libc10_cuda.so $(T)/libcublas.so $(T)/librelay.so: $(SIM)
 $(T)/xla_cuda_plugin.so: $(call objects,tests/libraries/xla_cuda_plugin) $(SIM)
 	$(link) -shared
+# Optimising would take the operator's frame off the stack.
 $(T)/libtorch_cpu.so: tests/places/autograd.c
-	$(link) -shared $(LANGUAGE) -fPIC -DPOINTER=SHARED -Wl,-soname,libtorch_cpu.so
+	$(link) -shared $(LANGUAGE) -O0 -fPIC -DPOINTER=SHARED -Wl,-soname,libtorch_cpu.so
 $(T)/libc10_cuda.so: $(T)/libc10.so
 $(T)/libc10.so: private LDFLAGS += -Wl,-soname,libc10.so
 $(T)/private/libprivate.so: $(call objects,tests/libraries/impostor)
