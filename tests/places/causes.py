@@ -109,7 +109,8 @@ def starting_nccl(step):
 
 
 def starved_cpu(step):
-    sum(range(500_000))  # starved_cpu
+    # Several of the scheduler's slices. A thread that has just woken gets its first at once.
+    sum(range(2_500_000))  # starved_cpu
 
 
 def train(between_steps):
